@@ -1,0 +1,95 @@
+"""Runs programs and builds extensions for the tests."""
+
+import functools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SOURCES = Path(__file__).parent / "sources"
+
+_FOREIGN_PREFIXES = ("HYBRIDLOG_", "SLURM_", "OMPI_", "PMI_", "TORCHELASTIC_")
+_FOREIGN_NAMES = {"RANK", "LOCAL_RANK", "WORLD_SIZE", "NODE_RANK", "NO_COLOR", "PYTHONUNBUFFERED"}
+
+
+def environment(**extra):
+    """This process's environment, less whatever would change a rank or a level."""
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _FOREIGN_NAMES and not name.startswith(_FOREIGN_PREFIXES)
+    }
+    env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
+    env["GLOO_SOCKET_IFNAME"] = "lo"
+    return env | {name: str(value) for name, value in extra.items()}
+
+
+def run(command, *, cwd=None, env=None, timeout=120, status=0):
+    """Runs a command in a process group of its own. `status=None` accepts any exit status."""
+    command = [str(word) for word in command]
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=environment(**(env or {})),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="surrogateescape",
+        start_new_session=True,
+    ) as process:
+        try:
+            out, err = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            out, err = process.communicate(timeout=30)
+            pytest.fail(f"no end after {timeout} s: {command}\n{out[-3000:]}\n{err[-3000:]}")
+    if status is not None:
+        assert process.returncode == status, f"{command}\n{out[-3000:]}\n{err[-6000:]}"
+    return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+def run_script(folder, code, *args, launcher=(), **options):
+    """Saves `code` as main.py in `folder` and runs it there."""
+    script = Path(folder) / "main.py"
+    script.write_text(textwrap.dedent(code))
+    return run([sys.executable, *launcher, script, *args], cwd=folder, **options)
+
+
+def torchrun(ranks, *flags):
+    """A `launcher` for run_script() that starts a job on loopback."""
+    return (
+        *("-m", "torch.distributed.run", "--nnodes=1", f"--nproc-per-node={ranks}"),
+        *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", *flags),
+    )
+
+
+@functools.cache
+def build_flags(option):
+    """What `python -m hybridlog --cflags` or `--libs` prints."""
+    return run([sys.executable, "-m", "hybridlog", option]).stdout.split()
+
+
+def build_library(source, output, *flags, compiler=None):
+    """Compiles one source file to a shared library, for ctypes to load."""
+    compiler = compiler or os.environ.get("CXX", "c++")
+    command = [compiler, "-shared", "-fPIC", "-pthread", *build_flags("--cflags"), source, *flags]
+    run([*command, *build_flags("--libs"), "-o", output], timeout=300)
+    return Path(output)
+
+
+def missing(name):
+    """Skips the test for want of an optional tool; in CI, where none may be missing, fails it."""
+    if os.environ.get("CI"):
+        pytest.fail(f"{name} is missing")
+    pytest.skip(f"{name} is missing")
+
+
+def require_program(name):
+    return shutil.which(name) or missing(name)
