@@ -1,0 +1,143 @@
+"""Records into a file: native ones beside Quill and spdlog, Python's beside logging and loguru."""
+
+import argparse
+import functools
+import importlib.util
+import logging
+import resource
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from _peers import (
+    GLOG,
+    HYBRIDLOG,
+    QUILL,
+    SPDLOG_ASYNC,
+    SPDLOG_SYNC,
+    build_peers,
+    count_records,
+    log_only_to,
+    started,
+)
+from _repeats import Figures, check_arrivals, interleaved
+from _table import SKIPPED, at_least, at_most, print_table, verdict
+
+NATIVE_PEERS = (HYBRIDLOG, QUILL, SPDLOG_ASYNC, SPDLOG_SYNC, GLOG)
+NATIVE_RECORDS = 900_000
+SCALED_RECORDS = (300_000, 3_000_000)
+BUFFER_CAP_MB = 256  # The default of HYBRIDLOG_BUFFER_MB.
+
+OURS, STANDARD, LOGURU = "hybridlog.FileHandler", "logging.FileHandler", "loguru"
+PYTHON_RECORDS = 30_000
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure_native(name: str, library: Path, records: int) -> Figures:
+    """From the first call until the last line is in the file."""
+    with started(name, library) as peer:
+        peer.native.log_flat_out(1)  # Whatever starts at first use starts here.
+        peer.flush()
+        memory, start = peak_megabytes(), time.perf_counter()
+        peer.native.log_flat_out(records // 3)
+        peer.flush()
+        seconds, memory = time.perf_counter() - start, peak_megabytes() - memory
+        peer.check_arrivals(3 + records)
+    return {"seconds": seconds, "rate": records / seconds, "memory": memory}
+
+
+def python_logger(name: str, path: Path) -> tuple[Callable[..., None], str]:
+    """The `info` that writes to `path`, and the message in its notation."""
+    if name == LOGURU:
+        from loguru import logger
+
+        logger.remove()
+        line = "{time:YYYY-MM-DD HH:mm:ss,SSS} {level} bench {file}:{line} {message}"
+        logger.add(path, format=line)
+        return logger.info, "step {} layer {} loss {:.4f}"
+    handlers = importlib.import_module("hybridlog") if name == OURS else logging
+    return log_only_to(handlers.FileHandler(path)).info, "step %d layer %d loss %.4f"
+
+
+def measure_python(name: str) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "bench.log"
+        info, message = python_logger(name, path)
+        start = time.perf_counter()
+        for step in range(PYTHON_RECORDS):
+            info(message, step, step & 31, step * 0.001)
+        seconds = time.perf_counter() - start
+        # With no flush: all three hand a line to the system before the call returns.
+        check_arrivals(name, count_records(path), PYTHON_RECORDS)
+    return {"rate": PYTHON_RECORDS / seconds}
+
+
+def report_rates(
+    title: str, names: tuple[str, ...], results: dict[str, Figures], targets: dict[str, float]
+) -> None:
+    def row(name: str) -> list[str]:
+        if name not in results:
+            return [name, SKIPPED, "", ""]
+        rate = results[name]["rate"]
+        ratio = results[names[0]]["rate"] / rate
+        judged = at_least(ratio, targets[name]) if name in targets else [f"{ratio:.2f}x", ""]
+        return [name, f"{rate:,.0f}", *judged]
+
+    print_table(title, ["logger", "records a second", "ours / theirs", "target"], map(row, names))
+
+
+def report_scaling(results: dict[str, Figures]) -> None:
+    (few, small), (many, large) = results.items()
+    print_table(
+        "Ten times the native records",
+        ["figure", f"{few} records", f"{many} records", "ratio", "target"],
+        [
+            [
+                "seconds",
+                *(f"{run['seconds']:.3f}" for run in (small, large)),
+                *at_most(large["seconds"] / small["seconds"], 11),
+            ],
+            [
+                "growth of peak memory, MiB",
+                *(f"{run['memory']:.0f}" for run in (small, large)),
+                "",
+                verdict(f"under {BUFFER_CAP_MB} MiB", large["memory"] < BUFFER_CAP_MB),
+            ],
+        ],
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=5)
+    repeats = parser.parse_args().repeats
+    libraries = build_peers(*NATIVE_PEERS)
+
+    native = {
+        name: functools.partial(measure_native, name, library, NATIVE_RECORDS)
+        for name, library in libraries.items()
+    }
+    targets = {QUILL: 2, SPDLOG_ASYNC: 1.5, SPDLOG_SYNC: 1.5}
+    report_rates("Native records to a file", NATIVE_PEERS, interleaved(native, repeats), targets)
+
+    names = (OURS, STANDARD, LOGURU)
+    python = {
+        name: functools.partial(measure_python, name)
+        for name in names
+        if name != LOGURU or importlib.util.find_spec("loguru")
+    }
+    report_rates("`logger.info` to a file", names, interleaved(python, repeats), {STANDARD: 1.6})
+
+    scaled = {
+        f"{records:,}": functools.partial(measure_native, HYBRIDLOG, libraries[HYBRIDLOG], records)
+        for records in SCALED_RECORDS
+    }
+    report_scaling(interleaved(scaled, repeats))
+
+
+if __name__ == "__main__":
+    main()
