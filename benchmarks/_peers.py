@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from _native_build import build, build_with_hybridlog, has_header
@@ -55,7 +55,7 @@ class Peer:
     def __init__(self, name: str, library: Path, path: Path) -> None:
         self._name = name
         self._path = path
-        self._flush_python = lambda: True
+        self._flush_python: Callable[[], bool] = lambda: True
         if name in (HYBRIDLOG, HYBRIDLOG_TO_PYTHON):
             import hybridlog
 
