@@ -5,14 +5,19 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from hybridlog._runs.arguments import add_commands
+
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="hybridlog")
+    parser = argparse.ArgumentParser(
+        prog="hybridlog", description="Reads the logs of a run, or prints the flags for a build."
+    )
     flags = parser.add_mutually_exclusive_group()
     flags.add_argument("--version", action="store_true", help="print the installed version")
     flags.add_argument("--cflags", action="store_true", help="print the compiler's flags")
     flags.add_argument("--libs", action="store_true", help="print the linker's flags")
     flags.add_argument("--cmakedir", action="store_true", help="print the CMake package's folder")
+    add_commands(parser)
     return parser
 
 
@@ -35,10 +40,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     fact = _installation_fact(options)
-    if fact is None:
+    if fact is not None:
+        print(fact)
+        return 0
+    if options.command is None:
         parser.error("name a command or a flag")
-    print(fact)
-    return 0
+    from hybridlog._runs.commands import run
+
+    return run(options)
 
 
 if __name__ == "__main__":

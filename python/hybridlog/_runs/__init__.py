@@ -1,0 +1,5 @@
+"""Reads the files of a run, for `hybridlog view` and `hybridlog report`.
+
+discovery ─► lines ─► records ─┬─► entries ─► merge ─► collapse ─► view, follow
+                               └─► processes ─► attempts ─► endings ─► verdict ─► report, page
+"""

@@ -1,0 +1,75 @@
+"""The arguments of `view` and `report`. The build flags load this too, so it imports no reader."""
+
+import argparse
+import re
+from pathlib import Path
+
+LEVELS = {"NOTSET": 0, "TRACE": 5, "DEBUG": 10, "INFO": 20, "WARNING": 30, "ERROR": 40}
+LEVELS |= {"CRITICAL": 50, "WARN": 30, "FATAL": 50}
+
+
+def add_commands(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+    about = "print all ranks' records in time order"
+    view = commands.add_parser("view", help=about, description=about)
+    _add_paths(view)
+    view.add_argument(
+        "--rank", type=_ranks, action="extend", default=[], help="only these ranks, as in 0-2,5"
+    )
+    view.add_argument("--level", type=_level, default=0, help="only this level and above")
+    view.add_argument(
+        "--logger", action="append", default=[], help="only this logger and those below it"
+    )
+    view.add_argument(
+        "--grep", type=_pattern, metavar="REGEX", help="only messages or tracebacks that match"
+    )
+    view.add_argument("-f", "--follow", action="store_true", help="wait for more, until Ctrl-C")
+    view.add_argument("--no-collapse", action="store_true", help="give each rank its own line")
+    view.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+    about = "say how each rank ended, and which failed first"
+    report = commands.add_parser(
+        "report",
+        help=about,
+        description=about,
+        epilog="The exit status is 1 if the attempt failed, and 2 if the files cannot be read.",
+    )
+    _add_paths(report)
+    report.add_argument(
+        "--attempt", type=int, metavar="N", help="counted from 1; the latest by default"
+    )
+    report.add_argument("--json", action="store_true", help="print one JSON object")
+    report.add_argument("--html", type=Path, metavar="FILE", help="also draw the run on a page")
+
+
+def _add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", type=Path, nargs="+", metavar="PATH", help="a log_dir, or a .jsonl file"
+    )
+
+
+def _ranks(text: str) -> list[range]:
+    spans = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d+)(?:-(\d+))?\s*", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
+        if not span:
+            raise argparse.ArgumentTypeError(f"{text!r} is no list of ranks; write it as in 0-2,5")
+        spans.append(span)
+    return spans
+
+
+def _level(text: str) -> int:
+    if text.isdecimal():
+        return int(text)
+    if text.upper() not in LEVELS:
+        names = ", ".join(LEVELS)
+        raise argparse.ArgumentTypeError(f"{text!r} is no level; use a number or one of {names}")
+    return LEVELS[text.upper()]
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None

@@ -1,0 +1,128 @@
+"""Chooses the records to show, and shrinks each to what is needed to sort, compare and print it."""
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import compress, repeat
+
+import orjson
+
+from .arguments import LEVELS
+from .records import Batch, Record, integer, rank_of
+
+# Sort key (the time, then the rank), time, rank, text, level, and the record as JSON if asked for.
+# A plain tuple, because making a named one costs a tenth of the whole command.
+Entry = tuple[str, datetime, int, str, int, str]
+
+_ALWAYS_THERE = frozenset(
+    {"time", "level", "levelno", "logger", "message", "file", "line", "function", "host", "pid"}
+    | {"thread", "thread_name", "rank", "local_rank", "world_size"}
+)
+_NO_FIELDS = _ALWAYS_THERE | {"exception", "stack", "hybridlog"}
+_UNESCAPED_BY_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def level_of(record: Record) -> int:
+    level = record.get("levelno")
+    return level if type(level) is int else LEVELS.get(str(record.get("level")), logging.INFO)
+
+
+@dataclass(frozen=True)
+class Selection:
+    ranks: Sequence[range] = ()
+    level: int = 0
+    loggers: Sequence[str] = ()
+    pattern: re.Pattern[str] | None = None
+
+    def takes_rank(self, rank: int | None) -> bool:
+        return rank is None or not self.ranks or any(rank in span for span in self.ranks)
+
+    def apply(self, batch: Batch, rank: int | None) -> Batch:
+        if self.level or self.loggers or self.pattern or (self.ranks and rank is None):
+            taken = [self._takes(record, rank) for record in batch.records]
+            return Batch(list(compress(batch.records, taken)), list(compress(batch.times, taken)))
+        return batch
+
+    def _takes(self, record: Record, rank: int | None) -> bool:
+        if level_of(record) < self.level or (rank is None and not self.takes_rank(rank_of(record))):
+            return False
+        if self.loggers:
+            logger = f"{record.get('logger')}."
+            if not any(logger.startswith(f"{name}.") for name in self.loggers):
+                return False
+        return (
+            self.pattern is None
+            or bool(self.pattern.search(record["message"]))
+            or ("exception" in record and bool(self.pattern.search(str(record["exception"]))))
+        )
+
+
+def entries_of(batch: Batch, file_rank: int | None, *, with_json: bool = False) -> list[Entry]:
+    entries: list[Entry] = []
+    ranks = map(rank_of, batch.records) if file_rank is None else repeat(file_rank)
+    known_rank, suffix, usual_size = -1, "", len(_ALWAYS_THERE)
+    for record, time, rank in zip(batch.records, batch.times, ranks, strict=False):
+        if rank != known_rank:
+            known_rank, suffix = rank, f"{rank:07}"
+        try:
+            level = record["levelno"] + 0
+            text = (
+                f"{record['level']} {record['logger']} "
+                f"{record['file'].rpartition('/')[2]}:{record['line']} {record['message']}"
+            )
+            if len(record) == usual_size + 1 and type(step := record.get("step")) is int:
+                text = f"{text}  step={step}"
+            elif len(record) != usual_size:
+                text += _extras(record)
+        except (KeyError, TypeError, AttributeError, RecursionError):
+            level, text = level_of(record), _text_of_odd_record(record)
+        as_json = _json_text(record) if with_json else ""
+        entries.append((record["time"] + suffix, time, rank, text, level, as_json))
+    return entries
+
+
+def _text_of_odd_record(record: Record) -> str:
+    level, logger, file = (record.get(key) for key in ("level", "logger", "file"))
+    words = [word for word in (level, logger) if isinstance(word, str)]
+    if isinstance(file, str):
+        words.append(f"{file.rpartition('/')[2]}:{integer(record, 'line')}")
+    return " ".join([*words, record["message"]]) + _extras(record)
+
+
+def _extras(record: Record) -> str:
+    """The record's fields, then its traceback and stack."""
+    text = " "
+    for key in record:
+        if key not in _NO_FIELDS:
+            value = record[key]
+            bare = type(value) in (int, float) or (type(value) is str and value.isidentifier())
+            text += f" {key}={value if bare else _dumps(value)}"
+    text = text.rstrip()
+    for key in ("exception", "stack"):
+        if key in record and isinstance(record[key], str):
+            text += f"\n{record[key]}"
+    return text
+
+
+def _dumps(value: object) -> str:
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:  # it reads more than it writes: deep nesting, surrogates
+        try:
+            return json.dumps(value, separators=(",", ":"))
+        except RecursionError:
+            if isinstance(value, dict) and "message" in value and "time" in value:
+                return "{" + ",".join(f"{_dumps(k)}:{_dumps(v)}" for k, v in value.items()) + "}"
+            return '"(nested too deep to show)"'
+
+
+def _json_text(record: Record) -> str:
+    if "ranks" in record:
+        record["ranks_"] = record.pop("ranks")
+    text = _dumps(record)
+    if text.isprintable():
+        return text
+    return _UNESCAPED_BY_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

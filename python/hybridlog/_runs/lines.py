@@ -1,0 +1,138 @@
+"""Reads a file's lines, plain or gzipped, without keeping the file open.
+
+A run can have more files than a process may have descriptors, so each read opens the file anew.
+"""
+
+import os
+import zlib
+from pathlib import Path
+
+from .notes import Notes
+
+# Room for a message of 1 MiB in which every byte needs a six-character escape.
+MAX_LINE_BYTES = 8 << 20
+_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_WINDOW = zlib.MAX_WBITS | 16
+
+
+class _PlainBytes:
+    """The bytes of one file, which may be renamed between two reads."""
+
+    def __init__(self, path: Path, inode: int) -> None:
+        self._path = path
+        self._inode = inode
+        self.position = 0
+
+    def read(self, size: int) -> bytes:
+        data = self._read_at_path(size)
+        if data is None:
+            with os.scandir(self._path.parent) as entries:
+                moved = [entry.path for entry in entries if entry.inode() == self._inode]
+            self._path = Path(moved[0]) if moved else self._path
+            data = self._read_at_path(size)
+        if data is None:
+            raise OSError("it was removed or replaced")
+        self.position += len(data)
+        return data
+
+    def _read_at_path(self, size: int) -> bytes | None:
+        try:
+            descriptor = os.open(self._path, os.O_RDONLY)
+        except FileNotFoundError:
+            return None
+        try:
+            if os.fstat(descriptor).st_ino != self._inode:
+                return None
+            return os.pread(descriptor, size, self.position)
+        finally:
+            os.close(descriptor)
+
+
+class _GzipBytes:
+    """Inflates on demand. A thousand `gzip.GzipFile`s would hold too much in their buffers."""
+
+    def __init__(self, packed: _PlainBytes) -> None:
+        self._packed = packed
+        self._inflater = zlib.decompressobj(_GZIP_WINDOW)
+
+    def read(self, size: int) -> bytes:
+        while True:
+            if self._inflater.eof:
+                data = self._inflater.unused_data or self._packed.read(size // 4)
+                if not data:
+                    return b""
+                self._inflater = zlib.decompressobj(_GZIP_WINDOW)
+            else:
+                data = self._inflater.unconsumed_tail or self._packed.read(size // 4)
+            if inflated := self._inflater.decompress(data, size):
+                return inflated
+            if not data and not self._inflater.eof:
+                raise OSError("the gzip data is cut short")
+
+
+class LineReader:
+    """Yields whole lines, a few at a time, from `offset` bytes into the inflated text."""
+
+    def __init__(self, path: Path, inode: int, notes: Notes, offset: int = 0, number: int = 0):
+        self.offset = offset  # of the first byte that no returned line holds
+        self.number = number  # of the last line returned
+        self.rest = b""  # what follows the last line end
+        self._path = path
+        self._notes = notes
+        self._file = _PlainBytes(path, inode)
+        self._source: _PlainBytes | _GzipBytes | None = None
+
+    @property
+    def bytes_read(self) -> int:
+        return self._file.position
+
+    def read(self, size: int) -> list[bytes]:
+        """The lines in about `size` bytes; none at the end of the file."""
+        try:
+            return self._read(size)
+        except (OSError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            self._notes.add(f"{self._path}: cannot read past line {self.number}: {cause}")
+            return []
+
+    def _open(self) -> _PlainBytes | _GzipBytes:
+        if self._file.read(2) != _GZIP_MAGIC:
+            self._file.position = self.offset
+            return self._file
+        self._file.position = 0
+        source = _GzipBytes(self._file)
+        left = self.offset
+        while left > 0 and (data := source.read(1 << 16)):
+            left -= len(data)
+            self.rest = data[left:] if left < 0 else b""
+        return source
+
+    def _read(self, size: int) -> list[bytes]:
+        source = self._source = self._source or self._open()
+        while True:
+            # Doubling keeps the time for a long line linear.
+            data = source.read(min(max(size, len(self.rest)), 1 << 20))
+            self.rest += data
+            first_end = self.rest.find(b"\n") + 1
+            if (first_end or len(self.rest)) > MAX_LINE_BYTES:
+                if not self._skip_long_line(source):
+                    return []
+            elif end := self.rest.rfind(b"\n") + 1:
+                lines = self.rest[: end - 1].split(b"\n")
+                self.rest = self.rest[end:]
+                self.offset += end
+                self.number += len(lines)
+                return lines
+            elif not data:
+                return []
+
+    def _skip_long_line(self, source: _PlainBytes | _GzipBytes) -> bool:
+        """Whether the line had an end."""
+        self.number += 1
+        self._notes.skip_line(self._path, self.number, f"over {MAX_LINE_BYTES >> 20} MiB")
+        while self.rest and b"\n" not in self.rest:
+            self.offset += len(self.rest)
+            self.rest = source.read(1 << 16)
+        skipped, newline, self.rest = self.rest.partition(b"\n")
+        self.offset += len(skipped) + len(newline)
+        return bool(newline)

@@ -1,0 +1,80 @@
+"""Merges many files into one stream in time order, in bounded memory."""
+
+import heapq
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
+from operator import itemgetter
+
+from .discovery import RunFile
+from .entries import Entry
+from .notes import Notes
+from .records import Batch, RecordReader
+
+# Threads and workers share a file, so a line may stand after a slightly later one.
+_DISORDER = timedelta(seconds=1)
+_ROUND_BYTES = 4 << 20
+_MOST_HELD_FOR_DISORDER = 50_000
+_MOST_HELD_CHARACTERS = 48 << 20
+
+_key_of, _time_of, _text_of, _json_of = map(itemgetter, (0, 1, 3, 5))
+
+
+def merged(
+    sources: Sequence[tuple[RunFile, RecordReader]],
+    convert: Callable[[Batch, int | None], list[Entry]],
+    notes: Notes,
+    advance: Callable[[int], None],
+) -> Iterator[list[Entry]]:
+    """Yields sorted lists of entries. `advance` is told how many bytes were read.
+
+    Each round reads on in the files that are furthest behind and sorts what it then holds, which
+    is several times faster than passing each record through a heap.
+    """
+    chunk = max(16 << 10, min(64 << 10, _ROUND_BYTES // max(len(sources), 1)))
+    round_bytes = max(_ROUND_BYTES, chunk * len(sources) // 2)
+    behind = [(file.first_time, index) for index, (file, _) in enumerate(sources)]
+    heapq.heapify(behind)
+    held: list[Entry] = []
+    characters = 0
+    last_time: datetime | None = None
+    while behind:
+        parsed = 0
+        while behind and parsed < min(round_bytes, 16 << 20):
+            index = behind[0][1]
+            file, reader = sources[index]
+            offset, bytes_read = reader.lines.offset, reader.lines.bytes_read
+            batch = reader.read(chunk)
+            parsed += reader.lines.offset - offset
+            advance(reader.lines.bytes_read - bytes_read)
+            if batch is None:
+                heapq.heappop(behind)
+                continue
+            entries = convert(batch, file.rank)
+            characters += _size(entries)
+            held += entries
+            # The least of several, so that one wild time does not put the file off to the end.
+            heapq.heapreplace(behind, (min(batch.times[-3:]), index))
+        held.sort(key=_key_of)
+        count = _count_ready(held, behind[0][0]) if behind else len(held)
+        if characters > _MOST_HELD_CHARACTERS:
+            count = max(count, len(held) // 2)
+        if count:
+            ready = held[:count]
+            del held[:count]
+            if last_time and last_time - ready[0][1] > _DISORDER:
+                notes.add("some lines are out of time order, as they are in their files")
+            last_time = ready[-1][1]
+            characters -= _size(ready)
+            yield ready
+
+
+def _size(entries: list[Entry]) -> int:
+    size = sum(map(len, map(_text_of, entries)))
+    return size + sum(map(len, map(_json_of, entries))) if entries and entries[0][5] else size
+
+
+def _count_ready(held: list[Entry], read_up_to: datetime) -> int:
+    settled = bisect_left(held, -_DISORDER, key=lambda entry: entry[1] - read_up_to)
+    passed = bisect_right(held, read_up_to, key=_time_of)
+    return max(settled, passed - _MOST_HELD_FOR_DISORDER)

@@ -1,0 +1,157 @@
+"""Turns lines into records, and notes the lines that are none.
+
+A record is a dict with a `message` that is a string and a `time` in the writer's own spelling.
+Any other key may be absent or hold any type.
+"""
+
+import codecs
+import json
+from contextlib import suppress
+from datetime import datetime, timezone
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from .lines import LineReader
+from .notes import Notes
+
+Record = dict[str, Any]
+
+MAX_DEPTH = 1024  # orjson's limit
+MAX_RANK = 9_999_999
+_TIME_WIDTH = len("2026-03-01T09:30:00.123456+00:00")
+_RECORD_START = b'{"time"'
+_time_of = itemgetter("time")
+_message_of = itemgetter("message")
+
+
+class Batch(NamedTuple):
+    records: list[Record]
+    times: list[datetime]
+
+
+class _NoRecord(Exception):
+    """The text says what the line is instead."""
+
+
+def integer(record: Record, key: str, default: int = 0) -> int:
+    value = record.get(key)
+    return value if type(value) is int else default
+
+
+def rank_of(record: Record) -> int:
+    rank = integer(record, "rank")
+    return rank if 0 <= rank <= MAX_RANK else 0
+
+
+def call_site(record: Record) -> str:
+    """`kernels.cpp:88`."""
+    return f"{str(record.get('file', '?')).rpartition('/')[2]}:{record.get('line', '?')}"
+
+
+class RecordReader:
+    """Reads one file. While it is `growing`, a last line with no end is left for later."""
+
+    def __init__(
+        self,
+        path: Path,
+        inode: int,
+        notes: Notes,
+        *,
+        resume_at: tuple[int, int] = (0, 0),
+        growing: bool = False,
+    ) -> None:
+        self.lines = LineReader(path, inode, notes, *resume_at)
+        self._path = path
+        self._notes = notes
+        self._growing = growing
+        self._finished = False
+
+    def read(self, size: int = 1 << 16) -> Batch | None:
+        """The records in about `size` bytes, at least one; None at the end of the file."""
+        while not self._finished:
+            if lines := self.lines.read(size):
+                first_number = self.lines.number - len(lines) + 1
+                batch = _parse_clean(lines) or self._parse_each(lines, first_number)
+            else:
+                self._finished = True
+                unended = [self.lines.rest] if self.lines.rest and not self._growing else []
+                batch = self._parse_each(unended, self.lines.number + 1)
+            if batch.records:
+                return batch
+        return None
+
+    def _parse_each(self, lines: list[bytes], first_number: int) -> Batch:
+        batch = Batch([], [])
+        for number, line in enumerate(lines, first_number):
+            try:
+                record, time = _parse(line.removeprefix(codecs.BOM_UTF8))
+            except _NoRecord as reason:
+                found = _parse_tail(line)
+                if found is None:
+                    self._notes.skip_line(self._path, number, str(reason))
+                    continue
+                self._notes.skip_line(self._path, number, "cut short by the next record")
+                record, time = found
+            batch.records.append(record)
+            batch.times.append(time)
+        return batch
+
+
+def _parse_clean(lines: list[bytes]) -> Batch | None:
+    """Parses lines that are all as the writer left them, with no loop in Python."""
+    try:
+        records = list(map(orjson.loads, lines))
+        stamps = list(map(_time_of, records))
+        times = list(map(datetime.fromisoformat, stamps))
+        "".join(map(_message_of, records))  # raises unless each is a string
+    except (ValueError, TypeError, KeyError):
+        return None
+    joined, count = "".join(stamps), len(stamps)
+    if joined[10::_TIME_WIDTH] == "T" * count and joined.count("+00:00") == count:
+        return Batch(records, times) if len(joined) == _TIME_WIDTH * count else None
+    return None
+
+
+def _parse(line: bytes) -> tuple[Record, datetime]:
+    record = _load(line.strip())
+    if not isinstance(record, dict) or not isinstance(record.get("message"), str):
+        raise _NoRecord('JSON with no "message"')
+    try:
+        time = datetime.fromisoformat(record["time"].replace("Z", "+00:00"))
+        time = time.astimezone(timezone.utc) if time.tzinfo else time.replace(tzinfo=timezone.utc)
+    except (KeyError, AttributeError, ValueError, OverflowError):
+        raise _NoRecord('JSON with no "time" in ISO 8601') from None
+    record["time"] = time.isoformat(timespec="microseconds")
+    return record, time
+
+
+def _load(line: bytes) -> object:
+    if not line:
+        raise _NoRecord("blank")
+    too_deep = f"nested over {MAX_DEPTH:,} deep"
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise _NoRecord(too_deep) from None
+    if not line.startswith(b"{"):
+        raise _NoRecord("not JSON")
+    try:
+        # The standard parser also takes a bare NaN and a lone surrogate, as other tools write them.
+        return json.loads(line.decode(errors="replace"))
+    except RecursionError:
+        raise _NoRecord(too_deep) from None
+    except ValueError:
+        raise _NoRecord("not JSON" if line.endswith(b"}") else "cut short") from None
+
+
+def _parse_tail(line: bytes) -> tuple[Record, datetime] | None:
+    """Finds the record that a later process appended to a line which had been cut."""
+    start = line.rfind(_RECORD_START)
+    if start > 0:
+        with suppress(_NoRecord):
+            return _parse(line[start:])
+    return None

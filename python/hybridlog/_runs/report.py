@@ -1,0 +1,116 @@
+"""`hybridlog report`: how each rank ended, and which failed first."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from .attempts import find_attempts
+from .discovery import find_files
+from .endings import Ending
+from .notes import InputError, Notes
+from .processes import scan
+from .table import HEADINGS, attempt_summary, rows
+from .terminal import painter, progress
+from .verdict import Verdict
+from .wording import counted, indented, named, one_line
+
+_MOST_TRACEBACK_LINES = 40
+
+
+def report(paths: Sequence[Path], *, attempt: int | None, as_json: bool, html: Path | None) -> int:
+    """Prints the report, and returns the exit status."""
+    notes = Notes()
+    files = find_files(paths, notes)
+    with progress("Reading", sum(file.size for file in files)) as advance:
+        attempts = find_attempts(scan(files, notes, advance))
+    if not attempts:
+        raise InputError("these files hold the records of workers only, and of no rank")
+    number = len(attempts) if attempt is None else attempt
+    if not 1 <= number <= len(attempts):
+        held = counted(len(attempts), "attempt")
+        raise InputError(f"there is no attempt {number}: the files hold {held}, counted from 1")
+    verdict = Verdict(attempts[number - 1])
+    if verdict.missing:
+        notes.add(named(verdict.missing, "has no records", "have no records"))
+    summary = attempt_summary(verdict, number, len(attempts))
+    if html is not None:
+        from .page import write_page
+
+        write_page(html, verdict, summary, files, notes.texts())
+    with suppress(BrokenPipeError):  # `| head -1` must not change the status
+        if as_json:
+            print(json.dumps(_as_json(verdict, number, len(attempts)), indent=2))
+        else:
+            print(*_text_lines(verdict, summary), sep="\n")
+        sys.stdout.flush()
+    notes.print()
+    return 1 if verdict.failure else 0
+
+
+def _text_lines(verdict: Verdict, summary: str) -> Iterator[str]:
+    paint = painter() or (lambda text, _: text)
+    yield paint(one_line(verdict.headline), "bold red" if verdict.failure else "bold")
+    yield ""
+    yield one_line(summary)
+    yield ""
+    table = [HEADINGS, *rows(verdict)]
+    cells = [[one_line(cell) for cell in row[:4]] for row in table]
+    widths = [min(max(len(row[column]) for row in cells), 48) for column in range(3)]
+    for row, texts in zip(table, cells, strict=True):
+        line = "  ".join([*map(str.ljust, texts, widths), texts[3]])
+        yield paint(line, "bold" if row is HEADINGS else "red" if row.suspected else "none")
+    if verdict.failure and verdict.failure.traceback:
+        lines = verdict.failure.traceback.splitlines()
+        if len(lines) > _MOST_TRACEBACK_LINES:
+            lines[1 : 2 - _MOST_TRACEBACK_LINES] = ["  ..."]
+        yield ""
+        yield "    " + indented("\n".join(lines))
+    if verdict.caveats:
+        yield ""
+        yield from map(one_line, verdict.caveats)
+
+
+def _as_json(verdict: Verdict, number: int, count: int) -> dict[str, object]:
+    failure = verdict.failure
+    ranks = {ending.rank: _rank_as_json(ending) for ending in verdict.endings}
+    for rank in verdict.missing:
+        blank = dict.fromkeys(_rank_as_json(verdict.endings[0]))
+        ranks[rank] = blank | {"rank": rank, "end": "missing", "detail": "has no records"}
+    return {
+        "first_failure": failure
+        and {
+            "rank": failure.rank,
+            "kind": failure.kind,
+            "message": failure.message,
+            "suspects": failure.suspects,
+            "time": failure.time.isoformat(timespec="microseconds"),
+            "traceback": failure.traceback,
+        },
+        "ranks": [ranks[rank] for rank in sorted(ranks)],
+        "summary": verdict.headline,
+        "caveats": verdict.caveats,
+        "attempt": number,
+        "attempts": count,
+    }
+
+
+def _rank_as_json(ending: Ending) -> dict[str, object]:
+    process, line = ending.process, ending.process.last_line
+    keys = ("time", "level", "logger", "file", "line", "message")
+    return {
+        "rank": ending.rank,
+        "end": ending.end,
+        "detail": ending.what,
+        "symptom": ending.symptom,
+        "time": ending.time.isoformat(timespec="microseconds"),
+        "host": process.host,
+        "pid": process.pid,
+        "last_step": process.step,
+        "last_line": line and {key: _scalar(line.record.get(key)) for key in keys},
+    }
+
+
+def _scalar(value: object) -> object:
+    return value if isinstance(value, str | int) else None

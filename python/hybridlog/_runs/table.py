@@ -1,0 +1,73 @@
+"""The facts of a verdict, arranged for the terminal and the page alike."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import NamedTuple
+
+from .attempts import job_of, restart_of
+from .endings import Ending
+from .records import call_site
+from .verdict import Verdict
+from .wording import counted, duration, rank_ranges, shortened
+
+_MOST_RANKS_LISTED_SINGLY = 16
+
+
+class Row(NamedTuple):
+    ranks: str
+    end: str
+    step: str
+    last_line: str
+    suspected: bool = False
+
+
+HEADINGS = Row("rank", "end", "last step", "last line")
+
+
+def clock(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def rows(verdict: Verdict) -> list[Row]:
+    """A row for each rank. In a large job, ranks that ended alike share one."""
+    suspects = set(verdict.failure.suspects if verdict.failure else ())
+    singly = verdict.attempt.world_size <= _MOST_RANKS_LISTED_SINGLY
+    groups = defaultdict(list)
+    for ending in verdict.endings:
+        row = Row("", _end(ending), _step(ending), _last_line(ending), ending.rank in suspects)
+        groups[row, singly and ending.rank].append(ending.rank)
+    for rank in verdict.missing:
+        groups[Row("", "has no records", "-", "-", rank in suspects), singly and rank].append(rank)
+    return [
+        row._replace(ranks=rank_ranges(ranks))
+        for (row, _), ranks in sorted(groups.items(), key=lambda group: group[1][0])
+    ]
+
+
+def _end(ending: Ending) -> str:
+    action = shortened(ending.what.partition(": ")[0], 60)
+    return f"{ending.symptom}, {action}" if ending.symptom and ending.end != "stalled" else action
+
+
+def _step(ending: Ending) -> str:
+    return "-" if ending.process.step is None else shortened(str(ending.process.step), 20)
+
+
+def _last_line(ending: Ending) -> str:
+    if (line := ending.process.last_line) is None:
+        return "-"
+    return f"{call_site(line.record)} {shortened(line.record['message'], 100)}"
+
+
+def attempt_summary(verdict: Verdict, number: int, count: int) -> str:
+    attempt = verdict.attempt
+    hosts = attempt.hosts
+    where = min(hosts) if len(hosts) == 1 else counted(len(hosts), "host")
+    parts = [f"{counted(attempt.world_size, 'rank')} on {where}"]
+    if job := job_of(attempt.first):
+        parts.append(f"job {shortened(job, 60)}")
+    if restart := restart_of(attempt.first):
+        parts.append(f"restart {restart}")
+    span = duration(attempt.last_seen - attempt.began)
+    parts.append(f"{clock(attempt.began)} to {clock(attempt.last_seen)} ({span})")
+    return f"Attempt {number} of {count}: {', '.join(parts)}"

@@ -1,0 +1,62 @@
+"""Puts ranks, durations and the user's own text into words that are safe on a terminal."""
+
+import re
+from collections.abc import Collection, Iterable
+from datetime import timedelta
+
+# Controls other than tab and newline, line separators, overrides of direction, and surrogates.
+_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """Spells out, as `\\x1b`, each character that a terminal would obey."""
+    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def indented(text: str) -> str:
+    """Inert text whose later lines cannot pass for records of their own."""
+    return inert(text.rstrip("\n")).replace("\n", "\n    ")
+
+
+def one_line(text: str) -> str:
+    return inert(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def shortened(text: str, limit: int) -> str:
+    """The start of `text`, on one line."""
+    words = " ".join(text[: 4 * limit].split())
+    return words if len(words) <= limit and len(text) <= 4 * limit else words[:limit] + "..."
+
+
+def rank_ranges(ranks: Iterable[int]) -> str:
+    """`0-2,5` for ranks 0, 1, 2 and 5."""
+    spans: list[list[int]] = []
+    for rank in sorted(set(ranks)):
+        if spans and spans[-1][1] == rank - 1:
+            spans[-1][1] = rank
+        else:
+            spans.append([rank, rank])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
+
+
+def named(ranks: Collection[int], singular: str = "", plural: str = "") -> str:
+    """`rank 2` or `ranks 0-1`, then the verb that agrees with it."""
+    noun, verb = ("rank", singular) if len(ranks) == 1 else ("ranks", plural or singular)
+    return f"{noun} {rank_ranges(ranks)} {verb}".rstrip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(span: timedelta) -> str:
+    seconds = abs(span.total_seconds())
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 9.95:
+        return f"{round(seconds, 1):g} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{round(seconds / 3600, 1):g} h"
