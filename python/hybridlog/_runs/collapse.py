@@ -64,11 +64,19 @@ class Collapser:
         lines = self._open[:count]
         del self._open[:count]
         self.released += len(lines)
-        self._characters -= sum([len(entry[5] or entry[3]) for entry, _ in lines])
-        for text, closed in Counter([entry[3] for entry, _ in lines]).items():
-            alike = self._by_text.pop(text)
-            if len(alike) > closed:
-                self._by_text[text] = alike[closed:]
+        by_text, characters, repeated = self._by_text, 0, []
+        for (_, _, _, text, _, as_json), _ in lines:
+            characters += len(as_json or text)
+            if len(by_text[text]) == 1:
+                del by_text[text]
+            else:
+                repeated.append(text)
+        self._characters -= characters
+        # In one cut for each text: taking a long list's first item again and again is quadratic.
+        for text, closed in Counter(repeated).items():
+            del by_text[text][:closed]
+            if not by_text[text]:
+                del by_text[text]
         return lines
 
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from .processes import GRACE, Moment, Process
+from .records import integer
 from .wording import shortened
 
 Kind = Literal["exception", "signal", "killed", "stalled", "terminated"]
@@ -53,7 +54,7 @@ class Ending:
 def ending_of(process: Process, *, superseded: bool = False) -> Ending:
     events = process.events
     end = events.get("end")
-    status = end.event.get("status") if end else None
+    status = integer(end.event, "status") if end else 0
     faults = [moment for kind in ("exception", "crash", "sigterm") if (moment := events.get(kind))]
     faults = [moment for moment in faults if not _survived(process, moment)]
     if faults:
@@ -66,10 +67,9 @@ def ending_of(process: Process, *, superseded: bool = False) -> Ending:
         return Ending(process, "finished", end.time, what, event=end)
     if "leave" in events:
         return Ending(process, "left", process.last_seen, "went on outside these files")
-    alive = process.is_alive()
-    if alive:
+    if process.alive:
         return Ending(process, "running", process.last_seen, "is still running")
-    if process.start and (alive is False or superseded):
+    if process.start and (process.alive is False or superseded):
         return Ending(process, "killed", process.last_seen, "was killed")
     return Ending(process, "unknown", process.last_seen, "has no recorded end")
 
@@ -83,11 +83,11 @@ def _survived(process: Process, moment: Moment) -> bool:
         return False
     is_sigterm = moment.event.get("signal") == "SIGTERM"
     end = process.events.get("end")
-    if end and not end.event.get("status") and (is_sigterm or end.time >= moment.time):
+    if end and not integer(end.event, "status") and (is_sigterm or end.time >= moment.time):
         return True
     if end and is_sigterm and end.time < moment.time:
         return True  # it was on its way out already
-    return process.last_seen - moment.time > GRACE or (is_sigterm and bool(process.is_alive()))
+    return process.last_seen - moment.time > GRACE or (is_sigterm and bool(process.alive))
 
 
 def _ending_by(process: Process, moment: Moment) -> Ending:

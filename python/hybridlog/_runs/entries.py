@@ -1,5 +1,6 @@
 """Chooses the records to show, and shrinks each to what is needed to sort, compare and print it."""
 
+import functools
 import json
 import logging
 import re
@@ -26,8 +27,8 @@ _UNESCAPED_BY_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def level_of(record: Record) -> int:
-    level = record.get("levelno")
-    return level if type(level) is int else LEVELS.get(str(record.get("level")), logging.INFO)
+    level = integer(record, "levelno", -1)
+    return level if level >= 0 else LEVELS.get(str(record.get("level")), logging.INFO)
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,10 @@ def entries_of(batch: Batch, file_rank: int | None, *, with_json: bool = False) 
         if rank != known_rank:
             known_rank, suffix = rank, f"{rank:07}"
         try:
-            level = record["levelno"] + 0
+            level, line = record["levelno"] | 0, record["line"] | 0  # raises unless integers
             text = (
                 f"{record['level']} {record['logger']} "
-                f"{record['file'].rpartition('/')[2]}:{record['line']} {record['message']}"
+                f"{record['file'].rpartition('/')[2]}:{line} {record['message']}"
             )
             if len(record) == usual_size + 1 and type(step := record.get("step")) is int:
                 text = f"{text}  step={step}"
@@ -92,19 +93,28 @@ def _text_of_odd_record(record: Record) -> str:
     return " ".join([*words, record["message"]]) + _extras(record)
 
 
+@functools.lru_cache(maxsize=256)
+def _field_names(keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if key not in _NO_FIELDS]
+
+
 def _extras(record: Record) -> str:
     """The record's fields, then its traceback and stack."""
-    text = " "
-    for key in record:
-        if key not in _NO_FIELDS:
-            value = record[key]
-            bare = type(value) in (int, float) or (type(value) is str and value.isidentifier())
-            text += f" {key}={value if bare else _dumps(value)}"
-    text = text.rstrip()
-    for key in ("exception", "stack"):
-        if key in record and isinstance(record[key], str):
-            text += f"\n{record[key]}"
+    text, gap = "", "  "
+    for key in _field_names(tuple(record)):
+        value = record[key]
+        kind = type(value)
+        bare = kind is int or (kind is str and value.isidentifier())
+        text, gap = f"{text}{gap}{key}={value if bare else _dumps(value)}", " "
+    if "exception" in record:
+        text += f"\n{_block(record['exception'])}"
+    if "stack" in record:
+        text += f"\n{_block(record['stack'])}"
     return text
+
+
+def _block(value: object) -> str:
+    return value if isinstance(value, str) else _dumps(value)
 
 
 def _dumps(value: object) -> str:

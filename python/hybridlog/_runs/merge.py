@@ -15,7 +15,7 @@ from .records import Batch, RecordReader
 _DISORDER = timedelta(seconds=1)
 _ROUND_BYTES = 4 << 20
 _MOST_HELD_FOR_DISORDER = 50_000
-_MOST_HELD_CHARACTERS = 48 << 20
+_MOST_HELD_CHARACTERS = 96 << 20
 
 _key_of, _time_of, _text_of, _json_of = map(itemgetter, (0, 1, 3, 5))
 
@@ -50,22 +50,22 @@ def merged(
             if batch is None:
                 heapq.heappop(behind)
                 continue
-            entries = convert(batch, file.rank)
-            characters += _size(entries)
-            held += entries
+            held += convert(batch, file.rank)
             # The least of several, so that one wild time does not put the file off to the end.
             heapq.heapreplace(behind, (min(batch.times[-3:]), index))
         held.sort(key=_key_of)
         count = _count_ready(held, behind[0][0]) if behind else len(held)
-        if characters > _MOST_HELD_CHARACTERS:
-            count = max(count, len(held) // 2)
+        characters += parsed
+        if characters > _MOST_HELD_CHARACTERS:  # an upper bound so far; measuring is slow
+            characters = _size(held[count:])
+            if characters > _MOST_HELD_CHARACTERS // 2:
+                count = max(count, len(held) // 2)
         if count:
             ready = held[:count]
             del held[:count]
             if last_time and last_time - ready[0][1] > _DISORDER:
                 notes.add("some lines are out of time order, as they are in their files")
             last_time = ready[-1][1]
-            characters -= _size(ready)
             yield ready
 
 

@@ -1,7 +1,6 @@
 """Sums up, in one pass over the files, what each process wrote."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from .discovery import RunFile
 from .entries import level_of
+from .liveness import is_alive
 from .notes import Notes
 from .records import MAX_RANK, Record, integer, rank_of
 
@@ -41,6 +41,7 @@ class Process:
     began: datetime
     last_seen: datetime
     start: Record = field(default_factory=dict)  # its start event's keys; none if that is lost
+    alive: bool | None = None  # None where this machine cannot see it
     world_size: int = 1
     step: object = None
     last_line: Moment | None = None
@@ -65,36 +66,6 @@ class Process:
         """Equal for one process under two ranks; pids alone recur, above all in containers."""
         facts = (self.start.get(key) for key in ("boot", "pid_namespace", "start_ticks"))
         return (self.host, self.pid, *map(str, facts))
-
-    def is_alive(self) -> bool | None:
-        """None where this machine cannot see the process."""
-        try:
-            boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-            namespace = Path("/proc/self/ns/pid").stat().st_ino
-        except OSError:
-            return None
-        if (self.start.get("boot"), self.start.get("pid_namespace")) != (boot, namespace):
-            return None
-        try:
-            stat = Path(f"/proc/{self.pid}/stat").read_bytes()
-        except (FileNotFoundError, ProcessLookupError):
-            # Without process 1 in sight, /proc hides other users' processes.
-            return False if Path("/proc/1/stat").exists() or not _exists(self.pid) else None
-        except OSError:
-            return None
-        fields = stat.rpartition(b")")[2].split()  # from field 3; the name may hold spaces
-        same = self.start.get("start_ticks") in (None, int(fields[19]))
-        return same and fields[0] not in (b"Z", b"X")
-
-
-def _exists(pid: int) -> bool:
-    try:
-        os.getpgid(pid)
-    except (ProcessLookupError, OverflowError):
-        return False
-    except PermissionError:
-        pass
-    return True
 
 
 def scan(files: Sequence[RunFile], notes: Notes, advance: Callable[[int], None]) -> list[Process]:
@@ -165,6 +136,8 @@ class _Scanner:
                 known.world_size = 1
                 known.events.pop("leave", None)
                 process = known
+            # Asked before the rest is read. Afterwards, one that had just ended would seem killed.
+            process.alive = is_alive(pid, process.start)
         self._current[rank, host, pid] = process
         self.processes[process] = None
         return process

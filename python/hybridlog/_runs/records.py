@@ -37,8 +37,15 @@ class _NoRecord(Exception):
 
 
 def integer(record: Record, key: str, default: int = 0) -> int:
+    """Also takes `7.0` and `"7"`, which is what a pass through a data frame leaves."""
     value = record.get(key)
-    return value if type(value) is int else default
+    if type(value) is int:
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+        return int(value)
+    return default
 
 
 def rank_of(record: Record) -> int:
@@ -48,7 +55,7 @@ def rank_of(record: Record) -> int:
 
 def call_site(record: Record) -> str:
     """`kernels.cpp:88`."""
-    return f"{str(record.get('file', '?')).rpartition('/')[2]}:{record.get('line', '?')}"
+    return f"{str(record.get('file', '?')).rpartition('/')[2]}:{integer(record, 'line')}"
 
 
 class RecordReader:
@@ -85,7 +92,9 @@ class RecordReader:
 
     def _parse_each(self, lines: list[bytes], first_number: int) -> Batch:
         batch = Batch([], [])
-        for number, line in enumerate(lines, first_number):
+        numbered = enumerate(lines, first_number)
+        # A lone carriage return ends a line too, such as a progress bar's.
+        for number, line in ((n, part) for n, text in numbered for part in _parts(text)):
             try:
                 record, time = _parse(line.removeprefix(codecs.BOM_UTF8))
             except _NoRecord as reason:
@@ -98,6 +107,10 @@ class RecordReader:
             batch.records.append(record)
             batch.times.append(time)
         return batch
+
+
+def _parts(line: bytes) -> list[bytes]:
+    return [part for part in line.split(b"\r") if part] or [b""]
 
 
 def _parse_clean(lines: list[bytes]) -> Batch | None:

@@ -16,7 +16,14 @@ _NOTICES_WITHIN = timedelta(seconds=1)
 def stall_suspects(endings: Sequence[Ending]) -> tuple[list[Ending], bool]:
     """The ranks that may have stalled, and whether their own lines set them apart."""
     timeouts = [ending for ending in endings if ending.symptom == "timed out"]
-    suspects = [e for e in endings if e.symptom is None and e.end not in ("finished", "left")]
+    began = min(ending.time for ending in timeouts)
+    suspects = [
+        ending
+        for ending in endings
+        if ending.symptom is None
+        # It may answer the launcher's SIGTERM with a clean exit.
+        and (ending.end not in ("finished", "left") or ending.time > began)
+    ]
     if not suspects:
         # It may have woken up too late, and then have found its peers gone.
         suspects = _behind(endings, timeouts) or _late(endings, timeouts)

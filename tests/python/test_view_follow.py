@@ -1,0 +1,98 @@
+"""`hybridlog view --follow`."""
+
+import gzip
+import queue
+import signal
+import subprocess
+import sys
+import threading
+
+import harness
+import pytest
+from run_files import Writer
+
+
+class Following:
+    def __init__(self, *arguments):
+        command = [sys.executable, "-m", "hybridlog", "view", "--follow", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self.process = subprocess.Popen(command, env=harness.environment(), text=True, **pipes)
+        self._lines = queue.Queue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self):
+        for line in self.process.stdout:
+            self._lines.put(line.rstrip("\n"))
+        self._lines.put(None)
+
+    def next_line(self):
+        return self._lines.get(timeout=30)
+
+    def expect(self, ranks, message):
+        assert self.next_line().partition(" ")[2] == f"[{ranks}] INFO train train.py:7 {message}"
+
+
+@pytest.fixture
+def follow():
+    started = []
+    yield lambda *arguments: started.append(Following(*arguments)) or started[-1]
+    for following in started:
+        following.process.kill()
+        following.process.wait()
+
+
+def test_it_waits_for_the_job_and_picks_up_new_ranks(tmp_path, follow):
+    logs = tmp_path / "logs"
+    view = follow(logs)
+    assert "waiting: cannot read" in view.next_line()
+    staged = tmp_path / "staged"
+    Writer(staged, 0).log(1, "hello")
+    Writer(staged, 1).log(1, "hello")
+    staged.rename(logs)
+    view.expect("0-1", "hello")
+    Writer(logs / "node1", 2).log(2, "late")
+    view.expect(2, "late")
+    view.process.send_signal(signal.SIGINT)
+    assert view.next_line() is None
+    assert view.process.wait(30) == 130
+
+
+def test_a_line_is_shown_once_it_is_whole(tmp_path, follow):
+    writer = Writer(tmp_path, 0).log(1, "one")
+    line = writer.line(2, "two")
+    with writer.path.open("a", buffering=1) as file:
+        print(line[:50], end="", file=file, flush=True)
+        view = follow(tmp_path)
+        view.expect(0, "one")
+        file.write(line[50:])
+    view.expect(0, "two")
+
+
+@pytest.mark.parametrize("named", ["folder", "file"])
+def test_a_renamed_file_loses_and_repeats_nothing(tmp_path, follow, named):
+    writer = Writer(tmp_path, 0).log(1, "one")
+    view = follow(tmp_path if named == "folder" else writer.path)
+    view.expect(0, "one")
+    writer.log(2, "two").path.rename(tmp_path / "rank0.jsonl.1")
+    writer.log(3, "three")
+    view.expect(0, "two")
+    view.expect(0, "three")
+
+
+def test_a_file_that_is_gzipped_and_truncated_loses_and_repeats_nothing(tmp_path, follow):
+    writer = Writer(tmp_path, 0).log(1, "one")
+    view = follow(tmp_path)
+    view.expect(0, "one")
+    (tmp_path / "part").write_bytes(gzip.compress(writer.log(2, "two").path.read_bytes()))
+    (tmp_path / "part").rename(tmp_path / "rank0.jsonl.1.gz")
+    writer.path.write_text(writer.line(3, "three, and longer than the file was before " * 20))
+    view.expect(0, "two")
+    view.expect(0, "three, and longer than the file was before " * 20)
+
+
+def test_it_ends_when_head_has_gone(tmp_path):
+    Writer(tmp_path, 0).log(1, "one")
+    command = [sys.executable, "-m", "hybridlog", "view", "-f", tmp_path]
+    result = harness.run(["bash", "-o", "pipefail", "-c", '"$@" | head -1', "-", *command])
+    assert result.stdout.endswith("one\n")
+    assert result.stderr == ""
