@@ -15,7 +15,7 @@ from .records import Batch, RecordReader
 _DISORDER = timedelta(seconds=1)
 _ROUND_BYTES = 4 << 20
 _MOST_HELD_FOR_DISORDER = 50_000
-_MOST_HELD_CHARACTERS = 96 << 20
+_MOST_HELD_CHARACTERS = 64 << 20
 
 _key_of, _time_of, _text_of, _json_of = map(itemgetter, (0, 1, 3, 5))
 
@@ -64,7 +64,7 @@ def merged(
             ready = held[:count]
             del held[:count]
             if last_time and last_time - ready[0][1] > _DISORDER:
-                notes.add("some lines are out of time order, as they are in their files")
+                notes.add("some lines are out of time order: sorting them takes too much memory")
             last_time = ready[-1][1]
             yield ready
 

@@ -166,6 +166,13 @@ class _Lanes:
             for run in re.finditer(b"\x01+", timeline.active[ending.rank])
         )
         yield f'<path class="active" d="{runs}"/>'
+        if ending.end not in ("running", "unknown"):
+            reach = self._pitch // 2 - 2
+            lasted = duration(process.last_seen - process.began)
+            yield (
+                f'<path class="end" d="M{self._x(process.last_seen)} {-reach}v{2 * reach}">'
+                f"<title>after {lasted}: {_text(ending.what)}</title></path>"
+            )
         for mark in timeline.marks[ending.rank].values():
             kind = _level_class(mark.level)
             shape = "-6l6 6-6 6-6-6z" if kind == "error" else "-6l6 11h-12z"
@@ -173,11 +180,4 @@ class _Lanes:
             yield (
                 f'<path class="mark {kind}" d="M{self._x(mark.time)} {shape}">'
                 f"<title>{clock(mark.time)} {_text(mark.text)}{more}</title></path>"
-            )
-        if ending.end not in ("running", "unknown"):
-            reach = self._pitch // 2 - 2
-            lasted = duration(process.last_seen - process.began)
-            yield (
-                f'<path class="end" d="M{self._x(process.last_seen)} {-reach}v{2 * reach}">'
-                f"<title>after {lasted}: {_text(ending.what)}</title></path>"
             )

@@ -20,7 +20,7 @@ from .wording import indented, named, rank_ranges
 
 _POLL_MILLISECONDS = 200
 _WAIT_FOR_OTHER_RANKS_SECONDS = 1.0
-_LINES_A_WRITE = 500
+_LINES_A_WRITE = 32
 
 
 class View:
