@@ -1,0 +1,39 @@
+// Times of day as text. Each object keeps the last second, so it belongs to one thread at a time.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace hybridlog::core {
+
+class SecondFormat {
+ public:
+  // `format` is strftime's, of at most kFormatLimit bytes.
+  SecondFormat(std::string format, bool utc);
+
+  std::string_view text_of(std::int64_t second);
+  void forget() { second_ = INT64_MIN; }
+
+  static constexpr std::size_t kFormatLimit = 60;
+
+ private:
+  std::string format_;
+  bool utc_;
+  std::int64_t second_ = INT64_MIN;
+  std::array<char, 1024> text_{};
+  std::size_t size_ = 0;
+};
+
+// While one lives, local times use the last offset seen: the thread that a signal interrupted may
+// hold the C library's time zone lock. Under the consumer's lock.
+class FrozenTimeZone {
+ public:
+  FrozenTimeZone();
+  FrozenTimeZone(const FrozenTimeZone&) = delete;
+  FrozenTimeZone& operator=(const FrozenTimeZone&) = delete;
+  ~FrozenTimeZone();
+};
+
+}  // namespace hybridlog::core

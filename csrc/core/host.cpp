@@ -1,0 +1,318 @@
+#include "core/host.h"
+
+#include <mutex>
+#include <utility>
+
+#include "core/config_mutex.h"
+#include "core/format.h"
+#include "core/process.h"
+#include "core/signal_stack.h"
+#include "core/signals.h"
+
+namespace hybridlog::core {
+namespace {
+
+// How long a Python caller waits for a reader that takes nothing. After that its lines are
+// buffered, and nobody waits again until the reader moves.
+constexpr Nanoseconds kWritePatience = kSecond / 4;
+constexpr Nanoseconds kClosePatience = 2 * kSecond;
+
+Mirror& mirror() { return Process::get().mirror(); }
+Pipeline& pipeline() { return Process::get().pipeline(); }
+Consumer& consumer() { return Process::get().consumer(); }
+
+Sink& sink_of(SinkId id) {
+  const std::lock_guard guard(config_mutex);
+  return *mirror().sinks.at(id);
+}
+
+template <class Change>
+void change(const Change& apply) {
+  const std::lock_guard as_consumer(consumer().lock());
+  if (pipeline().may_have_records()) consumer().pass();
+  const std::lock_guard guard(config_mutex);
+  apply();
+}
+
+// What a thread that acted as the consumer could not finish is left to ours.
+void hand_over(bool all_written) {
+  if (!all_written || !consumer().queue().empty()) pipeline().wake_drain();
+}
+
+template <class Add>
+bool write_through(SinkId id, const Add& add) {
+  std::unique_lock guard(consumer().lock());
+  Sink& sink = *mirror().sinks.at(id);
+  if (!add(sink)) return false;
+  consumer().writer().added_to(sink);
+  consumer().write_sinks();
+  const bool written = !sink.listed;
+  guard.unlock();
+  hand_over(written || pipeline().wait_for_sinks(kNever, kWritePatience, &sink));
+  return true;
+}
+
+class CoreHost final : public Host {
+ public:
+  Environment environment() override {
+    Process::get().leave_problems_to_python();
+    return read_environment();
+  }
+
+  void attach(const PythonHooks* hooks, double logging_started) override {
+    change([&] {
+      mirror().python.store(hooks);
+      mirror().started = logging_started;
+    });
+  }
+
+  void set_main_thread(std::uint64_t ident) override {
+    const std::lock_guard as_consumer(consumer().lock());
+    mirror().main_thread.store(ident);
+    consumer().producers().for_each([&](Producer& producer) {
+      __atomic_store_n(&producer.ring.writer().notify, 1, __ATOMIC_SEQ_CST);
+    });
+  }
+
+  void stop_threads() override { pipeline().stop_threads(); }
+  bool end_delivery() override { return pipeline().end_delivery(); }
+
+  void detach() override {
+    const TimedGuard as_consumer(consumer().lock(), monotonic_now() + kClosePatience);
+    mirror().python.store(nullptr);
+    if (as_consumer) consumer().rescue(monotonic_now() + (60 * kSecond));
+  }
+
+  void finish(int status) override { Process::get().finish(status); }
+
+  void catch_termination(bool now) override {
+    also_catch_termination();
+    if (!now || !Process::get().environment().handle_signals) return;
+    if (pthread_self() == mirror().main_thread.load()) add_signal_stack();
+    catch_crashes();
+  }
+
+  void catch_signals_again() override { core::catch_signals_again(); }
+
+  void set_logger(std::string_view name, const LoggerSettings& settings) override {
+    Tree& tree = mirror().tree;
+    Node& node = tree.logger(name);
+    Node* parent = &node == &tree.root() ? nullptr : &tree.logger(settings.parent);
+    change([&] {
+      for (const Node* above = parent; above != nullptr; above = above->parent) {
+        if (above == &node) parent = node.parent;  // a cycle would hang the consumer
+      }
+      const bool gates_move = node.parent != parent || node.own_level != settings.level ||
+                              node.disabled != settings.disabled;
+      node.parent = parent;
+      node.own_level = settings.level;
+      node.disabled = settings.disabled;
+      node.propagate = settings.propagate;
+      node.screened = settings.screened;
+      node.has_python_handlers = settings.has_python_handlers;
+      node.sinks.clear();
+      for (const SinkId id : settings.sinks) node.sinks.push_back(mirror().sinks.at(id).get());
+      if (gates_move) tree.update_gates();
+    });
+  }
+
+  void set_tree(int disabled_up_to, bool all_screened,
+                const std::map<int, std::string>& level_names) override {
+    change([&] {
+      mirror().all_screened = all_screened;
+      mirror().level_names = level_names;
+      mirror().tree.disable_up_to(disabled_up_to);
+      mirror().tree.update_gates();
+    });
+  }
+
+  void set_context(int rank, std::string fields, std::uint64_t version) override {
+    change([&] {
+      mirror().rank.store(rank);
+      mirror().context = std::move(fields);
+      mirror().context_version = version;
+    });
+  }
+
+  void set_process_name(std::string name) override {
+    change([&] { mirror().process_name = std::move(name); });
+  }
+
+  void set_thread_name(int kernel_id, std::string name) override {
+    std::unique_lock guard(config_mutex);
+    // A thread that is only starting has no ring, and need not wait for the consumer.
+    if (mirror().thread_names.insert_or_assign(kernel_id, name).second) return;
+    guard.unlock();
+    change([&] {
+      consumer().producers().for_each([&](Producer& producer) {
+        if (producer.kernel_id == kernel_id) producer.rename(name);
+      });
+    });
+  }
+
+  void forget_thread_name(int kernel_id) override {
+    const std::lock_guard guard(config_mutex);
+    mirror().thread_names.erase(kernel_id);
+  }
+
+  SinkId add_sink() override {
+    SinkId id = 0;
+    change([&] {
+      id = static_cast<SinkId>(mirror().sinks.size());
+      mirror().sinks.push_back(
+          std::make_unique<Sink>(id, consumer().budget(), consumer().ledger()));
+    });
+    return id;
+  }
+
+  void configure_sink(SinkId id, const SinkSettings& settings) override {
+    change([&] { mirror().sinks.at(id)->configure(settings); });
+  }
+
+  void use_stream(SinkId id, int descriptor) override {
+    close_sink(id);
+    change([&] { mirror().sinks.at(id)->target().use_stream(descriptor); });
+  }
+
+  void use_file(SinkId id, int descriptor, std::string path, std::uint64_t max_bytes,
+                int backups) override {
+    close_sink(id);
+    change([&] {
+      Sink& sink = *mirror().sinks.at(id);
+      sink.target().use_file(descriptor, std::move(path), max_bytes, backups);
+      consumer().writer().count_open_file(sink);
+    });
+  }
+
+  bool flush_sink(SinkId id) override {
+    const Nanoseconds deadline = monotonic_now() + kClosePatience;
+    if (pipeline().may_have_records() && !pass(deadline)) return false;
+    return pipeline().wait_for_sinks(kNever, kClosePatience, &sink_of(id));
+  }
+
+  void close_sink(SinkId id) override {
+    flush_sink(id);
+    const TimedGuard as_consumer(consumer().lock(), monotonic_now() + kClosePatience);
+    if (!as_consumer) return;
+    consumer().writer().close(*mirror().sinks.at(id));
+    consumer().write_sinks();
+  }
+
+  void destroy_sink(SinkId id) override {
+    // Handlers die with the interpreter, but their files still get late records and the last event.
+    if (mirror().python.load() == nullptr) return;
+    const std::lock_guard as_consumer(consumer().lock());
+    consumer().writer().close(*mirror().sinks.at(id));
+    const std::lock_guard guard(config_mutex);
+    mirror().tree.forget(mirror().sinks[id].get());
+    mirror().sinks[id].reset();
+  }
+
+  bool write_record(SinkId id, const Record& record, Serial serial) override {
+    return write_through(
+        id, [&](Sink& sink) { return sink.add(record, serial, consumer().router().scratch()); });
+  }
+
+  void write_line(SinkId id, std::string_view line, int level, Serial serial) override {
+    write_through(id, [&](Sink& sink) {
+      sink.add_line(line, level, serial);
+      return true;
+    });
+  }
+
+  void write_event(int level, std::string_view message, std::string_view event,
+                   std::string_view exception) override {
+    change([&] { mirror().writes_events = true; });
+    const std::lock_guard as_consumer(consumer().lock());
+    consumer().router().write_event(level, message, event, exception);
+  }
+
+  bool may_have_records() override {
+    if (!consumer().queue().empty()) return true;
+    if (!pipeline().may_have_records()) return false;
+    const TimedGuard as_consumer(consumer().lock(), 0);
+    return !as_consumer || !consumer().rings_are_empty() || !consumer().queue().empty();
+  }
+
+  bool pass(Nanoseconds lock_deadline) override {
+    const TimedGuard as_consumer(consumer().lock(), lock_deadline);
+    if (as_consumer) consumer().pass();
+    return static_cast<bool>(as_consumer);
+  }
+
+  bool flush(Nanoseconds deadline, Nanoseconds patience) override {
+    return pipeline().flush(deadline, patience);
+  }
+
+  Counts counts() override {
+    const std::lock_guard as_consumer(consumer().lock());
+    consumer().pass();
+    return consumer().counts();
+  }
+
+  const PythonQueue& queue() override { return consumer().queue(); }
+  void wake_delivery() override { pipeline().wake_delivery(); }
+
+  void watch_main_thread() override {
+    if (Producer* producer = consumer().producers().current()) {
+      __atomic_store_n(&producer->ring.writer().notify, 1, __ATOMIC_RELAXED);
+    }
+  }
+
+  bool peek(Queued& queued) override {
+    PythonQueue& queue = consumer().queue();
+    Entry& entry = queued.entry;
+    {
+      const std::lock_guard reading(queue.reading());
+      if (!queue.front(entry)) return false;
+      queued.number = queue.handled() + 1;
+      // Copied, since a rescue may free the entry while its handlers run.
+      const std::size_t size =
+          entry.thread_name.size() + entry.settled.size() + entry.payload.size();
+      if (peeked_.size() > Backlog::kBatch) peeked_ = std::string();
+      peeked_.assign(entry.thread_name.data(), size);
+    }
+    const std::string_view copy = peeked_;
+    entry.thread_name = copy.substr(0, entry.thread_name.size());
+    entry.settled = copy.substr(entry.thread_name.size(), entry.settled.size());
+    entry.payload = copy.substr(entry.thread_name.size() + entry.settled.size());
+    queued.call = mirror().sites.resolve(entry.facts.site, entry.payload);
+    queued.message = renderer_.render(queued.call);
+    return true;
+  }
+
+  void pop(std::uint64_t number) override {
+    PythonQueue& queue = consumer().queue();
+    const std::lock_guard reading(queue.reading());
+    Entry entry{};
+    if (queue.handled() + 1 == number && queue.front(entry)) queue.pop();
+  }
+
+  std::string_view to_json(const Record& record) override {
+    json_line_.clear();
+    json_.append(json_line_, record, scratch_);
+    return json_line_.view();
+  }
+
+  Value field_value(const Value& raw, double& number) override {
+    const FieldValue field(raw, scratch_.text, scratch_.spare);
+    if (field.value().tag != Tag::Double) return field.value();
+    number = field.value().as<double>();
+    return Value::of(Tag::Double, number);
+  }
+
+ private:
+  std::string peeked_;
+  MessageRenderer renderer_;
+  JsonLayout json_;
+  Buffer json_line_;
+  Scratch scratch_;
+};
+
+}  // namespace
+}  // namespace hybridlog::core
+
+hybridlog::core::Host* hybridlog_private_host(const char* release) noexcept {
+  static auto* const host = new (std::nothrow) hybridlog::core::CoreHost;
+  return std::string_view(release) == HYBRIDLOG_RELEASE ? host : nullptr;
+}

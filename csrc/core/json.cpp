@@ -1,0 +1,146 @@
+#include "core/json.h"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/format.h"
+#include "core/numbers.h"
+#include "core/text.h"
+
+namespace hybridlog::core {
+namespace {
+
+constexpr std::array<std::string_view, 11> kOwnKeys{"time",        "level",     "logger", "file",
+                                                    "line",        "function",  "host",   "pid",
+                                                    "thread_name", "exception", "stack"};
+
+bool is_taken(std::string_view key) {
+  return key == "hybridlog" || is_record_attribute(key) ||
+         std::find(kOwnKeys.begin(), kOwnKeys.end(), key) != kOwnKeys.end();
+}
+
+bool needs_no_escape(char c) { return c >= ' ' && c < 0x7F && c != '"' && c != '\\'; }
+
+void append_escaped(Buffer& out, std::string_view text) {
+  while (true) {
+    std::size_t plain = 0;
+    while (plain < text.size() && needs_no_escape(text[plain])) ++plain;
+    out.append({text.data(), plain});
+    text.remove_prefix(plain);
+    if (text.empty()) return;
+    const CodePoint next = first_code_point(text);
+    const std::size_t named = std::string_view("\"\\\n\r\t").find(text[0]);
+    if (named != std::string_view::npos) {
+      out.append('\\');
+      out.append("\"\\nrt"[named]);
+    } else if (!next.valid) {
+      append_hex(out, "\\\\x", next.value, 2);
+    } else if (next.value < 0xA0 || next.value == 0x2028 || next.value == 0x2029) {
+      // Controls, and what some readers take for the end of a line.
+      append_hex(out, "\\u", next.value, 4);
+    } else {
+      out.append(text.substr(0, next.size));
+    }
+    text.remove_prefix(next.size);
+  }
+}
+
+void append_value(Buffer& out, const Value& value) {
+  if (value.tag == Tag::String) {
+    append_json_string(out, value.bytes);
+  } else if (value.tag == Tag::Json) {
+    out.append(value.bytes);
+  } else if (value.tag != Tag::Double) {
+    format_plain(out, value);
+  } else if (const auto number = value.as<double>(); std::isfinite(number)) {
+    append_python_float(out, number);
+  } else if (std::isnan(number)) {
+    out.append(R"("NaN")");
+  } else {
+    out.append(number > 0 ? R"("Infinity")" : R"("-Infinity")");
+  }
+}
+
+bool has_field(std::string_view encoded, std::string_view key) {
+  ValueReader reader(encoded);
+  for (Value field; reader.next_field(field);) {
+    if (field.key == key) return true;
+  }
+  return false;
+}
+
+void append_fields(Buffer& out, std::string_view encoded, std::string_view hiding,
+                   Scratch& scratch) {
+  ValueReader reader(encoded);
+  for (Value field; reader.next_field(field);) {
+    if (has_field(hiding, field.key)) continue;
+    out.append(",\"");
+    append_escaped(out, field.key);
+    out.append(is_taken(field.key) ? "_\":" : "\":");
+    append_value(out, FieldValue(field, scratch.text, scratch.spare).value());
+  }
+}
+
+}  // namespace
+
+void append_json_string(Buffer& out, std::string_view text) {
+  out.append('"');
+  append_escaped(out, text);
+  out.append('"');
+}
+
+JsonLayout::JsonLayout() : time_("%Y-%m-%dT%H:%M:%S", true) {
+  utsname system{};
+  uname(&system);
+  host_ = system.nodename;
+}
+
+void JsonLayout::append_time(Buffer& out, double created) {
+  constexpr double kYear10000 = 253402300799;
+  created = created > 0 ? std::min(created, kYear10000) : 0;
+  const auto second = static_cast<std::int64_t>(created);
+  const long micros = std::lrint((created - static_cast<double>(second)) * 1e6);
+  out.append(time_.text_of(second + (micros / 1'000'000)));
+  const std::size_t point = out.size();
+  append_decimal(out,
+                 1'000'000 + (micros % 1'000'000));  // its 1 keeps the zeros, and becomes the point
+  if (point < out.size()) out.data()[point] = '.';
+  out.append("+00:00");
+}
+
+void JsonLayout::append(Buffer& out, const Record& record, Scratch& scratch) {
+  const auto text = [&](std::string_view key, std::string_view value) {
+    out.append(key);
+    append_json_string(out, value);
+  };
+  const auto number = [&](std::string_view key, auto value) {
+    out.append(key);
+    append_decimal(out, value);
+  };
+  out.append(R"({"time":")");
+  append_time(out, record.created);
+  text(R"(","level":)", record.level_name);
+  number(R"(,"levelno":)", record.level);
+  text(R"(,"logger":)", record.logger);
+  text(R"(,"message":)", record.message);
+  text(R"(,"file":)", record.file);
+  number(R"(,"line":)", record.line);
+  text(R"(,"function":)", record.function);
+  text(R"(,"host":)", host_);
+  number(R"(,"pid":)", record.pid);
+  number(R"(,"thread":)", record.thread);
+  text(R"(,"thread_name":)", record.thread_name);
+  append_fields(out, record.context, record.fields, scratch);
+  append_fields(out, record.fields, {}, scratch);
+  if (!record.exception.empty()) text(R"(,"exception":)", record.exception);
+  if (!record.stack.empty()) text(R"(,"stack":)", record.stack);
+  if (!record.event.empty()) {
+    out.append(R"(,"hybridlog":)");
+    out.append(record.event);
+  }
+  out.append('}');
+}
+
+}  // namespace hybridlog::core

@@ -1,0 +1,56 @@
+// Lays a record out as a line, byte for byte as logging.Formatter would.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/buffer.h"
+#include "core/calendar.h"
+#include "core/record.h"
+#include "core/settings.h"
+#include "core/spec.h"
+
+namespace hybridlog::core {
+
+// Room for a layout's work on fields.
+struct Scratch {
+  Buffer text;
+  Buffer spare;
+};
+
+// One thread at a time may use it.
+class Layout {
+ public:
+  explicit Layout(const LayoutSettings& settings);
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+
+  // False, with nothing appended, if only Python can tell the result: a field is missing, say.
+  bool append(Buffer& out, const Record& record, Scratch& scratch);
+  void forget_time() { time_.forget(); }
+
+  // The format of lines for which there is no other.
+  static LayoutSettings plain(bool terminal);
+
+ private:
+  enum class Source : std::uint8_t;
+  struct Step {
+    const Piece* piece;
+    Source source;
+    Spec spec;
+    bool bare;  // the value as it is, with no padding
+  };
+
+  static Source source_of(const Piece& piece);
+  bool append_step(Buffer& out, const Step& step, const Record& record, Scratch& scratch);
+  bool append_value(Buffer& out, const Step& step, const Value& value, bool from_user) const;
+  bool append_field(Buffer& out, const Step& step, const Record& record, Scratch& scratch) const;
+  void append_time(Buffer& out, const Record& record);
+  void append_user_text(Buffer& out, std::string_view text) const;
+
+  const LayoutSettings settings_;
+  std::vector<Step> steps_;
+  SecondFormat time_;
+};
+
+}  // namespace hybridlog::core

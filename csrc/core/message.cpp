@@ -1,0 +1,20 @@
+#include "core/message.h"
+
+#include "core/format.h"
+#include "core/text.h"
+
+namespace hybridlog::core {
+
+std::string_view MessageRenderer::render(const Call& call) {
+  text_.clear();
+  format_message(text_, call.site.format, call.values);
+  finish_message(text_, scratch_);
+  return text_.failed() ? "[no memory to format this message]" : text_.view();
+}
+
+void MessageRenderer::release() {
+  text_.release();
+  scratch_.release();
+}
+
+}  // namespace hybridlog::core

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/buffer.h"
+#include "core/site.h"
+
+namespace hybridlog::core {
+
+// The text of a call, as valid UTF-8 within the message limit. Each thread that renders has its
+// own.
+class MessageRenderer {
+ public:
+  // The result lasts until the next call. Never calls malloc.
+  std::string_view render(const Call& call);
+  void release();
+
+ private:
+  Buffer text_;
+  Buffer scratch_;
+};
+
+}  // namespace hybridlog::core

@@ -1,0 +1,145 @@
+#include "core/pipeline.h"
+
+#include <algorithm>
+#include <mutex>
+
+namespace hybridlog::core {
+namespace {
+
+constexpr Nanoseconds kIdleBeforeParking = kSecond;
+constexpr Nanoseconds kPoll = 10 * kMillisecond;
+constexpr Nanoseconds kBusyPoll = kMillisecond;
+constexpr std::size_t kBusyRecords = 1000;
+
+}  // namespace
+
+Pipeline::Pipeline(const Mirror& mirror, std::size_t cap, bool use_counter)
+    : mirror_(mirror),
+      consumer_(mirror, cap, use_counter),
+      drain_("hybridlog-drain", [this] { run_drain(); }),
+      delivery_("hybridlog-py", [this] { run_delivery(); }) {}
+
+bool Pipeline::is_ready_to_park() {
+  std::unique_lock guard(consumer_.lock());
+  if (!consumer_.ask_for_notice()) {
+    // With no membarrier, time does its work: no processor keeps a store to itself this long.
+    guard.unlock();
+    drain_.nap(kPoll);
+    guard.lock();
+  }
+  if (consumer_.has_work()) return false;
+  consumer_.release_memory();
+  guard.unlock();
+  wake_delivery();
+  return true;
+}
+
+void Pipeline::run_drain() {
+  Nanoseconds active_at = monotonic_now();
+  std::uint64_t seen = 0;
+  while (!drain_.stopping()) {
+    std::unique_lock guard(consumer_.lock());
+    // A bounded pass lets Python start on a long backlog, and others take the lock.
+    const std::size_t taken = consumer_.pass(monotonic_now() + kPoll);
+    const Nanoseconds now = monotonic_now();
+    const bool reader_is_keeping_up = now - consumer_.writer().last_progress() < 10 * kPoll;
+    const std::uint64_t count = consumer_.ledger().taken() + consumer_.queue().handled();
+    if (count != seen || !consumer_.writer().all_written()) active_at = now;
+    seen = count;
+    guard.unlock();
+    wake_delivery();
+    if (now - active_at >= kIdleBeforeParking) {
+      drain_.park([this] { return is_ready_to_park(); });
+      active_at = monotonic_now();
+    } else if (taken >= 16 * kBusyRecords) {
+      drain_.nap(kBusyPoll / 20);
+    } else {
+      drain_.nap(taken >= kBusyRecords || reader_is_keeping_up ? kBusyPoll : kPoll);
+    }
+  }
+}
+
+void Pipeline::run_delivery() {
+  const auto is_idle = [this] {
+    return consumer_.queue().empty() || delivery_ended_.load() || mirror_.python.load() == nullptr;
+  };
+  while (!delivery_.stopping()) {
+    const PythonHooks* python = mirror_.python.load();
+    if (python != nullptr && !is_idle()) {
+      python->deliver();
+    } else {
+      delivery_.park(is_idle);
+    }
+    // The drain may have parked while Python was stuck behind a backlog.
+    if (consumer_.queue().empty() && !drain_.is_running()) consumer_.budget().trim();
+  }
+}
+
+void Pipeline::wake_delivery() {
+  if (!consumer_.queue().empty() && !delivery_ended_.load()) delivery_.wake();
+}
+
+void Pipeline::drain_here() {
+  unattended_.store(true);
+  // At exit nobody else will come; otherwise the next record tries again.
+  const TimedGuard guard(consumer_.lock(), exiting_.load() ? monotonic_now() + kSecond / 4 : 0);
+  if (guard) consumer_.pass();
+}
+
+bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds patience, const Sink* sink) {
+  while (true) {
+    {
+      const TimedGuard guard(consumer_.lock(), deadline);
+      if (!guard) return false;
+      consumer_.write_sinks();
+      if (sink != nullptr ? !sink->listed : consumer_.writer().all_written()) return true;
+      const Nanoseconds progress =
+          sink != nullptr ? sink->backlog().stalled_since() : consumer_.writer().last_progress();
+      const Nanoseconds now = monotonic_now();
+      if (now >= deadline || now - progress >= patience) return false;
+    }
+    sleep_for(kMillisecond / 5);
+  }
+}
+
+bool Pipeline::flush(Nanoseconds deadline, Nanoseconds patience) {
+  {
+    const TimedGuard guard(consumer_.lock(), deadline);
+    if (!guard) return false;
+    if (consumer_.pass(deadline) != 0 && monotonic_now() >= deadline &&
+        !consumer_.rings_are_empty()) {
+      return false;
+    }
+    consumer_.report_drops();
+  }
+  return wait_for_sinks(deadline, patience);
+}
+
+void Pipeline::stop_threads() {
+  const Nanoseconds deadline = monotonic_now() + kSecond;
+  if (drain_.is_running()) unattended_.store(true);
+  if (drain_.stop(deadline)) {
+    const TimedGuard guard(consumer_.lock(), deadline);
+    if (guard) {
+      consumer_.ask_for_notice();
+      consumer_.pass();
+      consumer_.report_drops();
+      unattended_.store(false);
+    }
+  }
+  wait_for_sinks(deadline, kSecond / 4);
+  delivery_.stop(deadline);
+}
+
+bool Pipeline::end_delivery() {
+  delivery_ended_.store(true);
+  return delivery_.stop(monotonic_now() + kSecond);
+}
+
+void Pipeline::begin_exit() {
+  exiting_.store(true);
+  const TimedGuard guard(consumer_.lock(), monotonic_now() + (2 * kSecond));
+  if (guard) consumer_.ask_for_notice();
+}
+
+}  // namespace hybridlog::core

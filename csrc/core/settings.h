@@ -1,0 +1,54 @@
+// What Python tells the core about its loggers and handlers.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace hybridlog::core {
+
+using SinkId = std::uint32_t;
+
+// One part of a logging.Formatter's format.
+struct Piece {
+  // 'L'       `text` is literal
+  // 'C', 'R'  the level's colour begins, and ends
+  // 's'       str() of the attribute named `text`;  'S' the same, for a str only
+  // 'n'       format() with no type
+  // 'd', 'x'  an int;  'i' an int, or a float cut to one
+  // 'f', 'e', 'g'  an int or a float
+  char conversion = 'L';
+  std::string text;
+  std::string spec;  // in std::format's grammar, less the type
+};
+
+struct LayoutSettings {
+  bool json = false;
+  std::vector<Piece> pieces;
+  std::string date_format;  // empty for logging's default
+  bool utc = false;
+  bool terminal = false;  // show control characters in users' text
+};
+
+struct SinkSettings {
+  int level = 0;
+  // If false, records reach the sink by way of Python, and `layout` is for when Python is gone.
+  bool native = false;
+  // If set and it returns false, the same holds for now. Called without the GIL.
+  bool (*still_native)() = nullptr;
+  LayoutSettings layout;
+  std::string line_prefix;
+  bool takes_events = false;
+};
+
+struct LoggerSettings {
+  std::string parent;
+  int level = 0;
+  bool disabled = false;
+  bool propagate = true;
+  bool screened = false;
+  bool has_python_handlers = false;
+  std::vector<SinkId> sinks;
+};
+
+}  // namespace hybridlog::core
