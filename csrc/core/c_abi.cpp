@@ -245,7 +245,9 @@ int hybridlog_rank() noexcept {
 
 bool hybridlog_flush() noexcept {
   const KeepErrno keep;
-  return Process::get().pipeline().flush(monotonic_now() + (2 * kSecond), 2 * kSecond);
+  Pipeline& pipeline = Process::get().pipeline();
+  const Nanoseconds deadline = monotonic_now() + (2 * kSecond);
+  return pipeline.pass(deadline, deadline) && pipeline.wait_for_sinks(deadline, 2 * kSecond);
 }
 
 namespace {

@@ -138,21 +138,23 @@ void Consumer::report_drops_when_calm() {
   if (now - last_drop_at_ > kSecond / 4 || now - first_drop_at_ > 10 * kSecond) report_drops();
 }
 
-void Consumer::report_drops() {
+bool Consumer::report_drops() {
   const std::uint64_t count = unreported_drops();
   if (count == 0 || (!rescuing_ && !budget_.has_room(budget_.block_size(), 50, Stage::Backlog))) {
-    return;
+    return false;
   }
   notices_.append("dropped ");
   append_decimal(notices_, count);
   notices_.append(" native records: the buffers were full (HYBRIDLOG_BUFFER_MB=");
   append_decimal(notices_, budget_.cap() >> 20);
   notices_.append(')');
-  if (route_notice(notices_.view())) {
+  const bool reported = route_notice(notices_.view());
+  if (reported) {
     reported_drops_ += count;
     drops_last_seen_ = 0;
   }
   notices_.clear();
+  return reported;
 }
 
 void Consumer::rescue(Nanoseconds deadline) {

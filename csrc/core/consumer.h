@@ -37,8 +37,8 @@ class Consumer {
   std::size_t pass(Nanoseconds deadline = kNever);
   // The same for a process that Python is leaving: what waits in its queue is written out too.
   void rescue(Nanoseconds deadline);
-  // Tells of dropped records now, without waiting for the burst to end.
-  void report_drops();
+  // Tells of dropped records now, without waiting for the burst to end. False if it did not.
+  bool report_drops();
   // Writes the sinks, and routes what they had to report.
   void write_sinks();
 

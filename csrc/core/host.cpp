@@ -186,7 +186,7 @@ class CoreHost final : public Host {
 
   bool flush_sink(SinkId id) override {
     const Nanoseconds deadline = monotonic_now() + kClosePatience;
-    if (pipeline().may_have_records() && !pass(deadline)) return false;
+    if (pipeline().may_have_records() && !pass(deadline, kNever)) return false;
     return pipeline().wait_for_sinks(kNever, kClosePatience, &sink_of(id));
   }
 
@@ -234,14 +234,17 @@ class CoreHost final : public Host {
     return !as_consumer || !consumer().rings_are_empty() || !consumer().queue().empty();
   }
 
-  bool pass(Nanoseconds lock_deadline) override {
-    const TimedGuard as_consumer(consumer().lock(), lock_deadline);
-    if (as_consumer) consumer().pass();
-    return static_cast<bool>(as_consumer);
+  bool pass(Nanoseconds lock_deadline, Nanoseconds deadline) override {
+    return pipeline().pass(lock_deadline, deadline);
   }
 
-  bool flush(Nanoseconds deadline, Nanoseconds patience) override {
-    return pipeline().flush(deadline, patience);
+  bool report_drops(Nanoseconds deadline) override {
+    const TimedGuard as_consumer(consumer().lock(), deadline);
+    return as_consumer && consumer().report_drops();
+  }
+
+  bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience) override {
+    return pipeline().wait_for_sinks(deadline, patience);
   }
 
   Counts counts() override {

@@ -67,9 +67,11 @@ class Host {
 
   // Taking records. The first is quick and never waits; false means there are none.
   virtual bool may_have_records() = 0;
-  // False if the consumer's lock was not to be had by the deadline.
-  virtual bool pass(Nanoseconds lock_deadline) = 0;
-  virtual bool flush(Nanoseconds deadline, Nanoseconds patience) = 0;
+  // False if the lock was not to be had by the first deadline, or records were left at the second.
+  virtual bool pass(Nanoseconds lock_deadline, Nanoseconds deadline) = 0;
+  // Whether there were any to report.
+  virtual bool report_drops(Nanoseconds deadline) = 0;
+  virtual bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience) = 0;
   virtual Counts counts() = 0;
   virtual const PythonQueue& queue() = 0;
   virtual void wake_delivery() = 0;

@@ -13,13 +13,13 @@
 
 namespace hybridlog::core {
 
-// How the core reaches Python. None of these is called with a lock held.
+// How the core reaches Python. None of these is called under the consumer's lock.
 struct PythonHooks {
   // On Python's main thread, after a record; not again until Host::watch_main_thread().
   void (*main_thread_logged)();
   // On the delivery thread: takes the GIL and hands the queue's records to their handlers.
   void (*deliver)();
-  // Whether a signal handler is the interpreter's own, after which the program may well go on.
+  // Whether a signal handler is the interpreter's own.
   bool (*is_python_handler)(const void* handler);
 };
 

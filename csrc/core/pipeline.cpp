@@ -102,17 +102,11 @@ bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds patience, const 
   }
 }
 
-bool Pipeline::flush(Nanoseconds deadline, Nanoseconds patience) {
-  {
-    const TimedGuard guard(consumer_.lock(), deadline);
-    if (!guard) return false;
-    if (consumer_.pass(deadline) != 0 && monotonic_now() >= deadline &&
-        !consumer_.rings_are_empty()) {
-      return false;
-    }
-    consumer_.report_drops();
-  }
-  return wait_for_sinks(deadline, patience);
+bool Pipeline::pass(Nanoseconds lock_deadline, Nanoseconds deadline) {
+  const TimedGuard guard(consumer_.lock(), lock_deadline);
+  if (!guard) return false;
+  consumer_.pass(deadline);
+  return deadline == kNever || monotonic_now() < deadline || consumer_.rings_are_empty();
 }
 
 void Pipeline::stop_threads() {

@@ -25,11 +25,11 @@ class Pipeline {
   // Has the delivery thread see to Python's queue, if it holds anything.
   void wake_delivery();
 
+  // False if the lock was not to be had by the first deadline, or records were left at the second.
+  bool pass(Nanoseconds lock_deadline, Nanoseconds deadline);
   // Waits, without the lock, until the sinks have written all they hold. Gives up at the deadline,
   // or when none has taken a byte for `patience`. `sink` narrows it to one.
   bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience, const Sink* sink = nullptr);
-  // A pass, and then that wait.
-  bool flush(Nanoseconds deadline, Nanoseconds patience);
 
   // Before a fork, which CPython warns of if it counts other threads.
   void stop_threads();

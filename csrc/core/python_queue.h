@@ -3,11 +3,13 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 #include "core/ledger.h"
 #include "core/lock.h"
 #include "core/ring.h"
+#include "core/settings.h"
 
 namespace hybridlog::core {
 
@@ -23,6 +25,13 @@ struct Entry {
   std::string_view thread_name;
   std::string_view settled;  // SinkIds that have had the record, and skip it when Python calls
   std::string_view payload;
+
+  bool is_settled(SinkId sink) const {
+    for (std::size_t at = 0; at < settled.size(); at += sizeof(SinkId)) {
+      if (std::memcmp(settled.data() + at, &sink, sizeof(SinkId)) == 0) return true;
+    }
+    return false;
+  }
 };
 
 // Entries are numbered from 1. One stays here until its handlers have returned, so that a crash in

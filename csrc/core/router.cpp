@@ -11,13 +11,6 @@ namespace {
 
 const Node* next_on_path(const Node* node) { return node->propagate ? node->parent : nullptr; }
 
-bool lists(std::string_view ids, SinkId id) {
-  for (std::size_t at = 0; at < ids.size(); at += sizeof(SinkId)) {
-    if (std::memcmp(ids.data() + at, &id, sizeof(SinkId)) == 0) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 Router::Router(const Mirror& mirror, SinkWriter& writer, PythonQueue& queue)
@@ -110,7 +103,7 @@ void Router::write_without_python(const Entry& entry, const Call& call, bool is_
       if (!sink->target().exists()) continue;
       const bool wanted = call.site.level >= sink->settings().level;
       covered = covered || sink->target().is_console() || (is_rescue && wanted);
-      if (wanted && !lists(entry.settled, sink->id())) {
+      if (wanted && !entry.is_settled(sink->id())) {
         write_to(*sink, record, entry.facts.serial, &plain_);
       }
     }

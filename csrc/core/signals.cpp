@@ -34,8 +34,12 @@ constexpr std::array<Caught, 6> kSignals{{{SIGSEGV, "SIGSEGV"},
 // function, the two would call each other for ever; so each time has a function of its own.
 constexpr std::size_t kGenerations = 8;
 
+struct Earlier : Action {
+  bool is_pythons;  // the program may well go on after it
+};
+
 // Under config_mutex; an earlier action is stored before the handler that reads it is installed.
-std::array<std::array<Action, kGenerations>, kSignals.size()> earlier_actions;
+std::array<std::array<Earlier, kGenerations>, kSignals.size()> earlier_actions;
 std::array<std::size_t, kSignals.size()> generations_used;
 bool wants_termination = false;
 std::atomic<bool> is_catching{false};
@@ -82,9 +86,8 @@ void wait_for_python(const PythonQueue& queue, Nanoseconds deadline) {
 }
 
 // The handler acts as the consumer, which needs no malloc and no thread that may not exist.
-void write_pending(const siginfo_t& signal, const Action& earlier) {
-  Process& process = Process::get();
-  Consumer& consumer = process.consumer();
+void write_pending(const siginfo_t& signal, const Earlier& earlier) {
+  Consumer& consumer = Process::get().consumer();
   const Nanoseconds start = monotonic_now();
   const Nanoseconds deadline = start + (1900 * kMillisecond);
   const auto as_consumer = [&](const auto& work) {
@@ -98,10 +101,7 @@ void write_pending(const siginfo_t& signal, const Action& earlier) {
       consumer.pass(deadline);
       write_signal_event(consumer, signal);
     });
-    const PythonHooks* python = process.mirror().python.load();
-    const bool goes_on = python != nullptr && earlier.sa_handler != SIG_DFL &&
-                         python->is_python_handler(reinterpret_cast<void*>(earlier.sa_handler));
-    if (goes_on) return;
+    if (earlier.is_pythons) return;
     wait_for_python(consumer.queue(), start + kSecond);
   }
   as_consumer([&] {
@@ -140,7 +140,7 @@ void chain(const Action& earlier, int number, siginfo_t* signal, void* context) 
   }
 }
 
-void handle(const Action& earlier, int number, siginfo_t* signal, void* context) {
+void handle(const Earlier& earlier, int number, siginfo_t* signal, void* context) {
   const int saved_errno = errno;
   Consumer& consumer = Process::get().consumer();
   Lock* held = &consumer.lock();
@@ -176,7 +176,10 @@ void install(std::size_t index) {
   const bool is_ours = std::count(kHandlers.begin(), kHandlers.end(), earlier.sa_sigaction) != 0;
   if (is_ours || earlier.sa_handler == SIG_IGN || generations_used[index] == kGenerations) return;
   const std::size_t generation = generations_used[index]++;
-  earlier_actions[index][generation] = earlier;
+  const PythonHooks* python = Process::get().mirror().python.load();
+  earlier_actions[index][generation] = {
+      earlier,
+      python != nullptr && python->is_python_handler(reinterpret_cast<void*>(earlier.sa_handler))};
   Action ours{};
   ours.sa_sigaction = kHandlers[generation];
   // Python's handlers rely on system calls being interrupted.

@@ -1,0 +1,98 @@
+"""C++ and CUDA extensions log into Python's `logging`, in nanoseconds and without the GIL.
+
+Importing this package is all it takes. It adds no handler, sets no level and starts no thread.
+"""
+
+from __future__ import annotations
+
+from logging import CRITICAL, DEBUG, ERROR, FATAL, INFO, NOTSET, WARN, WARNING
+
+from hybridlog import _life, _native
+from hybridlog._delivery import flush, stats
+from hybridlog._tag import get_rank, set_context, set_rank
+
+TYPE_CHECKING = False  # importing `typing` would take as long as all the rest
+if TYPE_CHECKING:
+    from hybridlog import cpp_extension as cpp_extension
+    from hybridlog import formats, mllog
+    from hybridlog._destinations import get_destination_logger, register_destination
+    from hybridlog._durations import as_time, time_since
+    from hybridlog._file_handler import FileHandler
+    from hybridlog._json import JsonFormatter
+    from hybridlog._log_agg import LogAgg
+    from hybridlog._paths import get_cmake_dir, get_include
+    from hybridlog._rank_loggers import get_logger, init_logger
+    from hybridlog._setup import setup
+    from hybridlog._stream_handler import StreamHandler
+    from hybridlog._task_loggers import TaskLoggers
+
+__version__ = _native.__version__
+
+__all__ = [
+    "CRITICAL",
+    "DEBUG",
+    "ERROR",
+    "FATAL",
+    "INFO",
+    "NOTSET",
+    "WARN",
+    "WARNING",
+    "FileHandler",
+    "JsonFormatter",
+    "LogAgg",
+    "StreamHandler",
+    "TaskLoggers",
+    "as_time",
+    "flush",
+    "formats",
+    "get_cmake_dir",
+    "get_destination_logger",
+    "get_include",
+    "get_logger",
+    "get_rank",
+    "init_logger",
+    "mllog",
+    "register_destination",
+    "set_context",
+    "set_rank",
+    "setup",
+    "stats",
+    "time_since",
+]
+
+_SUBMODULES = ("cpp_extension", "formats", "mllog")
+_HOMES = {
+    "FileHandler": "_file_handler",
+    "JsonFormatter": "_json",
+    "LogAgg": "_log_agg",
+    "StreamHandler": "_stream_handler",
+    "TaskLoggers": "_task_loggers",
+    "as_time": "_durations",
+    "get_cmake_dir": "_paths",
+    "get_destination_logger": "_destinations",
+    "get_include": "_paths",
+    "get_logger": "_rank_loggers",
+    "init_logger": "_rank_loggers",
+    "register_destination": "_destinations",
+    "setup": "_setup",
+    "time_since": "_durations",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name in _SUBMODULES:
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_SUBMODULES})
+
+
+_life.begin()

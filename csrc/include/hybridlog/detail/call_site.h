@@ -205,16 +205,20 @@ HYBRIDLOG_DETAIL_INLINE bool logging_works_in_host_code_only() noexcept { return
     }                                                                                            \
   } while (false)
 
-// A loop that runs at most once: unlike an `if`, it cannot take the caller's `else`.
-#define HYBRIDLOG_DETAIL_STREAM(level)                                  \
-  for (::hybridlog::abi::Site* hybridlog_site =                         \
-           [] {                                                         \
-             struct HybridlogCall;                                      \
-             return &HYBRIDLOG_DETAIL_SITE;                             \
-           }();                                                         \
-       HYBRIDLOG_DETAIL_COMPILED(level) && hybridlog_site != nullptr && \
-       HYBRIDLOG_DETAIL_IS_ON(*hybridlog_site, Message, level, "{}");   \
-       hybridlog_site = nullptr)                                        \
-  ::hybridlog::detail::StreamedRecord(*hybridlog_site).stream()
+// The loop runs at most once. The switch keeps the `if` from taking the caller's `else`.
+#define HYBRIDLOG_DETAIL_STREAM(level)                                    \
+  switch (0)                                                              \
+  default:                                                                \
+    if constexpr (!HYBRIDLOG_DETAIL_COMPILED(level)) {                    \
+    } else                                                                \
+      for (::hybridlog::abi::Site* hybridlog_site =                       \
+               [] {                                                       \
+                 struct HybridlogCall;                                    \
+                 return &HYBRIDLOG_DETAIL_SITE;                           \
+               }();                                                       \
+           hybridlog_site != nullptr &&                                   \
+           HYBRIDLOG_DETAIL_IS_ON(*hybridlog_site, Message, level, "{}"); \
+           hybridlog_site = nullptr)                                      \
+      ::hybridlog::detail::StreamedRecord(*hybridlog_site).stream()
 
 #endif  // HYBRIDLOG_DETAIL_CALL_SITE_H_

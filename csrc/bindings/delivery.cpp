@@ -1,0 +1,256 @@
+#include "bindings/delivery.h"
+
+#include <link.h>
+
+#include <algorithm>
+#include <atomic>
+#include <ctime>
+#include <utility>
+
+#include "bindings/make_record.h"
+#include "bindings/names.h"
+
+namespace hybridlog::bindings {
+namespace {
+
+using core::kMillisecond;
+using core::kNever;
+using core::kSecond;
+using core::Nanoseconds;
+
+// The deliverer may want a lock that the waiting thread holds, as when a __repr__ logs.
+constexpr Nanoseconds kTurnPatience = kSecond;
+
+// The GIL guards all of these.
+unsigned long deliverer = 0;
+std::uint64_t given_up_at = UINT64_MAX;  // the queue's progress when a wait last ran out
+PyObject* record_in_hand = nullptr;
+const core::Entry* entry_in_hand = nullptr;
+PyObject* frame_hook_switch = nullptr;
+PyObject* shared_streams = nullptr;
+
+std::atomic<bool> call_is_scheduled{false};
+
+Nanoseconds now() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (time.tv_sec * kSecond) + time.tv_nsec;
+}
+
+// Makes this thread the deliverer, out of sight of the exception that is being raised and of
+// torch.compile, which would trace the handlers.
+class Turn {
+ public:
+  Turn() {
+    deliverer = PyThread_get_thread_ident();
+    PyErr_Fetch(&type_, &value_, &traceback_);
+    if (frame_hook_switch == nullptr) return;
+    frame_hook_ = PyObject_CallOneArg(frame_hook_switch, Py_None);
+    if (frame_hook_ == nullptr) PyErr_Clear();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  ~Turn() {
+    if (PyErr_Occurred() != nullptr) {  // an interrupt takes the place of what was set aside
+      for (PyObject* part : {type_, value_, traceback_}) Py_XDECREF(part);
+      PyErr_Fetch(&type_, &value_, &traceback_);
+    }
+    if (frame_hook_ != nullptr && frame_hook_ != Py_None) {
+      Py_XDECREF(PyObject_CallOneArg(frame_hook_switch, frame_hook_));
+    }
+    Py_XDECREF(frame_hook_);
+    PyErr_Restore(type_, value_, traceback_);
+    deliverer = 0;
+  }
+
+ private:
+  PyObject* type_ = nullptr;
+  PyObject* value_ = nullptr;
+  PyObject* traceback_ = nullptr;
+  PyObject* frame_hook_ = nullptr;
+};
+
+// False, with the exception still set, if it is one that the program must see.
+bool report_error(PyObject* source) {
+  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return false;
+  or_hang_at_exit([&] { PyErr_WriteUnraisable(source); });
+  return true;
+}
+
+void handle(const core::Queued& queued) {
+  Ref logger;
+  Ref record;
+  const bool handled = succeeds([&] {
+    logger = logger_of(queued);
+    record = make_record(queued, logger.get());
+    record_in_hand = record.get();
+    entry_in_hand = &queued.entry;
+    // Our own notices get through even where dictConfig has disabled their logger.
+    const bool forced =
+        queued.entry.facts.serial == 0 &&
+        PyObject_IsTrue(own(PyObject_GetAttr(logger.get(), names->disabled)).get()) == 1;
+    call_method(forced ? names->call_handlers : names->handle, logger.get(), record.get());
+  });
+  record_in_hand = nullptr;
+  const bool may_go_on = handled || report_error(logger.get());
+  // One that was interrupted before any handler saw it stays for the next turn.
+  if (may_go_on || record != nullptr) host->pop(queued.number);
+  if (!may_go_on) throw PythonError();
+}
+
+void handle_up_to(std::uint64_t last) {
+  const Turn turn;
+  core::Queued queued{};
+  while (host->queue().handled() < last && host->peek(queued)) handle(queued);
+}
+
+// Sleeps until `is_over()`. False at the deadline, or once the queue has not moved for `patience`.
+template <class IsOver>
+bool wait_until(const IsOver& is_over, Nanoseconds deadline, Nanoseconds patience) {
+  std::uint64_t handled = host->queue().handled();
+  Nanoseconds progress = now();
+  while (!is_over()) {
+    const std::uint64_t before = std::exchange(handled, host->queue().handled());
+    if (before != handled) progress = now();
+    if (now() >= deadline || now() - progress >= patience) return false;
+    without_gil([] { return usleep(100); });
+    check(PyErr_CheckSignals());
+  }
+  return true;
+}
+
+bool deliver_up_to(std::uint64_t last, Nanoseconds patience) {
+  const auto is_done = [&] { return host->queue().handled() >= last || host->queue().empty(); };
+  if (is_done()) return true;
+  if (deliverer == PyThread_get_thread_ident()) return false;
+  if (deliverer != 0) {
+    if (patience == kTurnPatience && given_up_at == host->queue().handled()) return false;
+    if (!wait_until([&] { return deliverer == 0 || is_done(); }, kNever, patience)) {
+      given_up_at = host->queue().handled();
+      host->wake_delivery();
+      return false;
+    }
+    if (is_done()) return true;
+  }
+  try {
+    handle_up_to(last);
+  } catch (const PythonError&) {
+    host->wake_delivery();
+    throw;
+  }
+  return true;
+}
+
+// Keeping the GIL for a short wait spares the caller a whole switch interval beside a busy thread.
+void take_records() {
+  if (host->pass(0, kNever) || host->pass(now() + kMillisecond, kNever)) return;
+  without_gil([] { return host->pass(now() + (2 * kSecond), kNever); });
+}
+
+// What print() has buffered came first.
+void flush_shared_streams() {
+  if (shared_streams == nullptr) return;
+  const Ref streams = share(shared_streams);
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(streams.get()); ++i) {
+    if (succeeds([&] { call_method(names->flush, PyTuple_GET_ITEM(streams.get(), i)); })) continue;
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError();
+    PyErr_Clear();  // the stream's owner hears of it at the next print()
+  }
+}
+
+int on_pending_call(void* /*nothing*/) {
+  call_is_scheduled.store(false, std::memory_order_relaxed);
+  host->watch_main_thread();
+  const bool delivered = succeeds([] {
+    if (PyErr_Occurred() == nullptr) flush_shared_streams();
+    take_records();
+    deliver_up_to(host->queue().pushed(), kTurnPatience);
+  });
+  return delivered ? 0 : -1;
+}
+
+// Without the GIL, perhaps; but always on the main thread, like on_pending_call().
+void main_thread_logged() {
+  if (call_is_scheduled.load(std::memory_order_relaxed)) return;
+  call_is_scheduled.store(true, std::memory_order_relaxed);
+  if (Py_AddPendingCall(on_pending_call, nullptr) == 0) return;
+  call_is_scheduled.store(false, std::memory_order_relaxed);
+  host->watch_main_thread();
+}
+
+void deliver_on_our_thread() {
+  const PyGILState_STATE state = or_hang_at_exit(PyGILState_Ensure);
+  // In batches, so that the thread can be stopped between them.
+  const std::uint64_t last = std::min(host->queue().pushed(), host->queue().handled() + 4096);
+  const bool is_free = deliverer == 0;
+  if (is_free && !succeeds([&] { handle_up_to(last); })) PyErr_WriteUnraisable(nullptr);
+  PyGILState_Release(state);
+  if (!is_free) usleep(5000);
+}
+
+// The first record may come from a library's constructor, inside the loader's lock, which dladdr()
+// would want from other threads; dl_iterate_phdr() takes one that is never held for long.
+bool is_python_handler(const void* handler) {
+  const auto visit = [](dl_phdr_info* object, std::size_t, void* wanted) {
+    const auto holds = [&](const void* pointer) {
+      const auto address = reinterpret_cast<std::uintptr_t>(pointer) - object->dlpi_addr;
+      return std::any_of(
+          object->dlpi_phdr, object->dlpi_phdr + object->dlpi_phnum, [&](const auto& segment) {
+            return segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_memsz;
+          });
+    };
+    return holds(wanted) && holds(Py_GetPlatform()) ? 1 : 0;
+  };
+  return dl_iterate_phdr(visit, const_cast<void*>(handler)) != 0;
+}
+
+}  // namespace
+
+const core::PythonHooks kHooks{main_thread_logged, deliver_on_our_thread, is_python_handler};
+
+void deliver_pending() {
+  if (!host->may_have_records()) return;
+  take_records();
+  deliver_up_to(host->queue().pushed(), kTurnPatience);
+}
+
+bool hand_over(Nanoseconds deadline, Nanoseconds patience, bool on_this_thread) {
+  const auto deliver = [&] {
+    const std::uint64_t last = host->queue().pushed();
+    if (on_this_thread || deliverer == PyThread_get_thread_ident()) {
+      return deliver_up_to(last, patience);
+    }
+    host->wake_delivery();
+    return wait_until([&] { return host->queue().handled() >= last; }, deadline, patience);
+  };
+  flush_shared_streams();
+  bool done =
+      without_gil([&] { return host->pass(std::min(deadline, now() + patience), deadline); });
+  done = deliver() && done;
+  // The warning about dropped records may need the room that this has made.
+  if (done && without_gil([&] { return host->report_drops(deadline); })) done = deliver();
+  return done;
+}
+
+bool is_settled(PyObject* record, core::SinkId sink) {
+  return record == record_in_hand && entry_in_hand->is_settled(sink);
+}
+
+core::Serial serial_of(PyObject* record) {
+  return record == record_in_hand ? entry_in_hand->facts.serial : 0;
+}
+
+void set_frame_hook_switch(PyObject* swap) { frame_hook_switch = Py_NewRef(swap); }
+
+void set_shared_streams(PyObject* tuple) { Py_XSETREF(shared_streams, Py_NewRef(tuple)); }
+
+void reset_delivery_after_fork() {
+  // A handler that starts a worker never returns in the child, so even this thread's turn is over.
+  deliverer = 0;
+  record_in_hand = nullptr;
+  given_up_at = UINT64_MAX;
+  call_is_scheduled.store(false, std::memory_order_relaxed);
+}
+
+}  // namespace hybridlog::bindings

@@ -1,0 +1,106 @@
+"""Tells the core what it must know of the logger tree to route a record without the GIL."""
+
+from __future__ import annotations
+
+import logging
+
+from hybridlog import _native, _watched_list
+from hybridlog._delivery import lock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# What a record passes through between a logger's level and its handlers.
+ROUTING_METHODS = ("makeRecord", "handle", "filter", "callHandlers")
+
+_LEVEL_LIMIT = 2**30
+_logging: dict[str, Any] = vars(logging)
+_plain_methods: dict[str, object] = {}
+
+
+def to_level(level: object) -> int:
+    """The level as the core's integer. A plain assignment can leave anything in `level`."""
+    return (
+        int(max(-_LEVEL_LIMIT, min(level, _LEVEL_LIMIT))) if isinstance(level, int | float) else 0
+    )
+
+
+def is_loggings_own(function: object) -> bool:
+    return getattr(function, "__globals__", None) is _logging
+
+
+def _is_plain(logger_class: type) -> bool:
+    return all(getattr(logger_class, name) is plain for name, plain in _plain_methods.items())
+
+
+def _is_screened(logger: logging.Logger) -> bool:
+    overridden = any(name in vars(logger) for name in ROUTING_METHODS)
+    return bool(logger.filters) or overridden or not _is_plain(type(logger))
+
+
+def _has_sink(handler: object) -> bool:
+    return getattr(type(handler), "_has_sink", False) is True
+
+
+def _needs_python(handler: object) -> bool:
+    # A library's NullHandler is no reason to wake Python for what our handlers can write.
+    return not _has_sink(handler) and type(handler) is not logging.NullHandler
+
+
+def is_in_tree(logger: logging.Logger) -> bool:
+    name = vars(logger).get("name")
+    return logger is logging.root or (
+        isinstance(name, str) and logging.root.manager.loggerDict.get(name) is logger
+    )
+
+
+def push_logger(logger: logging.Logger) -> None:
+    with lock:
+        if not is_in_tree(logger):
+            return
+        _watched_list.watch(logger, "handlers", push_logger)
+        _watched_list.watch(logger, "filters", push_logger)
+        handlers = list(logger.handlers or ())  # also keeps their sinks alive during the call
+        ours = [handler for handler in handlers if _has_sink(handler)]
+        parent = logger.parent or logging.root
+        _native.set_logger(
+            "" if logger is logging.root else logger.name,
+            "" if parent is logging.root else str(parent.name),
+            to_level(logger.level),
+            bool(logger.disabled),
+            bool(logger.propagate) and logger.parent is not None,
+            _is_screened(logger),
+            any(_needs_python(handler) for handler in handlers),
+            [vars(handler)["_sink"] for handler in ours],
+        )
+
+
+def push_tree() -> None:
+    with lock:
+        manager = logging.root.manager
+        names = {
+            level: str(name).encode(errors="backslashreplace").decode()
+            for level, name in _logging["_levelToName"].items()
+            if isinstance(level, int) and abs(level) <= _LEVEL_LIMIT
+        }
+        _native.set_tree(
+            to_level(manager.disable),
+            logging.getLogRecordFactory() is not logging.LogRecord
+            or not _is_plain(manager.loggerClass or logging.getLoggerClass()),
+            {5: "TRACE", **names},
+        )
+
+
+def push_everything(original_make_record: object) -> None:
+    """Call once, when `Logger.makeRecord` has been wrapped."""
+    for name in ROUTING_METHODS:
+        method = getattr(logging.Logger, name)
+        # One that something patched before us matches no class, so Python sees every record.
+        is_own = is_loggings_own(original_make_record if name == "makeRecord" else method)
+        _plain_methods[name] = method if is_own else None
+    with lock:
+        push_tree()
+        for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+            if isinstance(logger, logging.Logger):
+                push_logger(logger)

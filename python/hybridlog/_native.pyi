@@ -1,0 +1,104 @@
+"""The bindings to the core. Private: they change with it."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+__version__: str
+RECORD_ATTRIBUTES: frozenset[str]
+
+# The life of the interpreter.
+
+def environment() -> tuple[list[tuple[str, int]], tuple[int, int, int, bool] | None, list[str]]:
+    """HYBRIDLOG_LEVEL's levels; the launcher's rank, local rank, world size and whether they are
+    certain; and a sentence for each bad value."""
+
+def attach(logging_started: float, /) -> None: ...
+def set_main_thread(ident: int, /) -> None: ...
+def stop_threads() -> None:
+    """They start again when there is work."""
+
+def after_fork() -> None: ...
+def end_delivery() -> bool:
+    """Ends the delivery thread for good. False if it is stuck in a handler."""
+
+def detach() -> None:
+    """What Python has not handled, and all that follows, goes to our sinks and stderr."""
+
+def finish(status: int, /) -> None:
+    """Does what the core does at exit()."""
+
+def catch_termination(now: bool, /) -> None:
+    """Adds SIGTERM to the signals that are caught from the first native record on, or from now."""
+
+def catch_signals_again() -> None: ...
+
+# The mirror.
+
+def set_logger(
+    name: str,
+    parent: str,
+    level: int,
+    disabled: bool,
+    propagate: bool,
+    screened: bool,
+    has_python_handlers: bool,
+    sinks: list[int],
+    /,
+) -> None: ...
+def set_tree(disabled_up_to: int, all_screened: bool, level_names: dict[int, str], /) -> None: ...
+def set_context(rank: int, fields: dict[str, object], /) -> None: ...
+def set_process(name: str, logging_started: float, /) -> None: ...
+def set_thread_name(kernel_id: int, name: str, /) -> None: ...
+def forget_thread_name(kernel_id: int, /) -> None: ...
+
+# Delivery.
+
+def deliver() -> None:
+    """Handles the native records logged so far, unless another thread is stuck doing so."""
+
+def hand_over(deadline: float | None, patience: float, on_this_thread: bool, /) -> bool:
+    """`deadline` is by time.monotonic(); `patience` is how long to bear with no progress."""
+
+def wait_for_sinks(deadline: float | None, patience: float, /) -> bool: ...
+def counts() -> tuple[int, int, int]: ...
+def wrap_make_record(
+    original: Callable[..., logging.LogRecord], is_loggings_own: bool, /
+) -> Any: ...
+def set_json_encoder(encode: Callable[[object], str], /) -> None: ...
+def set_frame_hook_switch(swap: Callable[[Any], Any], /) -> None: ...
+def set_shared_streams(streams: tuple[object, ...], /) -> None: ...
+
+# Sinks.
+
+def add_sink() -> int: ...
+def configure_sink(
+    sink: int,
+    level: int,
+    native: bool,
+    follows: int,
+    json: bool,
+    pieces: list[tuple[str, str, str]],
+    date_format: str,
+    utc: bool,
+    terminal: bool,
+    line_prefix: str,
+    takes_events: bool,
+    /,
+) -> None: ...
+def use_stream(sink: int, descriptor: int, /) -> None: ...
+def use_file(sink: int, descriptor: int, path: bytes, max_bytes: int, backups: int, /) -> None: ...
+def flush_sink(sink: int, /) -> bool: ...
+def close_sink(sink: int, /) -> None: ...
+def destroy_sink(sink: int, /) -> None: ...
+def is_settled(sink: int, record: logging.LogRecord, /) -> bool:
+    """Whether the core has already given this native record to the sink."""
+
+def write_record(sink: int, record: logging.LogRecord, keys: tuple[str, ...] | None, /) -> bool:
+    """False if only Python can format it."""
+
+def write_line(sink: int, line: str, level: int, record: logging.LogRecord, /) -> None: ...
+def write_event(level: int, message: str, event: str, exception: str, /) -> None: ...
+def to_json(record: logging.LogRecord, /) -> str: ...
+def watch_stream(descriptor: int, expected: object, /) -> None: ...
+def stream_is_watched(descriptor: int, /) -> bool: ...

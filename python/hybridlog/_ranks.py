@@ -1,0 +1,28 @@
+"""Choosing ranks, and showing the rank in a line."""
+
+import logging
+import operator
+import re
+from collections.abc import Iterable
+
+from hybridlog import _tag
+
+_MESSAGE = re.compile(r"%\(message\)")
+
+
+def as_ranks(ranks: int | Iterable[int]) -> tuple[int, ...]:
+    """Raises TypeError for anything but integers."""
+    return tuple(map(operator.index, ranks if isinstance(ranks, Iterable) else [ranks]))
+
+
+def is_among(rank: int, size: int, ranks: Iterable[int]) -> bool:
+    """Negative ranks count from the last."""
+    return any(rank == (other + size if other < 0 else other) for other in ranks)
+
+
+def tagged_formatter(format: str) -> logging.Formatter:
+    """In a job, one that puts `[Rank N]` before the message, unless the format has the rank."""
+    if _tag.in_job() and "%(rank)" not in format:
+        format = _MESSAGE.sub(r"[Rank %(rank)s] \g<0>", format, count=1)
+    # The default is for records that Logger.makeRecord did not make.
+    return logging.Formatter(format, defaults=_tag.place()._asdict())

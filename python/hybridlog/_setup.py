@@ -1,0 +1,187 @@
+"""hybridlog.setup(): a console and a rank's files, which follow the rank."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from types import TracebackType
+from typing import Literal, NamedTuple
+
+from hybridlog import _delivery, _levels, _native, _rank_loggers, _ranks, _tag, _workers, formats
+from hybridlog._patch import wrap
+from hybridlog._run_files import RunFiles
+from hybridlog._stream_handler import StreamHandler
+
+_log = logging.getLogger("hybridlog")
+
+
+class Options(NamedTuple):
+    level: int
+    log_dir: str | None
+    console_ranks: tuple[int, ...] | None  # None for all
+    format: str
+
+    def apply_in_worker(self) -> None:
+        """A forked worker has the set-up already, and a spawned one may have made its own."""
+        try:
+            if _active is None:
+                _apply(self)
+            else:
+                _active.follow_rank()
+        except OSError as error:
+            _log.error("%s", error.strerror)
+
+
+class _Console(StreamHandler):
+    def _configure(self) -> None:
+        wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._is_coloured = self._is_terminal and wanted
+        super()._configure()
+
+
+class _Setup:
+    """Its methods run under logging's lock."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.console = _Console()
+        self.files: RunFiles | None = None
+
+    def open_files(self, folder: str | None) -> RunFiles | None:
+        rank = _tag.place().rank
+        if self.files is not None and (self.files.folder, self.files.rank) == (folder, rank):
+            return self.files
+        return None if folder is None else RunFiles(folder, rank)
+
+    def use(self, files: RunFiles | None) -> None:
+        place = _tag.place()
+        ranks = self.options.console_ranks
+        is_shown = ranks is None or _ranks.is_among(place.rank, place.world_size, ranks)
+        self.console.setLevel(logging.NOTSET if is_shown or not _tag.in_job() else logging.ERROR)
+        self.console.setFormatter(_ranks.tagged_formatter(self.options.format))
+        if files is not None:
+            files.text.setFormatter(self.console.formatter)
+        old, self.files = self.files, files
+        if old is not None and old is not files:
+            old.leave()
+        if files is not None:
+            files.start()
+        if old is not files:
+            _swap_handlers(old.handlers if old else (), files.handlers if files else ())
+
+    def follow_rank(self) -> None:
+        try:
+            files = self.open_files(self.options.log_dir)
+        except OSError as error:  # inside init_process_group(), which is not to fail for this
+            files = self.files
+            _log.error("%s", error.strerror)
+        self.use(files)
+
+
+_active: _Setup | None = None
+
+
+def _swap_handlers(old: Iterable[logging.Handler], new: Iterable[logging.Handler]) -> None:
+    """In one step, so that no other thread's record is lost or doubled."""
+    old, new = list(old), list(new)
+    _native.deliver()
+    kept = [handler for handler in logging.root.handlers if handler not in old + new]
+    logging.root.handlers[:] = kept + new
+    for handler in old:
+        if handler not in new:
+            handler.close()
+
+
+def _is_plain_console(handler: logging.Handler) -> bool:
+    """Such as basicConfig()'s, beside which every line would show twice."""
+    consoles = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+    return (
+        isinstance(handler, logging.StreamHandler)
+        and type(handler) in (logging.StreamHandler, StreamHandler)
+        and any(handler.stream is console for console in consoles)
+    )
+
+
+def _write_exception(error: BaseException) -> None:
+    if _active is not None and _active.files is not None:
+        _active.files.write_exception(error)
+
+
+def _on_uncaught(
+    report: Callable[..., object],
+    kind: type[BaseException],
+    error: BaseException,
+    trace: TracebackType | None,
+) -> None:
+    try:
+        _write_exception(error)
+    finally:
+        report(kind, error, trace)
+
+
+def _apply(options: Options) -> None:
+    global _active
+    _tag.read_environment()
+    _native.deliver()
+    with _delivery.lock:
+        active = _active or _Setup(options)
+        files = active.open_files(options.log_dir)
+        if _active is None:
+            _active = active
+            _tag.listeners.append(active.follow_rank)
+            _workers.exception_listeners.append(_write_exception)
+            wrap(sys, "excepthook", _on_uncaught)
+        active.options = _workers.setup_options = options
+        active.use(files)
+        ours = [active.console, *(files.handlers if files else ())]
+        _swap_handlers(filter(_is_plain_console, logging.root.handlers), ours)
+        logging.root.setLevel(options.level)
+        _levels.apply_environment()
+        _rank_loggers.hand_over_to_root()
+    _native.catch_termination(True)
+    _native.catch_signals_again()
+
+
+def _parse_console_ranks(ranks: object) -> tuple[int, ...] | None:
+    if isinstance(ranks, str):
+        if ranks.strip().lower() == "all":
+            return None
+    else:
+        with suppress(TypeError):
+            return _ranks.as_ranks(ranks)  # type: ignore[arg-type]
+    raise ValueError(f"console_ranks must be an int, a list of ints or 'all', not {ranks!r}")
+
+
+def _console_ranks_from_environment(default: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    text = os.environ.get("HYBRIDLOG_CONSOLE_RANKS", "").strip()
+    if not text:
+        return default
+    try:
+        return None if text.lower() == "all" else tuple(int(rank) for rank in text.split(","))
+    except ValueError:
+        message = "ignoring HYBRIDLOG_CONSOLE_RANKS=%r: expected 'all', or ranks such as 0,3,-1"
+        _log.warning(message, text)
+        return default
+
+
+def setup(
+    level: int | str = "INFO",
+    log_dir: str | os.PathLike[str] | None = None,
+    console_ranks: int | Iterable[int] | Literal["all"] = 0,
+    format: str | None = None,
+) -> None:
+    """Sets the root logger up for a training run. A second call replaces the first.
+
+    Ranks outside `console_ranks` show only ERROR and above. With `log_dir`, each rank appends all
+    its records to `rank<N>.log` and `rank<N>.jsonl` there. `format` is in logging's % style.
+    """
+    format = formats.BRACKETED if format is None else format
+    logging.Formatter(format)  # raises for a bad one, before anything has changed
+    options = Options(
+        _levels.parse_level(level),
+        None if log_dir is None else os.path.abspath(log_dir),
+        _console_ranks_from_environment(_parse_console_ranks(console_ranks)),
+        format,
+    )
+    _apply(options)

@@ -1,0 +1,144 @@
+"""hybridlog.StreamHandler."""
+
+import codecs
+import io
+import logging
+import sys
+import weakref
+from typing import Any, TextIO
+
+from hybridlog import _delivery, _native
+from hybridlog._sink_handler import SinkHandler, live_handlers
+
+_SYS_STREAMS = {1: "stdout", 2: "stderr"}
+
+# The last real file that each of them was. It is kept while something else stands in, as under
+# redirect_stderr(), so that the core goes on by itself once the file is back.
+_followed: dict[int, Any] = {}
+
+
+def _descriptor_of(stream: Any) -> int:
+    """-1 unless writing UTF-8 to the descriptor is all that the stream's own write() does."""
+    try:
+        if type(stream) is not io.TextIOWrapper or "write" in vars(stream):
+            return -1
+        is_file = type(getattr(stream.buffer, "raw", stream.buffer)) is io.FileIO
+        is_utf8 = codecs.lookup(stream.encoding).name == "utf-8"
+        return stream.fileno() if is_file and is_utf8 and stream.writable() else -1
+    except (OSError, ValueError):
+        return -1
+
+
+def _is_terminal(stream: Any) -> bool:
+    try:
+        return stream.isatty() is True
+    except (AttributeError, OSError, ValueError):
+        return False
+
+
+def _stream_handlers() -> list["StreamHandler"]:
+    return [handler for handler in live_handlers() if isinstance(handler, StreamHandler)]
+
+
+def _follow(number: int) -> None:
+    """Points the handlers that follow sys.stdout or sys.stderr at the file that it now is."""
+    with _delivery.lock:
+        stream = getattr(sys, _SYS_STREAMS[number], None)
+        if _descriptor_of(stream) < 0:
+            stream = _followed.get(number, getattr(sys, f"__{_SYS_STREAMS[number]}__"))
+        _followed[number] = stream
+        for handler in _stream_handlers():
+            if handler._follows == number and handler._connected_to is not stream:
+                handler._connect(stream)
+        _native.watch_stream(number, stream)
+
+
+class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-arg]
+    """Writes what `logging.StreamHandler` would, and native records without the GIL.
+
+    With no stream it writes to whatever `sys.stderr` is at the time. On a terminal, control
+    characters in a message are shown as `\\xNN`.
+    """
+
+    _default_stream = 2
+    _stream: Any = None
+    _connected_to: Any = None
+    _descriptor = -1
+    _is_connected = False
+
+    def __init__(self, stream: TextIO | None = None) -> None:
+        logging.Handler.__init__(self)
+        self._add_sink()
+        self.stream = stream
+
+    @property
+    def stream(self) -> Any:
+        return getattr(sys, _SYS_STREAMS[self._follows], None) if self._follows else self._stream
+
+    @stream.setter
+    def stream(self, stream: Any) -> None:
+        _delivery.before_change()
+        self._stream = stream
+        self._follows = self._default_stream if stream is None else 0
+        self._connect(stream)
+        if self._follows:
+            _follow(self._follows)
+
+    def _connect(self, stream: Any) -> None:
+        with _delivery.lock:
+            self._is_connected = False
+            self._configure()
+            self._connected_to = stream
+            self._descriptor = _descriptor_of(stream)
+            _native.use_stream(self._sink, self._descriptor)
+            self._is_connected = self._descriptor >= 0
+            self._is_terminal = _is_terminal(stream)
+            self._configure()
+            _share_streams()
+
+    def _prepare_sink(self) -> bool:
+        stream = self.stream
+        is_stale = stream is not self._connected_to
+        if not self._follows:
+            if is_stale:
+                self._connect(stream)
+        elif (is_stale or not _native.stream_is_watched(self._follows)) and _descriptor_of(
+            stream
+        ) >= 0:
+            _follow(self._follows)
+        if stream is not self._connected_to or not self._is_connected:
+            return False
+        stream.flush()  # what print() has buffered comes first
+        return True
+
+    def _write_without_sink(self, record: logging.LogRecord) -> None:
+        stream = self.stream
+        if stream is None:  # as under pythonw, or late in the interpreter's exit
+            return
+        line = self._format_line(record, _is_terminal(stream))
+        self.acquire()
+        try:
+            stream.write(line)
+            if hasattr(stream, "flush"):
+                stream.flush()
+        finally:
+            self.release()
+
+    def flush(self) -> None:
+        if hasattr(self.stream, "flush"):
+            self.stream.flush()
+        super().flush()
+
+    def close(self) -> None:
+        """Writes what is pending. The stream stays open, and later records still reach it."""
+        if "_sink" in vars(self):
+            _native.deliver()
+            if self._descriptor > 2:
+                self._connect(None)  # the core's duplicate would keep a pipe's reader waiting
+        super().close()
+
+
+def _share_streams() -> None:
+    handlers = [handler for handler in _stream_handlers() if handler._descriptor not in (-1, 2)]
+    streams = {id(handler._connected_to): handler._connected_to for handler in handlers}
+    _native.set_shared_streams(tuple(map(weakref.proxy, streams.values())))

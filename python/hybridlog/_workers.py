@@ -1,0 +1,94 @@
+"""Carries the rank, the context and setup() into `multiprocessing` workers."""
+
+from __future__ import annotations
+
+import sys
+
+from hybridlog import _delivery, _native, _tag
+from hybridlog._patch import after_setting, when_imported, wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+    from typing import Any
+
+    from hybridlog._setup import Options
+
+# Set by setup(): what a worker must call to have the same.
+setup_options: Options | None = None
+# Called with the exception that ends a worker.
+exception_listeners: list[Callable[[BaseException], None]] = []
+
+
+class _Inheritance:
+    """Rides on the Process object. Unpickling it imports hybridlog in a spawned worker."""
+
+    def __init__(self) -> None:
+        self.place = _tag.place() if _tag.in_job() else None
+        # Other values might not pickle.
+        self.context: dict[str, object] = {
+            key: value
+            for key, value in _tag.context().items()
+            if type(value) in (bool, int, float, str)
+        }
+        self.setup_options = setup_options
+
+
+def is_worker() -> bool:
+    processes = sys.modules.get("multiprocessing.process")
+    return processes is not None and (
+        getattr(processes, "_parent_process", None) is not None
+        or getattr(getattr(processes, "_current_process", None), "_inheriting", False)
+    )
+
+
+def _start(start: Callable[[Any], None], process: Any) -> None:
+    process._hybridlog = _Inheritance()
+    start(process)
+
+
+def _run_watched(run: Callable[[], None]) -> None:
+    try:
+        run()
+    except BaseException as error:
+        cause: BaseException | None = error
+        if isinstance(error, SystemExit):
+            # mp.spawn catches the exception itself, and exits from the `except` block.
+            cause = error.__context__ if error.code else None
+        if cause is not None:
+            for listener in exception_listeners:
+                listener(cause)
+        raise
+
+
+def _bootstrap(bootstrap: Callable[..., int], process: Any, *args: Any, **kwargs: Any) -> int:
+    _tag.push_process(process.name)
+    _native.catch_termination(False)  # which is how pools and DataLoaders end their workers
+    inheritance = vars(process).pop("_hybridlog", None)
+    if inheritance is not None:
+        _tag.inherit(inheritance.place, inheritance.context)
+        if inheritance.setup_options is not None:
+            inheritance.setup_options.apply_in_worker()
+    wrap(process, "run", _run_watched)
+    try:
+        return bootstrap(process, *args, **kwargs)
+    finally:
+        _delivery.flush_for_exit()
+
+
+def _hook(processes: ModuleType) -> None:
+    wrap(processes.BaseProcess, "start", _start)
+    wrap(processes.BaseProcess, "_bootstrap", _bootstrap)
+
+    def renamed(process: object) -> None:
+        if process is processes.current_process():
+            _tag.push_process()
+
+    after_setting(processes.BaseProcess, "name", renamed)
+
+
+def follow() -> None:
+    if is_worker():
+        _native.catch_termination(False)
+    when_imported("multiprocessing.process", _hook)

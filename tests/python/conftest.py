@@ -1,0 +1,71 @@
+import ctypes
+import logging
+import textwrap
+
+import hybridlog
+import pytest
+from harness import SOURCES, build_library, run_script
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture(scope="session")
+def probe_path(tmp_path_factory):
+    return build_library(SOURCES / "probe.cpp", tmp_path_factory.mktemp("probe") / "probe.so")
+
+
+@pytest.fixture(scope="session")
+def probe(probe_path):
+    """sources/probe.cpp, called with the GIL held. It logs to the logger `probe`."""
+    return ctypes.PyDLL(str(probe_path))
+
+
+class Collector(logging.Handler):
+    def __init__(self):
+        super().__init__()
+        self.records = []
+
+    def emit(self, record):
+        self.records.append(record)
+
+    @property
+    def messages(self):
+        return [record.getMessage() for record in self.records]
+
+
+@pytest.fixture
+def logger():
+    """The logger `probe`, at INFO and cut off from the root; all of it is undone afterwards."""
+    logger = logging.getLogger("probe")
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    yield logger
+    hybridlog.flush()
+    for handler in logger.handlers:
+        handler.close()
+    logger.handlers.clear()
+    logger.filters.clear()
+    logger.setLevel(logging.NOTSET)
+    logger.propagate = True
+
+
+@pytest.fixture
+def seen(logger):
+    """A standard handler on that logger, which keeps the records."""
+    handler = Collector()
+    logger.addHandler(handler)
+    return handler
+
+
+@pytest.fixture
+def script(tmp_path, probe_path):
+    """Runs a program in tmp_path. Its `probe` keeps the GIL; `free` is the same without."""
+
+    def run(code, *args, **options):
+        start = (
+            "import ctypes, logging, os, sys, time\nimport hybridlog\n"
+            f"probe, free = ctypes.PyDLL({str(probe_path)!r}), ctypes.CDLL({str(probe_path)!r})\n"
+        )
+        return run_script(tmp_path, start + textwrap.dedent(code), *args, **options)
+
+    return run
