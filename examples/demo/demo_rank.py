@@ -1,0 +1,51 @@
+"""What each rank of the demo runs. run.py starts it under torchrun."""
+
+import argparse
+import logging
+
+import hybridlog
+import torch
+import torch.distributed as dist
+from demo_model import KERNEL_LOGGER, Model, make_optimizer, train_step
+
+STEPS = 5
+FIRST_VERBOSE_STEP = 4
+FAILING_RANK, FAILING_STEP = 1, 3
+
+log = logging.getLogger("train")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kernels", help="the compiled kernels.cpp")
+    parser.add_argument("--log-dir")
+    parser.add_argument("--fail", action="store_true")
+    options = parser.parse_args()
+
+    if options.log_dir:
+        hybridlog.setup(log_dir=options.log_dir, console_ranks="all")
+    else:
+        # Importing hybridlog is enough: native records reach any handler, with their rank.
+        line = "rank %(rank)d %(levelname)-5s %(filename)s:%(lineno)d %(message)s"
+        logging.basicConfig(level=logging.INFO, format=line)
+
+    torch.ops.load_library(options.kernels)
+    dist.init_process_group("gloo")
+    torch.manual_seed(dist.get_rank())
+    model = torch.nn.parallel.DistributedDataParallel(Model())
+    optimizer = make_optimizer(model)
+
+    for step in range(1, STEPS + 1):
+        hybridlog.set_context(step=step)
+        if step == FIRST_VERBOSE_STEP:
+            log.info("turning the kernel's DEBUG lines on")
+            logging.getLogger(KERNEL_LOGGER).setLevel(logging.DEBUG)
+        if options.fail and (dist.get_rank(), step) == (FAILING_RANK, FAILING_STEP):
+            torch.ops.demo.fill_workspace(torch.ones(1024))
+        log.info("step %d loss %.4f", step, train_step(model, optimizer))
+
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

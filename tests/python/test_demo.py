@@ -1,0 +1,52 @@
+"""examples/demo, as ./dev demo runs it."""
+
+import json
+import re
+import sys
+
+import pytest
+from harness import ROOT, run
+
+pytestmark = pytest.mark.torch
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")  # Shared, so that the op is compiled once.
+    command = [sys.executable, ROOT / "examples" / "demo" / "run.py", "--out", out]
+    return lambda *flags: run([*command, *flags], cwd=out, timeout=400)
+
+
+def report_of(result):
+    return result.stdout.partition("== hybridlog report")[2].splitlines()[1:]
+
+
+def test_both_languages_interleave_through_basic_config(demo):
+    lines = demo("--basic").stderr.splitlines()
+    for rank in (0, 1):
+        own = [line.split()[2:] for line in lines if line.startswith(f"rank {rank} ")]
+        # A letter a line: the op forward and backward, a worker's DEBUG line, Python.
+        letters = {"swish": "f", "gradient": "b", "thread": "d", "step": "p", "turning": "!"}
+        story = "".join(letters[words[2]] for words in own)
+        assert story.replace("d", "") == "fbp" * 3 + "!" + "fbp" * 2
+        assert story.index("d") > story.index("!")
+        assert {words[3] for words in own if words[0] == "DEBUG"} == {"0", "1"}
+        assert {words[1].split(":")[0] for words in own} == {"kernels.cpp", "demo_rank.py"}
+
+
+def test_healthy_run_learns_and_ends_with_a_report(demo):
+    result = demo()
+    log_dir = re.search(r"hybridlog view (.+)", result.stdout)[1]
+    view = run([sys.executable, "-m", "hybridlog", "view", "--json", "--rank=1", log_dir]).stdout
+    messages = [json.loads(line)["message"] for line in view.splitlines()]
+    losses = [float(message.split()[-1]) for message in messages if " loss " in message]
+    assert len(losses) == 5
+    assert losses[-1] < losses[0]
+    assert "swish of Tensor(float32, [128, 512], cpu)" in messages
+    assert report_of(result)
+
+
+def test_report_finds_the_rank_that_crashed_in_the_kernel(demo):
+    headline = report_of(demo("--fail"))[0]
+    for fact in ("rank 1", "SIGSEGV", "step 3", "kernels.cpp", "copying 1024 floats"):
+        assert fact in headline
