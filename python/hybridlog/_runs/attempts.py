@@ -55,9 +55,10 @@ def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
     """The attempts, oldest first. `processes` are in order of their start."""
     processes = _without_earlier_ranks(processes)
     workers = {process for process in processes if process.is_worker} | _unmarked_workers(processes)
+    workers -= _leading_orphans(processes)
     leaders = [process for process in processes if process not in workers]
-    if not leaders:  # the children of a parent that did not call setup() itself
-        leaders, workers = list(processes), set()
+    if not leaders:
+        return []
     members = [process for process in leaders if process.in_job]
     attempts = _join_hosts(_launches(members))
     for process in leaders:
@@ -68,7 +69,7 @@ def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
                 attempts.append(Attempt({process.rank: process}))
     attempts.sort(key=lambda attempt: attempt.began)
     for worker in processes:
-        if worker in workers and worker.events.keys() & {"exception", "crash"}:
+        if worker in workers and worker.failed:
             earlier = [attempt for attempt in attempts if attempt.began <= worker.last_seen]
             (earlier or attempts[:1])[-1].workers.append(worker)
     written_later: set[tuple[Path, int]] = set()
@@ -83,6 +84,20 @@ def _without_earlier_ranks(processes: Sequence[Process]) -> list[Process]:
     """A process that left one rank for another counts as the last only."""
     latest = {process.identity: process for process in processes}
     return [p for p in processes if "leave" not in p.events or latest[p.identity] is p]
+
+
+def _leading_orphans(processes: Sequence[Process]) -> set[Process]:
+    """Of the children of each parent that wrote nothing, the one that stands for their run."""
+    ranks = [process for process in processes if not process.is_worker]
+    known = {(rank.host, pid) for rank in ranks for pid in (rank.pid, rank.parent)}
+    broods = defaultdict(list)
+    for process in processes:
+        if process.orphaned and (process.host, process.parent) not in known:
+            broods[process.host, process.parent].append(process)
+    return {
+        min(brood, key=lambda child: (not child.failed, child.last_seen))
+        for brood in broods.values()
+    }
 
 
 def _unmarked_workers(processes: Sequence[Process]) -> set[Process]:

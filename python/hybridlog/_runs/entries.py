@@ -12,7 +12,7 @@ from itertools import compress, repeat
 import orjson
 
 from .arguments import LEVELS
-from .records import Batch, Record, integer, rank_of
+from .records import Batch, Record, call_site, integer, rank_of
 
 # Sort key (the time, then the rank), time, rank, text, level, and the record as JSON if asked for.
 # A plain tuple, because making a named one costs a tenth of the whole command.
@@ -74,7 +74,9 @@ def entries_of(batch: Batch, file_rank: int | None, *, with_json: bool = False) 
                 f"{record['level']} {record['logger']} "
                 f"{record['file'].rpartition('/')[2]}:{line} {record['message']}"
             )
-            if len(record) == usual_size + 1 and type(step := record.get("step")) is int:
+            if not line:  # an event, or a record that names no call
+                text = _text_of_odd_record(record)
+            elif len(record) == usual_size + 1 and type(step := record.get("step")) is int:
                 text = f"{text}  step={step}"
             elif len(record) != usual_size:
                 text += _extras(record)
@@ -88,8 +90,8 @@ def entries_of(batch: Batch, file_rank: int | None, *, with_json: bool = False) 
 def _text_of_odd_record(record: Record) -> str:
     level, logger, file = (record.get(key) for key in ("level", "logger", "file"))
     words = [word for word in (level, logger) if isinstance(word, str)]
-    if isinstance(file, str):
-        words.append(f"{file.rpartition('/')[2]}:{integer(record, 'line')}")
+    if isinstance(file, str) and integer(record, "line"):
+        words.append(call_site(record))
     return " ".join([*words, record["message"]]) + _extras(record)
 
 

@@ -42,6 +42,7 @@ class Process:
     last_seen: datetime
     start: Record = field(default_factory=dict)  # its start event's keys; none if that is lost
     alive: bool | None = None  # None where this machine cannot see it
+    orphaned: bool = False  # a worker whose parent wrote nothing, having never called setup()
     world_size: int = 1
     step: object = None
     last_line: Moment | None = None
@@ -56,6 +57,10 @@ class Process:
     @property
     def in_job(self) -> bool:
         return bool(self.start.get("in_job")) or self.world_size > 1 or self.rank > 0
+
+    @property
+    def failed(self) -> bool:
+        return "exception" in self.events or "crash" in self.events
 
     @property
     def parent(self) -> int:
@@ -88,6 +93,7 @@ class _Scanner:
     def __init__(self, notes: Notes) -> None:
         self.processes: dict[Process, None] = {}
         self._current: dict[tuple[int, str, int], Process] = {}
+        self._leaders: dict[tuple[int, str], Process] = {}
         self._notes = notes
 
     def take(self, file: RunFile, records: list[Record], times: list[datetime]) -> None:
@@ -113,8 +119,8 @@ class _Scanner:
                 process.step = record["step"]
             if not is_event and level_of(record) >= logging.ERROR:
                 process.last_error = Moment(time, record)
-            if process.world_size == 1 and record.get("rank") == rank:
-                process.world_size = min(max(integer(record, "world_size"), 1), MAX_RANK)
+            if not process.start and record.get("rank") == rank:
+                process.world_size = _world_size(record)
         for process in touched:
             _trim(process)
 
@@ -133,11 +139,17 @@ class _Scanner:
                 )
             if known is not None and _goes_on(known, process):
                 known.start = process.start
-                known.world_size = 1
                 known.events.pop("leave", None)
                 process = known
+            process.world_size = _world_size(moment.record)
             # Asked before the rest is read. Afterwards, one that had just ended would seem killed.
             process.alive = is_alive(pid, process.start)
+        if not process.is_worker:
+            self._leaders[rank, host] = process
+        elif (leader := self._leaders.get((rank, host))) is None:
+            process.orphaned = True
+        else:
+            process.orphaned = bool(leader.events) and leader.pid != process.parent
         self._current[rank, host, pid] = process
         self.processes[process] = None
         return process
@@ -151,14 +163,18 @@ class _Scanner:
                 del process.events[kind]
         if kind in ("exception", "crash", "sigterm", "end", "leave"):
             process.events.setdefault(kind, moment)
-        failed = "exception" in process.events or "crash" in process.events
-        if process.is_worker and kind in ("end", "leave", "sigterm") and not failed:
+        dull = ("leave",) if process.orphaned else ("leave", "end", "sigterm")
+        if process.is_worker and kind in dull and not process.failed:
             # A long job starts millions of DataLoader workers.
             self.processes.pop(process, None)
             if kind != "sigterm":
                 self._current.pop((process.rank, process.host, process.pid), None)
-        elif failed:
+        elif process.failed:
             self.processes[process] = None
+
+
+def _world_size(record: Record) -> int:
+    return min(max(integer(record, "world_size"), 1), MAX_RANK)
 
 
 def _goes_on(known: Process, started: Process) -> bool:

@@ -17,7 +17,7 @@ from .terminal import progress
 from .verdict import Verdict
 from .wording import shortened
 
-_LINES_BEFORE, _LINES_AFTER, _OWN_LINES = 16, 16, 8
+_LINES_BEFORE, _LINES_AFTER, _OWN_LINES = 12, 16, 8
 _MOST_MARKS = 20_000
 
 

@@ -150,6 +150,9 @@ class Verdict:
                 f"the launching process {fault.what}"
             )
             return Failure(kind, None, [], fault.time, message, fault.traceback)
+        if fault.process.is_worker and not fault.process.in_job:
+            message = f"a child process with no rank {_what_and_when(fault)}; {_last_line(fault)}"
+            return Failure(kind, None, [], fault.time, message, fault.traceback)
         if rivals := [other for other in faults if other.process.host != fault.process.host]:
             rival = _earliest(rivals)
             self.caveats.append(
@@ -184,7 +187,7 @@ class Verdict:
             ]
         self.caveats.append(
             "A process leaves no end after SIGKILL (look for the out-of-memory killer in dmesg), "
-            "os._exit() or the loss of its host."
+            "_exit() in native code, or the loss of its host."
         )
         if not sure:
             self.caveats.append(
