@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# The core is linked in, not loaded, so that its parts can be tested too. ctest gives each test a
+# process of its own.
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(core_tests ${test_sources})
+target_link_libraries(core_tests PRIVATE hybridlog_objects GTest::gtest_main)
+# GoogleTest's macros are slow to optimise, and the core keeps the build's own level.
+target_compile_options(core_tests PRIVATE -O0)
+gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

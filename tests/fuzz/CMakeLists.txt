@@ -1,0 +1,18 @@
+# A project of its own, since libFuzzer needs Clang. `./dev fuzz` builds and runs it.
+cmake_minimum_required(VERSION 3.20)
+project(hybridlog_fuzz LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(csrc ${PROJECT_SOURCE_DIR}/../../csrc)
+include_directories(${csrc} ${csrc}/include)
+add_compile_options(-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+
+set(parts buffer calendar format json numbers spec text)
+list(TRANSFORM parts REPLACE ".+" "${csrc}/core/\\0.cpp")
+add_library(formatting OBJECT ${parts})
+
+foreach(target IN ITEMS format_fuzzer arguments_fuzzer)
+  add_executable(${target} ${target}.cpp)
+  target_link_libraries(${target} PRIVATE formatting)
+endforeach()
