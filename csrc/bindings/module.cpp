@@ -84,6 +84,11 @@ void bind_mirror(py::module_& module) {
     without_gil([&] { host->set_thread_name(kernel_id, text); });
   });
   module.def("forget_thread_name", [](int kernel_id) { host->forget_thread_name(kernel_id); });
+  module.def("set_mllog", [](const py::str& logger, const py::str& name_space,
+                             const py::str& root_prefix, bool clear_line) {
+    const std::array texts{text_of(logger), text_of(name_space), text_of(root_prefix)};
+    without_gil([&] { host->set_mllog(texts[0], texts[1], texts[2], clear_line); });
+  });
 }
 
 void bind_delivery(py::module_& module) {

@@ -124,7 +124,8 @@ const abi::Gate* add_site(abi::Site& site, const abi::SiteFacts& facts) {
   const std::lock_guard guard(config_mutex);
   if (site.id == kRuntimeSite) site.id = mirror.sites.add(facts, logger);
   if (site.id == kRuntimeSite) throw std::bad_alloc();
-  return facts.kind == abi::SiteKind::MessageTo ? &kOpen : &logger;
+  // The other kinds learn their logger at each call.
+  return facts.kind == abi::SiteKind::Message ? &logger : &kOpen;
 }
 
 }  // namespace
@@ -170,6 +171,11 @@ void hybridlog_notify(Writer* writer) noexcept {
   if (python != nullptr && producer.thread == process.mirror().main_thread.load()) {
     python->main_thread_logged();
   }
+}
+
+const hybridlog::abi::MllogTarget* hybridlog_mllog_target() noexcept {
+  const KeepErrno keep;
+  return Process::get().mirror().mllog.current();
 }
 
 const Gate* hybridlog_logger(const char* name, std::size_t size) noexcept {

@@ -155,6 +155,14 @@ class CoreHost final : public Host {
     mirror().thread_names.erase(kernel_id);
   }
 
+  void set_mllog(std::string_view logger, std::string name_space, std::string root_prefix,
+                 bool clear_line) override {
+    const Node& node = mirror().tree.logger(logger);
+    change([&] {
+      mirror().mllog.use({{&node}, std::move(name_space), std::move(root_prefix), clear_line});
+    });
+  }
+
   SinkId add_sink() override {
     SinkId id = 0;
     change([&] {
@@ -280,7 +288,7 @@ class CoreHost final : public Host {
     entry.settled = copy.substr(entry.thread_name.size(), entry.settled.size());
     entry.payload = copy.substr(entry.thread_name.size() + entry.settled.size());
     queued.call = mirror().sites.resolve(entry.facts.site, entry.payload);
-    queued.message = renderer_.render(queued.call);
+    queued.message = renderer_.render(queued.call, entry.facts.time);
     return true;
   }
 

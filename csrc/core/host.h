@@ -49,6 +49,8 @@ class Host {
   virtual void set_process_name(std::string name) = 0;
   virtual void set_thread_name(int kernel_id, std::string name) = 0;
   virtual void forget_thread_name(int kernel_id) = 0;
+  virtual void set_mllog(std::string_view logger, std::string name_space, std::string root_prefix,
+                         bool clear_line) = 0;
 
   // Sinks. One that is destroyed must not be in use by another thread.
   virtual SinkId add_sink() = 0;

@@ -1,13 +1,18 @@
 #include "core/message.h"
 
 #include "core/format.h"
+#include "core/mllog.h"
 #include "core/text.h"
 
 namespace hybridlog::core {
 
-std::string_view MessageRenderer::render(const Call& call) {
+std::string_view MessageRenderer::render(const Call& call, Nanoseconds time) {
   text_.clear();
-  format_message(text_, call.site.format, call.values);
+  if (call.mllog != nullptr) {
+    format_mllog(text_, call, time, scratch_);
+  } else {
+    format_message(text_, call.site.format, call.values);
+  }
   finish_message(text_, scratch_);
   return text_.failed() ? "[no memory to format this message]" : text_.view();
 }

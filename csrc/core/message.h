@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/buffer.h"
+#include "core/clock.h"
 #include "core/site.h"
 
 namespace hybridlog::core {
@@ -10,7 +11,7 @@ namespace hybridlog::core {
 class MessageRenderer {
  public:
   // The result lasts until the next call. Never calls malloc.
-  std::string_view render(const Call& call);
+  std::string_view render(const Call& call, Nanoseconds time);
   void release();
 
  private:

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/mllog.h"
 #include "core/sink_writer.h"
 #include "core/site.h"
 #include "core/tree.h"
@@ -30,6 +31,7 @@ struct Mirror {
   Sites sites;
   Sinks sinks;
   const Node& own_logger = tree.logger("hybridlog");
+  MllogSettingsHistory mllog{tree.logger("mllog_default")};
 
   std::atomic<const PythonHooks*> python{nullptr};
   std::atomic<std::uint64_t> main_thread{0};

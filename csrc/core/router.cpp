@@ -34,7 +34,7 @@ const Record& Router::describe(const Entry& entry, const Call& call) {
   record_.level = call.site.level;
   record_.level_name = level_name(call.site.level);
   record_.logger = call.site.logger->name;
-  record_.message = renderer_.render(call);
+  record_.message = renderer_.render(call, entry.facts.time);
   record_.file = call.site.file;
   record_.filename = call.site.filename;
   record_.function = call.site.function;

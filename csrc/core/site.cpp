@@ -4,6 +4,7 @@
 #include <cctype>
 #include <string>
 
+#include "core/mllog.h"
 #include "core/text.h"
 #include "core/values.h"
 
@@ -93,6 +94,7 @@ Call Sites::resolve(std::uint32_t id, std::string_view payload) const {
   };
   const auto next_logger = [&] { return static_cast<const Node*>(next().as<const abi::Gate*>()); };
   Site site;
+  const MllogSettings* mllog = nullptr;
   if (id == kRuntimeSite) {
     site.logger = next_logger();
     site.level = static_cast<int>(next().as<std::int64_t>());
@@ -103,9 +105,14 @@ Call Sites::resolve(std::uint32_t id, std::string_view payload) const {
     site.format = "{}";
   } else {
     site = (*this)[id];
-    if (site.kind == abi::SiteKind::MessageTo) site.logger = next_logger();
+    if (site.kind == abi::SiteKind::MessageTo) {
+      site.logger = next_logger();
+    } else if (site.kind != abi::SiteKind::Message) {
+      mllog = static_cast<const MllogSettings*>(next().as<const abi::MllogTarget*>());
+      site.logger = static_cast<const Node*>(mllog->logger);
+    }
   }
-  return {site, reader.rest()};
+  return {site, reader.rest(), mllog};
 }
 
 }  // namespace hybridlog::core

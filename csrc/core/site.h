@@ -25,10 +25,13 @@ struct Site {
   std::string_view format;
 };
 
+struct MllogSettings;
+
 // A record's site with its logger filled in, and the values that follow those facts.
 struct Call {
   Site site;
   std::string_view values;
+  const MllogSettings* mllog = nullptr;  // set for an MLPerf event
 };
 
 class Sites {

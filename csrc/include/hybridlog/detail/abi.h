@@ -33,10 +33,15 @@ struct Site {
 
 enum class SiteKind : std::uint8_t {
   Message,
-  MessageTo,  // the record's first value is its logger
-  MllogStart,
+  MessageTo,   // the record's first value is its logger
+  MllogStart,  // for these three, the record's first value is a Pointer to its MllogTarget
   MllogEnd,
   MllogEvent,
+};
+
+// Where MLPerf events go. Owned by the core, never changed, and valid for ever.
+struct MllogTarget {
+  const Gate* logger;
 };
 
 struct SiteFacts {
@@ -123,6 +128,7 @@ HYBRIDLOG_DETAIL_EXPORT __attribute__((format(printf, 2, 3))) void hybridlog_pri
 HYBRIDLOG_DETAIL_EXPORT bool hybridlog_period_passed(std::uint64_t* last, double seconds) noexcept;
 HYBRIDLOG_DETAIL_EXPORT int hybridlog_rank() noexcept;
 HYBRIDLOG_DETAIL_EXPORT bool hybridlog_flush() noexcept;
+HYBRIDLOG_DETAIL_EXPORT const hybridlog::abi::MllogTarget* hybridlog_mllog_target() noexcept;
 }
 
 namespace hybridlog::abi {
