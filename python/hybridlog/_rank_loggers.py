@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -132,11 +133,19 @@ def get_logger(
     return cast("RankLogger", logger)
 
 
+def _without_password(location: str) -> str:
+    return re.sub(r"(://[^/:@]*):[^/]*@", r"\1:***@", location)
+
+
 def _open_log_file(location: str) -> logging.Handler:
     if "://" in location and not location.startswith("file://"):
         from hybridlog._url_handler import UrlHandler
 
-        return UrlHandler(location)
+        try:
+            return UrlHandler(location)
+        except OSError as error:
+            shown = _without_password(location)
+            raise OSError(f"hybridlog: cannot write the log file {shown}: {error}") from error
     path = os.path.abspath(location.removeprefix("file://"))
     os.makedirs(os.path.dirname(path), exist_ok=True)
     return FileHandler(path)
@@ -169,4 +178,4 @@ def init_logger(
         logger.removeHandler(old)
         old.close()
     logger.addHandler(handler)
-    logger.info("Running task with log file: %s", location, stacklevel=2)
+    logger.info("Running task with log file: %s", _without_password(location), stacklevel=2)

@@ -24,10 +24,7 @@ class UrlHandler(logging.Handler):
             self._store.makedirs(posixpath.dirname(self._path), exist_ok=True)
         self._pid = os.getpid()
         self._file: Any = None
-        try:
-            self._open().close()  # a bad URL must fail now, and not at exit
-        except OSError as error:
-            raise OSError(f"hybridlog: cannot write the log file {url}: {error}") from error
+        self._open().close()  # a bad URL must fail now, and not at exit
         super().__init__()
 
     def _open(self) -> Any:

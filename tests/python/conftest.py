@@ -6,8 +6,6 @@ import hybridlog
 import pytest
 from harness import SOURCES, build_library, run_script
 
-pytest_plugins = ["pytester"]
-
 
 @pytest.fixture(scope="session")
 def probe_path(tmp_path_factory):
@@ -67,5 +65,25 @@ def script(tmp_path, probe_path):
             f"probe, free = ctypes.PyDLL({str(probe_path)!r}), ctypes.CDLL({str(probe_path)!r})\n"
         )
         return run_script(tmp_path, start + textwrap.dedent(code), *args, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trouble_path(tmp_path_factory):
+    return build_library(SOURCES / "trouble.cpp", tmp_path_factory.mktemp("trouble") / "trouble.so")
+
+
+@pytest.fixture
+def troubled(script, trouble_path):
+    """`script`, with sources/trouble.cpp as `trouble` and `free_trouble`, and no core dumps."""
+
+    def run(code, *args, **options):
+        start = (
+            "import resource, signal\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+            f"trouble = ctypes.PyDLL({str(trouble_path)!r})\n"
+            f"free_trouble = ctypes.CDLL({str(trouble_path)!r})\n"
+        )
+        return script(start + textwrap.dedent(code), *args, **options)
 
     return run

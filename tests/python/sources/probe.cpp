@@ -2,6 +2,7 @@
 #define HYBRIDLOG_LOGGER "probe"
 #include <hybridlog/hybridlog.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include <chrono>
 #include <string>
@@ -71,6 +72,16 @@ void info_on_thread(const char* text) {
   });
 }
 
+void info_to_on_thread(const char* logger, const char* text) {
+  on_threads(1, [=](int) { info_to(logger, text); });
+}
+// Counts up on two loggers in turn.
+void info_to_each(const char* first, const char* second, int turns) {
+  for (int i = 0; i < 2 * turns; ++i) {
+    HYBRIDLOG_TO(hybridlog::get_logger(i % 2 == 0 ? first : second), INFO, "{}", i);
+  }
+}
+
 // Logs, then sleeps; and again.
 void tick(int count, int milliseconds) {
   for (int i = 0; i < count; ++i) {
@@ -80,5 +91,10 @@ void tick(int count, int milliseconds) {
 }
 
 void info_on_rank(int rank) { HYBRIDLOG_ON_RANK(INFO, rank, "only rank {}", rank); }
+long size_after_native_flush(const char* path) {
+  LOG_INFO("measured");
+  struct stat status{};
+  return hybridlog::flush() && stat(path, &status) == 0 ? status.st_size : -1;
+}
 int native_flush() { return hybridlog::flush() ? 1 : 0; }
 }

@@ -1,0 +1,95 @@
+"""`import hybridlog` changes nothing that a program can lean on."""
+
+import importlib.util
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import hybridlog
+import pytest
+from harness import missing, run_script
+
+
+def test_import_adds_no_handler_level_thread_or_heavy_module(tmp_path):
+    run_script(
+        tmp_path,
+        """
+        import logging, os, re, sys
+
+        def signals():
+            return re.findall(r"Sig(?:Cgt|Blk|Ign).*", open("/proc/self/status").read())
+
+        before = signals()
+        modules = set(sys.modules)
+        import hybridlog
+
+        assert logging.root.handlers == [] and logging.root.level == logging.WARNING
+        assert logging.root.manager.loggerDict == {}
+        assert len(os.listdir("/proc/self/task")) == 1
+        assert signals() == before
+        assert not {"torch", "numpy", "multiprocessing", "typing"} & (set(sys.modules) - modules)
+        """,
+    )
+
+
+def test_every_public_name_exists_and_no_other_is_made_up():
+    assert [name for name in hybridlog.__all__ if not hasattr(hybridlog, name)] == []
+    with pytest.raises(AttributeError, match="nothing"):
+        _ = hybridlog.nothing
+
+
+def test_loggers_set_up_before_the_import_are_followed(tmp_path, probe_path):
+    code = f"""
+        import ctypes, logging, sys
+        logging.basicConfig(stream=sys.stdout, format="%(message)s")
+        logging.getLogger("probe").setLevel("INFO")
+        probe = ctypes.PyDLL({str(probe_path)!r})
+        probe.info(b"too early")
+        probe.warning(b"early")
+        import hybridlog
+        probe.info(b"in time")
+    """
+    result = run_script(tmp_path, code)
+    assert result.stdout == "in time\n"
+    assert result.stderr.endswith("] early\n")
+    assert "too early" not in result.stderr
+
+
+def test_import_fails_loudly_if_the_level_hooks_do_not_fire(tmp_path):
+    code = """
+        import logging
+        logging.Logger.setLevel = lambda self, level: vars(self).update(level=level)
+        import hybridlog
+    """
+    assert "did not fire" in run_script(tmp_path, code, status=1).stderr
+
+
+CPYTHONS_TESTS = """
+    import json, sys, unittest
+    if sys.argv[1] == "with":
+        import hybridlog
+    from test import test_logging
+
+    result = unittest.TestResult()
+    unittest.defaultTestLoader.loadTestsFromModule(test_logging).run(result)
+    failed = sorted(str(test) for test, _ in result.failures + result.errors)
+    skipped = sorted(str(test) for test, _ in result.skipped)
+    with open("result.json", "w") as file:
+        json.dump([result.testsRun, failed, skipped], file)
+"""
+
+
+def test_cpythons_own_logging_tests_give_the_same_results(tmp_path):
+    if not (importlib.util.find_spec("test") and importlib.util.find_spec("test.test_logging")):
+        missing("CPython's test package")
+
+    def results_of(side):
+        (tmp_path / side).mkdir()
+        run_script(
+            tmp_path / side, "if __name__ == '__main__':" + CPYTHONS_TESTS, side, timeout=300
+        )
+        return json.loads((tmp_path / side / "result.json").read_text())
+
+    with ThreadPoolExecutor() as pool:  # they mostly sleep
+        without, with_hybridlog = pool.map(results_of, ("without", "with"))
+    assert without[0] > 200
+    assert with_hybridlog == without

@@ -1,0 +1,59 @@
+"""What a release wrote opens in every later one. The samples are never edited."""
+
+import json
+import sys
+from pathlib import Path
+
+from harness import run
+
+VERSION_1 = Path(__file__).parent / "samples/v1"
+
+
+def hybridlog_json(*arguments, status=0):
+    return run([sys.executable, "-m", "hybridlog", *arguments, "--json"], status=status)
+
+
+def stored(folder):
+    return [json.loads(line) for line in (folder / "rank0.jsonl").read_text().splitlines()]
+
+
+def test_version_1_is_viewed_whole():
+    result = hybridlog_json("view", VERSION_1, "--no-collapse")
+    viewed = [json.loads(line) for line in result.stdout.splitlines()]
+    assert len(viewed) == 8
+    for line, original in zip(viewed, stored(VERSION_1), strict=True):
+        assert {key: line[key] for key in original} == original
+    assert result.stderr == ""
+
+
+def test_version_1_is_reported_on():
+    failures = [
+        json.loads(hybridlog_json("report", VERSION_1, "--attempt", attempt, status=1).stdout)
+        for attempt in (1, 2)
+    ]
+    assert [report["first_failure"]["kind"] for report in failures] == ["exception", "signal"]
+    assert [report["ranks"][0]["last_step"] for report in failures] == [41, 41]
+
+
+def shape(value):
+    return (
+        {key: shape(item) for key, item in value.items()}
+        if isinstance(value, dict)
+        else type(value)
+    )
+
+
+def test_what_is_written_today_has_the_keys_and_types_of_version_1(script, tmp_path):
+    code = """
+        hybridlog.setup(log_dir=".")
+        hybridlog.set_context(step=41)
+        logging.warning("loss", extra={"loss": float("nan"), "shape": (2, 3)})
+        if sys.argv[1] == "raise":
+            raise RuntimeError("out of memory")
+        ctypes.string_at(0)
+    """
+    for way in ("raise", "crash"):
+        script(code, way, env={"RANK": 0, "TORCHELASTIC_RUN_ID": "job"}, status=None)
+    python_lines = [line for line in stored(VERSION_1) if line["logger"] != "native"]
+    assert list(map(shape, stored(tmp_path))) == list(map(shape, python_lines))
+    assert stored(tmp_path)[0]["hybridlog"]["version"] == 1
