@@ -15,6 +15,8 @@
 #include <cstdio>
 #include <utility>
 
+#include "core/detour.h"
+
 namespace hybridlog::core {
 namespace {
 
@@ -90,12 +92,13 @@ int Target::prepare(std::size_t size, std::size_t& room) {
     if (const int error = open_file()) return error;
     status = opened_;
   }
+  outlet_ = take_detour(descriptor_, status);
   kind_ = status.st_mode;
   if (max_bytes_ != 0) return prepare_to_rotate(size, room);
   room = S_ISREG(kind_) ? std::size_t{1} << 20 : PIPE_BUF;  // what other writers cannot tear
   if (S_ISREG(kind_)) return 0;
   // Asking first also spares the process a SIGPIPE.
-  pollfd wanted{descriptor_, POLLOUT, 0};
+  pollfd wanted{outlet_, POLLOUT, 0};
   if (poll(&wanted, 1, 0) <= 0) return EAGAIN;
   return (wanted.revents & (POLLERR | POLLHUP)) != 0 ? EPIPE : 0;
 }
@@ -124,24 +127,24 @@ int Target::prepare_to_rotate(std::size_t size, std::size_t& room) {
       if (rename(path_.c_str(), backups_[0].c_str()) != 0) return 0;
     }
     if (const int error = open_file()) return error;
+    outlet_ = descriptor_;
   }
   return EAGAIN;
 }
 
 long Target::write_without_waiting(std::string_view bytes) const {
   if (S_ISSOCK(kind_)) {
-    return send(descriptor_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    return send(outlet_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   }
-  if (!S_ISFIFO(kind_) && !(S_ISCHR(kind_) && isatty(descriptor_) != 0)) {
-    return ::write(descriptor_, bytes.data(), bytes.size());
+  if (!S_ISFIFO(kind_) && !(S_ISCHR(kind_) && isatty(outlet_) != 0)) {
+    return ::write(outlet_, bytes.data(), bytes.size());
   }
   const iovec piece{const_cast<char*>(bytes.data()), bytes.size()};
-  long result = pwritev2(descriptor_, &piece, 1, -1, RWF_NOWAIT);
+  long result = pwritev2(outlet_, &piece, 1, -1, RWF_NOWAIT);
   if (result >= 0 || errno == EAGAIN || errno == EPIPE) return result;
-  const int own = open_again_without_blocking(descriptor_);
+  const int own = open_again_without_blocking(outlet_);
   // What poll() promised room for, if there is no other way.
-  if (own < 0)
-    return ::write(descriptor_, bytes.data(), std::min<std::size_t>(bytes.size(), PIPE_BUF));
+  if (own < 0) return ::write(outlet_, bytes.data(), std::min<std::size_t>(bytes.size(), PIPE_BUF));
   result = ::write(own, bytes.data(), bytes.size());
   const int error = errno;
   ::close(own);

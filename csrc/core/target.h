@@ -51,6 +51,7 @@ class Target {
   bool reopens_ = false;
   struct stat opened_{};
   mode_t kind_ = 0;
+  int outlet_ = -1;  // where the prepared write goes: see detour.h
 
   std::string path_;
   std::uint64_t max_bytes_ = 0;

@@ -15,6 +15,8 @@ TYPE_CHECKING = False  # importing `typing` would take as long as all the rest
 if TYPE_CHECKING:
     from hybridlog import cpp_extension as cpp_extension
     from hybridlog import formats, mllog
+    from hybridlog._capture_output import capture_output
+    from hybridlog._capture_torch import capture_torch
     from hybridlog._destinations import get_destination_logger, register_destination
     from hybridlog._durations import as_time, time_since
     from hybridlog._file_handler import FileHandler
@@ -43,6 +45,8 @@ __all__ = [
     "StreamHandler",
     "TaskLoggers",
     "as_time",
+    "capture_output",
+    "capture_torch",
     "flush",
     "formats",
     "get_cmake_dir",
@@ -68,6 +72,8 @@ _HOMES = {
     "StreamHandler": "_stream_handler",
     "TaskLoggers": "_task_loggers",
     "as_time": "_durations",
+    "capture_output": "_capture_output",
+    "capture_torch": "_capture_torch",
     "get_cmake_dir": "_paths",
     "get_destination_logger": "_destinations",
     "get_include": "_paths",

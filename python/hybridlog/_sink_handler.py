@@ -33,6 +33,7 @@ class SinkHandler(logging.Handler):
     _is_terminal = False
     _is_coloured = False
     _line_prefix = ""
+    _shares_screen = False  # with a progress bar, which only Python can move aside
     _takes_events = False
 
     def _add_sink(self) -> None:
@@ -76,7 +77,7 @@ class SinkHandler(logging.Handler):
             _native.configure_sink(
                 self._sink,
                 _mirror.to_level(self.level),
-                is_plain and layout is not None and self._is_connected,
+                is_plain and layout is not None and self._is_connected and not self._shares_screen,
                 self._follows,
                 *(layout or _layout.Layout(False, [], "", False)),
                 self._is_terminal,

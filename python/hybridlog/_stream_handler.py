@@ -7,7 +7,7 @@ import sys
 import weakref
 from typing import Any, TextIO
 
-from hybridlog import _delivery, _native
+from hybridlog import _delivery, _native, _tqdm
 from hybridlog._sink_handler import SinkHandler, live_handlers
 
 _SYS_STREAMS = {1: "stdout", 2: "stderr"}
@@ -22,9 +22,11 @@ def _descriptor_of(stream: Any) -> int:
     try:
         if type(stream) is not io.TextIOWrapper or "write" in vars(stream):
             return -1
-        is_file = type(getattr(stream.buffer, "raw", stream.buffer)) is io.FileIO
+        file: Any = getattr(stream.buffer, "raw", stream.buffer)
+        is_file = type(file) is io.FileIO
         is_utf8 = codecs.lookup(stream.encoding).name == "utf-8"
-        return stream.fileno() if is_file and is_utf8 and stream.writable() else -1
+        # By the class, since capture_output() overrides fileno() while the core needs no help.
+        return io.FileIO.fileno(file) if is_file and is_utf8 and stream.writable() else -1
     except (OSError, ValueError):
         return -1
 
@@ -96,6 +98,18 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             self._configure()
             _share_streams()
 
+    def _configure(self) -> None:
+        with _delivery.lock:
+            self._shares_screen = self._is_terminal and _tqdm.has_bars()
+            self._line_prefix = _tqdm.line_prefix() if self._is_terminal else ""
+            super()._configure()
+
+    def _write_to_sink(self, record: logging.LogRecord) -> None:
+        if not self._shares_screen:
+            return super()._write_to_sink(record)
+        with _tqdm.bars_hidden():
+            super()._write_to_sink(record)
+
     def _prepare_sink(self) -> bool:
         stream = self.stream
         is_stale = stream is not self._connected_to
@@ -136,6 +150,15 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             if self._descriptor > 2:
                 self._connect(None)  # the core's duplicate would keep a pipe's reader waiting
         super().close()
+
+
+def _follow_bars() -> None:
+    for handler in _stream_handlers():
+        if handler._is_terminal:
+            handler._configure()
+
+
+_tqdm.follow(_follow_bars)
 
 
 def _share_streams() -> None:

@@ -1,0 +1,207 @@
+"""hybridlog.capture_output(). The core reads the pipes; this ties it to the interpreter's life."""
+
+import atexit
+import errno
+import functools
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from hybridlog import _delivery, _mirror, _native, _workers
+from hybridlog._capture_streams import Terminal
+from hybridlog._patch import when_imported, wrap
+
+_NEVER = logging.CRITICAL + 1
+
+
+@dataclass(eq=False)
+class _Request:
+    logger: str
+
+
+# Under logging's lock. The last request names the logger.
+_requests: list[_Request] = []
+_terminals: dict[int, Terminal] = {}
+_reader_pid = 0  # a forked child has the pipes, but its parent reads them
+
+
+
+def _level_shown_by_python(name: str) -> int:
+    """The lowest level at which a standard handler puts that logger's records on the terminal."""
+    logger: logging.Logger | None = logging.getLogger(name)
+    handlers: list[Any] = []
+    while logger is not None:
+        handlers += logger.handlers
+        logger = logger.parent if logger.propagate else None
+    levels = [
+        _mirror.to_level(handler.level)
+        for handler in handlers or [logging.lastResort]
+        if isinstance(handler, logging.StreamHandler)
+        and getattr(handler, "stream", None) in (sys.__stdout__, sys.__stderr__)
+    ]
+    return min(levels, default=_NEVER)
+
+
+def _direct(name: str) -> None:
+    _native.direct_captured_output(name, _level_shown_by_python(name))
+
+
+def _start() -> None:
+    global _reader_pid
+    terminals = {}
+    for number, stream in ((1, sys.__stdout__), (2, sys.__stderr__)):
+        try:
+            # If it was closed when Python started, its number may be some other file's by now.
+            if stream is not None:
+                terminals[number] = Terminal(number)
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
+    descriptors = [terminals[n].descriptor if n in terminals else -1 for n in (1, 2)]
+    if terminals and (failure := _native.start_output_capture(descriptors)):
+        raise OSError(failure, os.strerror(failure))
+    _reader_pid = os.getpid()
+    _terminals.update(terminals)
+    for terminal in terminals.values():
+        terminal.divert_known_streams()
+
+
+def _end(failing: bool = False) -> None:
+    global _reader_pid
+    _native.end_output_capture(failing)
+    _reader_pid = 0
+    for terminal in _terminals.values():
+        terminal.restore()
+    _terminals.clear()
+
+
+def _withdraw(request: _Request) -> None:
+    with _delivery.lock:
+        if request not in _requests:
+            return
+        _requests.remove(request)
+        if _requests:
+            _direct(_requests[-1].logger)
+        else:
+            _end()
+
+
+def _end_all(failing: bool = False) -> None:
+    with _delivery.lock:
+        _requests.clear()
+        _end(failing)
+
+
+def _on_new_handler(initialise: Callable[..., None], handler: Any, *args: Any, **kw: Any) -> None:
+    initialise(handler, *args, **kw)
+    for terminal in list(_terminals.values()):
+        terminal.divert(vars(handler).get("stream"))
+
+
+def _fork(fork: Callable[[], Any]) -> Any:
+    """CPython warns if it counts our thread, which it does after the hooks have run."""
+    this, placeholder = threading.current_thread(), vars(threading)["_DummyThread"]
+    # Beside other threads it warns anyway, and one of them might fill the pipe with the GIL held.
+    if any(one is not this and type(one) is not placeholder for one in threading.enumerate()):
+        return fork()
+    _native.pause_output_capture()
+    try:
+        return fork()
+    finally:
+        _native.resume_output_capture()
+
+
+def _exec(execute: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """The new program would inherit pipes that nobody reads."""
+    if _reader_pid != os.getpid():
+        return execute(*args, **kwargs)
+    with _delivery.lock:
+        _end()
+    try:
+        _delivery.flush()
+        return execute(*args, **kwargs)
+    finally:
+        with _delivery.lock:
+            _start()
+
+
+def _exit(exit_now: Callable[[int], None], status: int) -> None:
+    if isinstance(status, int) and _reader_pid == os.getpid():
+        _native.end_output_capture(status != 0)
+    exit_now(status)
+
+
+class _ForWorker:
+    """Rides on a Process. A spawned worker that inherits setup() has a console of its own, whose
+    lines must not become records here; so it takes the terminal, and captures for itself."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from multiprocessing import context, reduction
+
+        with _delivery.lock:
+            if not (_requests and _workers.setup_options and context.get_spawning_popen()):
+                return object, ()
+            terminals = {n: reduction.DupFd(one.descriptor) for n, one in _terminals.items()}
+            return _capture_in_worker, (_requests[-1].logger, terminals)
+
+
+def _capture_in_worker(logger: str, terminals: dict[int, Any]) -> None:
+    _end_all()  # the main module has been imported, and may have started one
+    for number, passed in terminals.items():
+        descriptor = passed.detach()
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    capture_output(logger)
+
+
+def _start_worker(start: Callable[[Any], None], process: Any) -> None:
+    if _requests:
+        process._hybridlog_capture = _ForWorker()
+    start(process)
+
+
+@functools.cache
+def _install_hooks() -> None:
+    atexit.register(_end_all)  # so it runs before the last delivery, which was registered earlier
+    wrap(logging.StreamHandler, "__init__", _on_new_handler)
+    wrap(os, "_exit", _exit)
+    for name in ("fork", "forkpty"):
+        wrap(os, name, _fork)
+    for name in ("execv", "execve"):  # which the rest of the family calls
+        wrap(os, name, _exec)
+    when_imported(
+        "multiprocessing.process", lambda module: wrap(module.BaseProcess, "start", _start_worker)
+    )
+
+
+def capture_output(logger: str | logging.Logger = "stdio") -> ExitStack:
+    """Turns each line that native code writes to descriptor 1 or 2 into a record of `logger`.
+
+    Lines on stdout are INFO, and on stderr WARNING. Python's `print()` and handlers still reach the
+    terminal. It starts at once. It ends with the `with` block that it heads, or at the result's
+    `close()`; otherwise it stays on.
+    """
+    name = logger.name if isinstance(logger, logging.Logger) else logger
+    if not isinstance(name, str):
+        raise TypeError(f"capture_output() takes a logger or its name, not {logger!r}")
+    request = _Request("" if logging.getLogger(name) is logging.root else name)
+    with _delivery.lock:
+        _install_hooks()
+        _direct(request.logger)
+        if _reader_pid != os.getpid():
+            _end()  # in a forked child, its parent's
+            try:
+                _start()
+            except OSError as error:
+                message = f"hybridlog: cannot capture stdout and stderr: {error.strerror}"
+                raise OSError(error.errno, message) from None
+        _requests.append(request)
+    ending = ExitStack()
+    ending.callback(_delivery.flush)
+    ending.callback(_withdraw, request)
+    return ending

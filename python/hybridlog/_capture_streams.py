@@ -1,0 +1,81 @@
+"""Keeps Python's own streams on the terminal while descriptors 1 and 2 are captured."""
+
+import fcntl
+import io
+import logging
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+
+_FIRST_FREE = 3
+_DIVERTED_METHODS = ("write", "isatty", "fileno")
+
+# Whoever asked for a fileno(), as faulthandler does, may write to that number for ever. So such a
+# duplicate stays open, and the next capture uses it again.
+_handed_out: dict[int, io.FileIO] = {}
+
+
+def _streams() -> Iterator[object]:
+    yield from (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+    for reference in vars(logging)["_handlerList"][:]:
+        if isinstance(handler := reference(), logging.StreamHandler):
+            yield getattr(handler, "stream", None)
+
+
+def _file_under(stream: object) -> io.FileIO | None:
+    with suppress(Exception):  # it may be anything, and closed or detached
+        buffer = getattr(stream, "buffer", stream)
+        file = getattr(buffer, "raw", buffer)
+        if type(file) is io.FileIO and file.writable():
+            return file
+    return None
+
+
+class Terminal:
+    """A duplicate of what descriptor 1 or 2 is before the capture. OSError if it is closed."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._diverted: list[io.FileIO] = []
+        if number in _handed_out:
+            self._file = _handed_out[number]
+            os.dup2(number, self.descriptor, inheritable=False)
+        else:
+            duplicate = fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, _FIRST_FREE)
+            self._file = io.FileIO(duplicate, "w", closefd=False)
+            # Not at restore(), when another thread may be in the middle of a write.
+            weakref.finalize(self._file, os.close, duplicate).atexit = False
+
+    @property
+    def descriptor(self) -> int:
+        return self._file.fileno()
+
+    def divert_known_streams(self) -> None:
+        for stream in _streams():
+            self.divert(stream)
+
+    def divert(self, stream: object) -> None:
+        """If the stream writes to the captured descriptor's pipe, makes it write here instead.
+
+        The stream stays the same object, since handlers and progress bars hold on to it.
+        """
+        file = _file_under(stream)
+        if file is None or "write" in vars(file):
+            return
+        with suppress(OSError):
+            if os.path.sameopenfile(file.fileno(), self._number):
+                methods = (self._file.write, self._file.isatty, self._hand_out)
+                vars(file).update(zip(_DIVERTED_METHODS, methods, strict=True))
+                self._diverted.append(file)
+
+    def restore(self) -> None:
+        for file in self._diverted:
+            for name in _DIVERTED_METHODS:
+                vars(file).pop(name, None)
+        self._diverted.clear()
+
+    def _hand_out(self) -> int:
+        _handed_out[self._number] = self._file
+        return self.descriptor
