@@ -31,7 +31,7 @@ class Buffer {
     failed_ = false;
   }
 
-  void append(std::string_view text) {
+  __attribute__((always_inline)) void append(std::string_view text) {
     if (text.empty() || !reserve(text.size())) return;
     std::memcpy(end(), text.data(), text.size());
     size_ += text.size();

@@ -83,6 +83,17 @@ void append_fields(Buffer& out, std::string_view encoded, std::string_view hidin
   }
 }
 
+void append_text(Buffer& out, std::string_view lead, std::string_view text) {
+  out.append(lead);
+  append_json_string(out, text);
+}
+
+template <class Integer>
+void append_number(Buffer& out, std::string_view lead, Integer number) {
+  out.append(lead);
+  append_decimal(out, number);
+}
+
 }  // namespace
 
 void append_json_string(Buffer& out, std::string_view text) {
@@ -103,39 +114,50 @@ void JsonLayout::append_time(Buffer& out, double created) {
   const auto second = static_cast<std::int64_t>(created);
   const long micros = std::lrint((created - static_cast<double>(second)) * 1e6);
   out.append(time_.text_of(second + (micros / 1'000'000)));
-  const std::size_t point = out.size();
-  append_decimal(out,
-                 1'000'000 + (micros % 1'000'000));  // its 1 keeps the zeros, and becomes the point
-  if (point < out.size()) out.data()[point] = '.';
+  append_fraction(out, static_cast<std::uint64_t>(micros % 1'000'000), 1'000'000);
   out.append("+00:00");
 }
 
 void JsonLayout::append(Buffer& out, const Record& record, Scratch& scratch) {
-  const auto text = [&](std::string_view key, std::string_view value) {
-    out.append(key);
-    append_json_string(out, value);
-  };
-  const auto number = [&](std::string_view key, auto value) {
-    out.append(key);
-    append_decimal(out, value);
-  };
   out.append(R"({"time":")");
   append_time(out, record.created);
-  text(R"(","level":)", record.level_name);
-  number(R"(,"levelno":)", record.level);
-  text(R"(,"logger":)", record.logger);
-  text(R"(,"message":)", record.message);
-  text(R"(,"file":)", record.file);
-  number(R"(,"line":)", record.line);
-  text(R"(,"function":)", record.function);
-  text(R"(,"host":)", host_);
-  number(R"(,"pid":)", record.pid);
-  number(R"(,"thread":)", record.thread);
-  text(R"(,"thread_name":)", record.thread_name);
+  const Frames::Key key{this, record.origin, 0};
+  const bool has_frame = record.origin.site != 0 && !record.has_fields();
+  if (const Frames::Frame* frame = has_frame ? scratch.frames.find(key) : nullptr) {
+    out.append(frame->before());
+    append_escaped(out, record.message);
+    return out.append(frame->after());
+  }
+  const std::size_t start = out.size();
+  append_before_message(out, record);
+  const std::size_t before_size = out.size() - start;
+  append_escaped(out, record.message);
+  const std::size_t after = out.size();
+  append_after_message(out, record, scratch);
+  if (has_frame && !out.failed()) {
+    scratch.frames.keep(key, {out.data() + start, before_size}, out.view(after));
+  }
+}
+
+void JsonLayout::append_before_message(Buffer& out, const Record& record) {
+  append_text(out, R"(","level":)", record.level_name);
+  append_number(out, R"(,"levelno":)", record.level);
+  append_text(out, R"(,"logger":)", record.logger);
+  out.append(R"(,"message":")");
+}
+
+void JsonLayout::append_after_message(Buffer& out, const Record& record, Scratch& scratch) const {
+  append_text(out, R"(","file":)", record.file);
+  append_number(out, R"(,"line":)", record.line);
+  append_text(out, R"(,"function":)", record.function);
+  append_text(out, R"(,"host":)", host_);
+  append_number(out, R"(,"pid":)", record.pid);
+  append_number(out, R"(,"thread":)", record.thread);
+  append_text(out, R"(,"thread_name":)", record.thread_name);
   append_fields(out, record.context, record.fields, scratch);
   append_fields(out, record.fields, {}, scratch);
-  if (!record.exception.empty()) text(R"(,"exception":)", record.exception);
-  if (!record.stack.empty()) text(R"(,"stack":)", record.stack);
+  if (!record.exception.empty()) append_text(out, R"(,"exception":)", record.exception);
+  if (!record.stack.empty()) append_text(out, R"(,"stack":)", record.stack);
   if (!record.event.empty()) {
     out.append(R"(,"hybridlog":)");
     out.append(record.event);

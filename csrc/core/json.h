@@ -21,6 +21,8 @@ class JsonLayout {
 
  private:
   void append_time(Buffer& out, double created);
+  static void append_before_message(Buffer& out, const Record& record);
+  void append_after_message(Buffer& out, const Record& record, Scratch& scratch) const;
 
   SecondFormat time_;
   std::string host_;

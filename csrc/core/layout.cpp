@@ -124,6 +124,18 @@ Layout::Layout(const LayoutSettings& settings)
     if (parse_spec(piece.spec, none, step.spec) != nullptr) step.piece = nullptr;
     steps_.push_back(step);
   }
+  const auto count = [&](Source source) {
+    return std::count_if(steps_.begin(), steps_.end(),
+                         [&](const Step& step) { return step.source == source; });
+  };
+  uses_fields_ = count(Source::Field) != 0;
+  if (count(Source::Message) != 1 || count(Source::Created) + count(Source::Relative) != 0) return;
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    const Step& step = steps_[i];
+    const bool is_as_it_is = step.bare && step.piece != nullptr &&
+                             (step.piece->conversion == 's' || step.piece->conversion == 'n');
+    if (step.source == Source::Message && is_as_it_is) message_step_ = i;
+  }
 }
 
 LayoutSettings Layout::plain(bool terminal) {
@@ -269,10 +281,40 @@ bool Layout::append_step(Buffer& out, const Step& step, const Record& record, Sc
   return false;
 }
 
+bool Layout::append_steps(Buffer& out, const Record& record, Scratch& scratch, std::size_t first,
+                          std::size_t last) {
+  for (std::size_t i = first; i < last; ++i) {
+    if (!append_step(out, steps_[i], record, scratch)) return false;
+  }
+  return true;
+}
+
+bool Layout::append_framed(Buffer& out, const Record& record, Scratch& scratch) {
+  const std::int64_t millisecond =
+      (static_cast<std::int64_t>(record.created) * 1000) + static_cast<std::int64_t>(record.msecs);
+  const Frames::Key key{this, record.origin, millisecond};
+  if (const Frames::Frame* frame = scratch.frames.find(key)) {
+    out.append(frame->before());
+    append_user_text(out, record.message);
+    out.append(frame->after());
+    return true;
+  }
+  const std::size_t start = out.size();
+  if (!append_steps(out, record, scratch, 0, *message_step_)) return false;
+  const std::size_t before_size = out.size() - start;
+  append_user_text(out, record.message);
+  const std::size_t after = out.size();
+  if (!append_steps(out, record, scratch, *message_step_ + 1, steps_.size())) return false;
+  if (!out.failed()) scratch.frames.keep(key, {out.data() + start, before_size}, out.view(after));
+  return true;
+}
+
 bool Layout::append(Buffer& out, const Record& record, Scratch& scratch) {
   const std::size_t start = out.size();
-  for (const Step& step : steps_) {
-    if (append_step(out, step, record, scratch)) continue;
+  const bool has_frame =
+      message_step_ && record.origin.site != 0 && !(uses_fields_ && record.has_fields());
+  if (!(has_frame ? append_framed(out, record, scratch)
+                  : append_steps(out, record, scratch, 0, steps_.size()))) {
     out.resize(start);
     return false;
   }

@@ -2,18 +2,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/buffer.h"
 #include "core/calendar.h"
+#include "core/frames.h"
 #include "core/record.h"
 #include "core/settings.h"
 #include "core/spec.h"
 
 namespace hybridlog::core {
 
-// Room for a layout's work on fields.
+// What layouts work in. One thread at a time may use it.
 struct Scratch {
+  Frames frames;
   Buffer text;
   Buffer spare;
 };
@@ -42,6 +45,9 @@ class Layout {
   };
 
   static Source source_of(const Piece& piece);
+  bool append_steps(Buffer& out, const Record& record, Scratch& scratch, std::size_t first,
+                    std::size_t last);
+  bool append_framed(Buffer& out, const Record& record, Scratch& scratch);
   bool append_step(Buffer& out, const Step& step, const Record& record, Scratch& scratch);
   bool append_value(Buffer& out, const Step& step, const Value& value, bool from_user) const;
   bool append_field(Buffer& out, const Step& step, const Record& record, Scratch& scratch) const;
@@ -51,6 +57,8 @@ class Layout {
   const LayoutSettings settings_;
   std::vector<Step> steps_;
   SecondFormat time_;
+  std::optional<std::size_t> message_step_;  // set if the other steps make a frame
+  bool uses_fields_ = false;
 };
 
 }  // namespace hybridlog::core

@@ -19,6 +19,13 @@ void append_decimal(Buffer& out, Integer number) {
   out.resize(static_cast<std::size_t>(end - out.data()));
 }
 
+// A point and then `part` of `whole`, a power of ten, with its leading zeros.
+inline void append_fraction(Buffer& out, std::uint64_t part, std::uint64_t whole) {
+  const std::size_t point = out.size();
+  append_decimal(out, whole + part);  // whose leading 1 makes way for the point
+  if (point < out.size()) out.data()[point] = '.';
+}
+
 FormatError format_integer(Buffer& out, UInt128 magnitude, bool negative, const Spec& spec);
 
 // For float, double and long double.

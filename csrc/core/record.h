@@ -4,9 +4,25 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/values.h"
+
 namespace hybridlog::core {
 
 struct Record {
+  // Native records with equal origins differ only in time, message and fields.
+  struct Origin {
+    std::uint32_t site = 0;  // 0 for a record that has no such likes
+    std::uint32_t logger = 0;
+    const void* thread = nullptr;
+    std::uint64_t pass = 0;  // within one, no setting changes
+
+    bool operator==(const Origin& other) const {
+      return site == other.site && logger == other.logger && thread == other.thread &&
+             pass == other.pass;
+    }
+  };
+  Origin origin;
+
   // LogRecord's created, msecs and relativeCreated.
   double created = 0;
   double msecs = 0;
@@ -44,6 +60,11 @@ struct Record {
     const double fraction = created - static_cast<double>(static_cast<std::int64_t>(created));
     msecs = static_cast<int>(fraction * 1000);
     relative = (created - started) * 1000;
+  }
+
+  bool has_fields() const {
+    Value field;
+    return ValueReader(fields).next_field(field);
   }
 
   // As os.path.splitext() has it: dots at the start begin no extension.

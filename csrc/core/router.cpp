@@ -29,10 +29,14 @@ std::string_view Router::level_name(int level) {
   return level_name_.view();
 }
 
-const Record& Router::describe(const Entry& entry, const Call& call) {
+const Record& Router::describe(const Entry& entry, const Call& call, const Record::Origin& origin) {
+  if (origin.site == kRuntimeSite || origin.pass != record_.origin.pass ||
+      call.site.level != record_.level) {
+    record_.level_name = level_name(call.site.level);
+  }
+  record_.origin = origin;
   record_.set_time(entry.facts.time, mirror_.started);
   record_.level = call.site.level;
-  record_.level_name = level_name(call.site.level);
   record_.logger = call.site.logger->name;
   record_.message = renderer_.render(call, entry.facts.time);
   record_.file = call.site.file;
@@ -71,7 +75,11 @@ bool Router::route(const Entry& entry) {
     for (Sink* sink : node->sinks) {
       bool settled = !screened && call.site.level < sink->settings().level;
       if (!screened && !settled && sink->takes_native(handled)) {
-        if (record == nullptr) record = &describe(entry, call);
+        if (record == nullptr) {
+          record =
+              &describe(entry, call,
+                        {entry.facts.site, call.site.logger->id, entry.thread_name.data(), pass_});
+        }
         settled = write_to(*sink, *record, entry.facts.serial, nullptr);
       }
       (settled ? settled_ : owed_).append_object(sink->id());
@@ -140,6 +148,7 @@ void Router::write_event(int level, std::string_view message, std::string_view e
 
 void Router::release_memory() {
   renderer_.release();
+  scratch_.frames.release();
   scratch_.text.release();
   scratch_.spare.release();
 }

@@ -15,6 +15,8 @@ class Router {
  public:
   Router(const Mirror& mirror, SinkWriter& writer, PythonQueue& queue);
 
+  // Settings may have changed since the last record.
+  void begin_pass() { ++pass_; }
   // False if Python should have had the record and its queue has no room.
   bool route(const Entry& entry);
   // For when Python will never see the record: the sinks that have not had it get it, whatever
@@ -31,7 +33,7 @@ class Router {
   void release_memory();
 
  private:
-  const Record& describe(const Entry& entry, const Call& call);
+  const Record& describe(const Entry& entry, const Call& call, const Record::Origin& origin = {});
   std::string_view level_name(int level);
   bool write_to(Sink& sink, const Record& record, Serial serial, Layout* fallback);
   void write_without_python(const Entry& entry, const Call& call, bool is_rescue);
@@ -41,6 +43,7 @@ class Router {
   PythonQueue& queue_;
   const int pid_;
 
+  std::uint64_t pass_ = 0;
   Layout plain_;
   MessageRenderer renderer_;
   Scratch scratch_;

@@ -79,6 +79,11 @@ FormatError Arguments::take(std::string_view id, Value& value) {
 
 FormatError parse_spec(std::string_view text, Arguments& arguments, Spec& spec) {
   if (text.empty()) return nullptr;
+  if (text.size() == 3 && text[0] == '.' && starts_with_digit(text.substr(1)) && text[2] == 'f') {
+    spec.precision = text[1] - '0';  // the commonest by far
+    spec.type = 'f';
+    return nullptr;
+  }
   const std::size_t fill_size = first_code_point(text).size;
   std::string_view after_fill = text.substr(fill_size);
   spec.align = take_one_of(after_fill, "<>^");

@@ -104,6 +104,29 @@ def test_lines_equal_the_standard_handlers_byte_for_byte(probe, logger, tmp_path
 @pytest.mark.parametrize(
     "formatter",
     [
+        logging.Formatter("%(asctime)s %(name)s %(threadName)s %(step)s|%(message)s|%(msecs)d"),
+        hybridlog.JsonFormatter(),
+    ],
+)
+def test_lines_of_a_burst_each_have_their_own_facts(probe, logger, tmp_path, formatter):
+    logger.handlers = [hybridlog.FileHandler(tmp_path / "a"), logging.FileHandler(tmp_path / "b")]
+    for handler in logger.handlers:
+        handler.setFormatter(formatter)
+    try:
+        for step in range(3):
+            hybridlog.set_context(step=step)
+            probe.count_up_on_threads(3, 1000)
+            probe.info_to_each(b"probe.one", b"probe.other", 500)
+    finally:
+        hybridlog.set_context(step=None)
+    ours, theirs = ((tmp_path / name).read_text().splitlines() for name in "ab")
+    assert len(ours) == 12_000
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    "formatter",
+    [
         *map(logging.Formatter, (formats.BRACKETED, formats.VERBOSE, formats.PROCESS)),
         logging.Formatter("{asctime} {levelname:<8} {rank:03d} {message}", "%H:%M", "{"),
         logging.Formatter("$name ${message}", style="$"),

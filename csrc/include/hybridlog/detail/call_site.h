@@ -56,14 +56,15 @@ HYBRIDLOG_DETAIL_INLINE bool is_on(abi::Site& site, const char* file, int line,
                                    const char* function, const char (&format)[Size]) noexcept {
   // Acquire: pairs with the release in hybridlog_register(), which stores the id first.
   const abi::Gate* gate = __atomic_load_n(&site.gate, __ATOMIC_ACQUIRE);
-  if (!passes(gate, Level)) return false;
+  // Laid out for the level being off: one that is on takes far longer than a jump.
+  if (HYBRIDLOG_DETAIL_LIKELY(!passes(gate, Level))) return false;
   return HYBRIDLOG_DETAIL_LIKELY(gate != &kUnregistered) ||
          register_site<Kind, Level>(site, file, line, function, format, Size - 1);
 }
 
 // The memory orders are argued in the core's ring.h.
 template <class... Wires>
-void write_record(std::uint32_t site, Wires... wires) noexcept {
+__attribute__((noinline)) void write_record(std::uint32_t site, Wires... wires) noexcept {
   const std::size_t size = (sizeof(abi::RecordHeader) + ... + wires.size());
   const std::uintptr_t thread = abi::thread_pointer();
   const abi::WriterSlot& slot = abi::slot_of(thread);
@@ -196,7 +197,7 @@ HYBRIDLOG_DETAIL_INLINE bool logging_works_in_host_code_only() noexcept { return
     if constexpr (HYBRIDLOG_DETAIL_COMPILED(level)) {                                            \
       struct HybridlogCall;                                                                      \
       const ::hybridlog::abi::Gate* const hybridlog_gate = ::hybridlog::detail::gate_of(logger); \
-      if (::hybridlog::detail::passes(hybridlog_gate, level) &&                                  \
+      if (HYBRIDLOG_DETAIL_UNLIKELY(::hybridlog::detail::passes(hybridlog_gate, level)) &&       \
           HYBRIDLOG_DETAIL_IS_ON(HYBRIDLOG_DETAIL_SITE, MessageTo, level,                        \
                                  HYBRIDLOG_DETAIL_FORMAT(__VA_ARGS__))) {                        \
         ::hybridlog::detail::log_to<HYBRIDLOG_DETAIL_NEEDED(__VA_ARGS__)>(                       \
