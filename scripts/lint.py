@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -12,7 +13,7 @@ from pathlib import Path
 
 CXX_SUFFIXES = (".c", ".cpp", ".cu", ".h")
 # Libraries that ./dev cannot install for every user.
-MISSING_LIBRARY = re.compile(r"'(glog|gmock|gtest|quill|spdlog)/\S+' file not found")
+MISSING_LIBRARY = re.compile(r"'(fuzzer|glog|gmock|gtest|quill|spdlog)/\S+' file not found")
 
 
 def project_files(*suffixes: str) -> list[str]:
@@ -47,9 +48,13 @@ def tidy_command(source: str) -> list[str]:
     ]
     flags = [
         f"-std={standard_of(source)}",
-        *("-Icsrc/include", "-Icsrc", "-DSPDLOG_FMT_EXTERNAL"),
+        *("-Icsrc/include", "-Icsrc", '-DHYBRIDLOG_RELEASE="0"', "-DSPDLOG_FMT_EXTERNAL"),
         *(f"-isystem{folder}" for folder in third_party),
     ]
+    if source.startswith("tests/fuzz/") and shutil.which("clang++"):
+        # libFuzzer's header comes with Clang, and not with clang-tidy's wheel.
+        resources = subprocess.check_output(["clang++", "-print-resource-dir"], text=True)
+        flags.append(f"-idirafter{resources.strip()}/include")
     return ["clang-tidy", "--quiet", source, "--", *flags]
 
 
