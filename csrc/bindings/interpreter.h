@@ -34,6 +34,9 @@ inline void check(int status) {
   if (status < 0) throw PythonError();
 }
 
+// Borrowed, or null. For keys that cannot fail to hash; PyDict_GetItem() is slower.
+inline PyObject* find(PyObject* dict, PyObject* key) { return PyDict_GetItemWithError(dict, key); }
+
 inline PyObject* intern(const char* text) {
   return own(PyUnicode_InternFromString(text)).release();
 }

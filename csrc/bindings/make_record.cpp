@@ -43,7 +43,7 @@ Ref name_of(const core::Node& node) {
 }
 
 Ref level_name(PyObject* level, int number) {
-  if (PyObject* name = PyDict_GetItem(logging->level_names, level)) return share(name);
+  if (PyObject* name = find(logging->level_names, level)) return share(name);
   return to_str(number == 5 ? "TRACE" : "Level " + std::to_string(number));
 }
 
@@ -65,9 +65,7 @@ Ref make_template(const core::Site& site) {
   set(attributes.get(), names->func_name, to_str(site.function));
   set(attributes.get(), names->process_name, prepared.process_name);
   set(attributes.get(), names->process, own(PyLong_FromLong(getpid())));
-  for (const char* key : {"rank", "local_rank", "world_size"}) {
-    check(PyDict_SetItemString(attributes.get(), key, Py_None));
-  }
+  leave_room_for_rank(attributes.get());
   return attributes;
 }
 
@@ -78,11 +76,7 @@ Ref template_of(const core::Queued& queued) {
 }
 
 void set_moment(PyObject* attributes, const core::Entry& entry) {
-  core::Record moment;
-  moment.set_time(entry.facts.time, prepared.logging_started);
-  set(attributes, names->created, own(PyFloat_FromDouble(moment.created)));
-  set(attributes, names->msecs, own(PyFloat_FromDouble(moment.msecs)));
-  set(attributes, names->relative_created, own(PyFloat_FromDouble(moment.relative)));
+  set_time_attributes(attributes, entry.facts.time, prepared.logging_started);
   if (prepared.last_thread != entry.facts.thread ||
       prepared.last_thread_name != entry.thread_name) {
     prepared.thread = own(PyLong_FromUnsignedLongLong(entry.facts.thread));
@@ -102,26 +96,18 @@ bool makes_plain_records(PyObject* logger) {
 
 // LogRecord.__init__ would take several microseconds to work out what is known already.
 Ref make_plain_record(const core::Queued& queued) {
-  auto* type = reinterpret_cast<PyTypeObject*>(logging->record_class);
-  Ref record = own(type->tp_alloc(type, 0));
   const Ref attributes = own(PyDict_Copy(template_of(queued).get()));
   set(attributes.get(), names->name, name_of(*queued.call.site.logger));
   set(attributes.get(), names->msg, to_str(queued.message));
   set_moment(attributes.get(), queued.entry);
   check(PyDict_Update(attributes.get(), context_of(queued.entry.facts.context_version).get()));
   decode_fields(queued.call.values, attributes.get());
-#if PY_VERSION_HEX < 0x030D0000
-  check(PyObject_GenericSetDict(record.get(), attributes.get(), nullptr));
-#else
-  // Replacing a new instance's dict is broken in 3.13.0.
-  check(PyDict_Update(own(PyObject_GenericGetDict(record.get(), nullptr)).get(), attributes.get()));
-#endif
-  return record;
+  return record_with(attributes.get());
 }
 
 Ref make_custom_record(const core::Queued& queued, PyObject* logger) {
   const Ref facts = template_of(queued);
-  const auto fact = [&](PyObject* key) { return PyDict_GetItem(facts.get(), key); };
+  const auto fact = [&](PyObject* key) { return find(facts.get(), key); };
   const Ref stamped = current_context();
   Ref record = call_method(names->make_record, logger, name_of(*queued.call.site.logger).get(),
                            fact(names->levelno), fact(names->pathname), fact(names->lineno),
@@ -136,8 +122,7 @@ Ref make_custom_record(const core::Queued& queued, PyObject* logger) {
   PyObject* key = nullptr;
   PyObject* value = nullptr;
   for (Py_ssize_t at = 0; PyDict_Next(stamped.get(), &at, &key, &value) != 0;) {
-    if (PyDict_GetItem(attributes.get(), key) == value)
-      check(PyDict_DelItem(attributes.get(), key));
+    if (find(attributes.get(), key) == value) check(PyDict_DelItem(attributes.get(), key));
   }
   check(PyDict_Merge(attributes.get(), context_of(queued.entry.facts.context_version).get(), 0));
   decode_fields(queued.call.values, attributes.get());
@@ -145,6 +130,33 @@ Ref make_custom_record(const core::Queued& queued, PyObject* logger) {
 }
 
 }  // namespace
+
+void set_time_attributes(PyObject* attributes, core::Nanoseconds time, double logging_started) {
+  core::Record moment;
+  moment.set_time(time, logging_started);
+  set(attributes, names->created, own(PyFloat_FromDouble(moment.created)));
+  set(attributes, names->msecs, own(PyFloat_FromDouble(moment.msecs)));
+  set(attributes, names->relative_created, own(PyFloat_FromDouble(moment.relative)));
+}
+
+// A copy that need not grow is much quicker to fill.
+void leave_room_for_rank(PyObject* attributes) {
+  for (const char* key : {"rank", "local_rank", "world_size"}) {
+    check(PyDict_SetItemString(attributes, key, Py_None));
+  }
+}
+
+Ref record_with(PyObject* attributes) {
+  auto* type = reinterpret_cast<PyTypeObject*>(logging->record_class);
+  Ref record = own(type->tp_alloc(type, 0));
+#if PY_VERSION_HEX < 0x030D0000
+  check(PyObject_GenericSetDict(record.get(), attributes, nullptr));
+#else
+  // Replacing a new instance's dict is broken in 3.13.0.
+  check(PyDict_Update(own(PyObject_GenericGetDict(record.get(), nullptr)).get(), attributes));
+#endif
+  return record;
+}
 
 void set_plain_make_record(PyObject* function) { prepared.plain_make_record = function; }
 
@@ -158,7 +170,7 @@ Ref logger_of(const core::Queued& queued) {
   const core::Node& node = *queued.call.site.logger;
   if (node.id == 0) return share(logging->root);
   const Ref name = name_of(node);
-  PyObject* known = PyDict_GetItem(logging->loggers, name.get());
+  PyObject* known = find(logging->loggers, name.get());
   const bool exists =
       known != nullptr && reinterpret_cast<PyObject*>(Py_TYPE(known)) != logging->placeholder_class;
   return exists ? share(known) : call(logging->get_logger, name.get());

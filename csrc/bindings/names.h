@@ -8,6 +8,8 @@ namespace hybridlog::bindings {
 struct Names {
   PyObject* name = intern("name");
   PyObject* msg = intern("msg");
+  PyObject* args = intern("args");
+  PyObject* exc_info = intern("exc_info");
   PyObject* message = intern("message");
   PyObject* levelname = intern("levelname");
   PyObject* levelno = intern("levelno");
@@ -28,7 +30,11 @@ struct Names {
   PyObject* process_name = intern("processName");
   PyObject* rank = intern("rank");
 
-  PyObject* dict = intern("__dict__");
+  PyObject* asyncio = intern("asyncio");
+  PyObject* current_process = intern("current_process");
+  PyObject* multiprocessing = intern("multiprocessing");
+  PyObject* running_loop = intern("_get_running_loop");
+  PyObject* start_time = intern("_startTime");
   PyObject* call_handlers = intern("callHandlers");
   PyObject* disabled = intern("disabled");
   PyObject* factory = intern("_logRecordFactory");
@@ -59,7 +65,7 @@ inline const Names* names = nullptr;
 inline const Logging* logging = nullptr;
 
 inline bool Logging::has_own_factory() const {
-  return PyDict_GetItem(globals, names->factory) == record_class;
+  return find(globals, names->factory) == record_class;
 }
 
 }  // namespace hybridlog::bindings

@@ -20,7 +20,7 @@ class RecordReader {
   bool is_exact() const { return exact_; }
 
  private:
-  PyObject* attribute(PyObject* key) const { return PyDict_GetItem(attributes_.get(), key); }
+  PyObject* attribute(PyObject* key) const { return find(attributes_.get(), key); }
   std::string_view keep_text(Ref text);
   std::string_view text(PyObject* key, bool may_be_none = false);
   std::int64_t integer(PyObject* key);

@@ -1,9 +1,11 @@
 #include "bindings/record_hook.h"
 
+#include <cstring>
+
 #include "bindings/context.h"
 #include "bindings/delivery.h"
 #include "bindings/make_record.h"
-#include "bindings/names.h"
+#include "bindings/quick_record.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -11,35 +13,35 @@ namespace {
 PyObject* original_make_record = nullptr;
 bool original_is_loggings_own = false;
 
-// After `extra=` has been applied, which would refuse a key that is already there.
-void add_context(PyObject* record, bool may_have_keys) {
+Ref make(PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  deliver_pending();
   const Ref context = current_context();
-  if (may_have_keys) {
-    const Ref attributes(PyObject_GenericGetDict(record, nullptr));
-    if (attributes == nullptr) return PyErr_Clear();
-    return check(PyDict_Merge(attributes.get(), context.get(), 0));
+  RecordArguments call{};
+  const bool is_as_logger_calls_it = original_is_loggings_own && keywords == nullptr &&
+                                     count == 1 + (sizeof(call) / sizeof(PyObject*));
+  if (is_as_logger_calls_it) {
+    std::memcpy(&call, args + 1, sizeof(call));
+    if (Ref record = make_quickly(call, context.get())) return record;
   }
-  PyObject* key = nullptr;
-  PyObject* value = nullptr;
-  for (Py_ssize_t at = 0; PyDict_Next(context.get(), &at, &key, &value) != 0;) {
-    check(PyObject_SetAttr(record, key, value));
+  Ref record = own(or_hang_at_exit([&] {
+    return PyObject_Vectorcall(original_make_record, args, static_cast<std::size_t>(count),
+                               keywords);
+  }));
+  if (is_as_logger_calls_it) learn_from(record.get(), call);
+  // After `extra=` has been applied, which would refuse a key that is already there.
+  const Ref attributes(PyObject_GenericGetDict(record.get(), nullptr));
+  if (attributes == nullptr) {
+    PyErr_Clear();  // a factory's record may have no __dict__
+  } else {
+    check(PyDict_Merge(attributes.get(), context.get(), 0));
   }
+  return record;
 }
 
 PyObject* make_python_record(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                              PyObject* keywords) {
-  constexpr Py_ssize_t kExtra = 9;
   Ref record;
-  const bool made = succeeds([&] {
-    deliver_pending();
-    record = own(or_hang_at_exit([&] {
-      return PyObject_Vectorcall(original_make_record, args, static_cast<std::size_t>(count),
-                                 keywords);
-    }));
-    add_context(record.get(), keywords != nullptr || (count > kExtra && args[kExtra] != Py_None) ||
-                                  !original_is_loggings_own || !logging->has_own_factory());
-  });
-  return made ? record.release() : nullptr;
+  return succeeds([&] { record = make(args, count, keywords); }) ? record.release() : nullptr;
 }
 
 }  // namespace

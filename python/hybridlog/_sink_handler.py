@@ -99,23 +99,13 @@ class SinkHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            if self._prepare_sink():
-                self._write_to_sink(record)
-            else:
-                self._write_without_sink(record)
+            self._write(record)
         except RecursionError:
             raise
         except Exception:
             self.handleError(record)
 
-    def _prepare_sink(self) -> bool:
-        """Whether the next line is to go through the sink."""
-        return True
-
-    def _write_without_sink(self, record: logging.LogRecord) -> None:
-        raise NotImplementedError
-
-    def _write_to_sink(self, record: logging.LogRecord) -> None:
+    def _write(self, record: logging.LogRecord) -> None:
         formatter = self._translated
         if formatter is not None and formatter.converter is not self._converter:
             self._configure()  # it was set on the class, where no hook can see

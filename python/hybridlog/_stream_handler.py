@@ -104,26 +104,25 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             self._line_prefix = _tqdm.line_prefix() if self._is_terminal else ""
             super()._configure()
 
-    def _write_to_sink(self, record: logging.LogRecord) -> None:
-        if not self._shares_screen:
-            return super()._write_to_sink(record)
-        with _tqdm.bars_hidden():
-            super()._write_to_sink(record)
-
-    def _prepare_sink(self) -> bool:
-        stream = self.stream
+    def _reconnect(self, stream: Any) -> None:
         is_stale = stream is not self._connected_to
-        if not self._follows:
-            if is_stale:
-                self._connect(stream)
-        elif (is_stale or not _native.stream_is_watched(self._follows)) and _descriptor_of(
-            stream
-        ) >= 0:
-            _follow(self._follows)
+        if self._follows:
+            is_stale = is_stale or not _native.stream_is_watched(self._follows)
+            if is_stale and _descriptor_of(stream) >= 0:
+                _follow(self._follows)
+        elif is_stale:
+            self._connect(stream)
+
+    def _write(self, record: logging.LogRecord) -> None:
+        stream = self.stream
+        self._reconnect(stream)
         if stream is not self._connected_to or not self._is_connected:
-            return False
+            return self._write_without_sink(record)
         stream.flush()  # what print() has buffered comes first
-        return True
+        if not self._shares_screen:
+            return super()._write(record)
+        with _tqdm.bars_hidden():
+            super()._write(record)
 
     def _write_without_sink(self, record: logging.LogRecord) -> None:
         stream = self.stream

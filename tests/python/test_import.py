@@ -93,3 +93,60 @@ def test_cpythons_own_logging_tests_give_the_same_results(tmp_path):
         without, with_hybridlog = pool.map(results_of, ("without", "with"))
     assert without[0] > 200
     assert with_hybridlog == without
+
+
+RECORDS = """
+    import asyncio, json, logging, multiprocessing, os, sys, threading, time
+    from unittest import mock
+    if sys.argv[1] == "with":
+        import hybridlog
+
+    class Show(logging.Handler):
+        def emit(self, record):
+            shown = {k: v for k, v in vars(record).items() if "rank" not in k and k != "world_size"}
+            assert abs(shown["created"] - time.time()) < 60 and 0 <= shown["msecs"] < 1000
+            assert 0 <= shown["relativeCreated"] < 60_000 or time.time() == 5
+            assert shown["process"] in (os.getpid(), None)
+            assert shown["thread"] in (threading.get_ident(), None)
+            for key in ("created", "msecs", "relativeCreated", "process", "thread", "stack_info"):
+                shown[key] = type(shown[key])
+            print(shown)
+
+    def log():
+        for _ in range(2):  # the second is made from what the first taught
+            logging.info("%s %s", "a", 1)
+            logging.info("%(a)s", {"a": 1})
+            logging.log(25, "no name")
+            logging.error("failed", exc_info=ValueError("x"), stack_info=True)
+            logging.info("extra", extra={"step": 1})
+
+    async def in_task():
+        log()
+
+    logging.basicConfig(level="INFO", handlers=[Show()])
+    log()
+    asyncio.run(in_task())
+    thread = threading.Thread(target=log, name="other")
+    thread.start()
+    thread.join()
+    multiprocessing.current_process().name = "renamed"
+    logging.addLevelName(logging.INFO, "NOTE")
+    log()
+    with mock.patch("time.time", lambda: 5.0), mock.patch("time.time_ns", lambda: 5 * 10**9):
+        log()
+    for switch in ("logThreads", "logProcesses", "logMultiprocessing"):
+        with mock.patch.object(logging, switch, False):
+            log()
+    def init(self, *args, original=logging.LogRecord.__init__):
+        original(self, *args)
+        self.added = True
+    with mock.patch.object(logging.LogRecord, "__init__", init):
+        log()
+    log()
+"""
+
+
+def test_pythons_own_records_are_the_same_but_for_the_rank(tmp_path):
+    without, with_hybridlog = (run_script(tmp_path, RECORDS, s).stdout for s in ("without", "with"))
+    assert len(without.splitlines()) == 100
+    assert with_hybridlog == without
