@@ -29,7 +29,12 @@ const core::Entry* entry_in_hand = nullptr;
 PyObject* frame_hook_switch = nullptr;
 PyObject* shared_streams = nullptr;
 
-std::atomic<bool> call_is_scheduled{false};
+// Changed under the GIL, and read without it too.
+std::atomic<int> forks_under_way{0};
+
+// The main thread's own, with or without the GIL.
+bool call_is_scheduled = false;
+bool has_logged_again = false;
 
 Nanoseconds now() {
   timespec time{};
@@ -99,10 +104,11 @@ void handle(const core::Queued& queued) {
   if (!may_go_on) throw PythonError();
 }
 
-void handle_up_to(std::uint64_t last) {
+template <class GoesOn>
+void handle_while(const GoesOn& goes_on) {
   const Turn turn;
   core::Queued queued{};
-  while (host->queue().handled() < last && host->peek(queued)) handle(queued);
+  while (goes_on() && host->peek(queued)) handle(queued);
 }
 
 // Sleeps until `is_over()`. False at the deadline, or once the queue has not moved for `patience`.
@@ -134,11 +140,12 @@ bool deliver_up_to(std::uint64_t last, Nanoseconds patience) {
     if (is_done()) return true;
   }
   try {
-    handle_up_to(last);
+    handle_while([&] { return host->queue().handled() < last; });
   } catch (const PythonError&) {
     host->wake_delivery();
     throw;
   }
+  host->wake_delivery();  // a handler that forked has stopped the drain, which would do this
   return true;
 }
 
@@ -160,31 +167,45 @@ void flush_shared_streams() {
 }
 
 int on_pending_call(void* /*nothing*/) {
-  call_is_scheduled.store(false, std::memory_order_relaxed);
-  host->watch_main_thread();
+  // What handlers log is handled too. But a handler that logs for every record, its own included,
+  // would keep the program here for ever, so after a few rounds that is left to our thread.
+  constexpr int kRounds = 4;
   const bool delivered = succeeds([] {
     if (PyErr_Occurred() == nullptr) flush_shared_streams();
-    take_records();
-    deliver_up_to(host->queue().pushed(), kTurnPatience);
+    has_logged_again = true;
+    for (int round = 0; round < kRounds && std::exchange(has_logged_again, false); ++round) {
+      host->watch_main_thread();
+      take_records();
+      deliver_up_to(host->queue().pushed(), kTurnPatience);
+    }
   });
+  call_is_scheduled = false;
+  host->watch_main_thread();
   return delivered ? 0 : -1;
 }
 
 // Without the GIL, perhaps; but always on the main thread, like on_pending_call().
 void main_thread_logged() {
-  if (call_is_scheduled.load(std::memory_order_relaxed)) return;
-  call_is_scheduled.store(true, std::memory_order_relaxed);
+  has_logged_again = true;
+  if (std::exchange(call_is_scheduled, true)) return;
   if (Py_AddPendingCall(on_pending_call, nullptr) == 0) return;
-  call_is_scheduled.store(false, std::memory_order_relaxed);
+  call_is_scheduled = false;
   host->watch_main_thread();
 }
 
 void deliver_on_our_thread() {
+  // Other threads' records restart this one at any time. A child must not inherit a lock that it
+  // holds: a buffered file's, or the one under which CPython makes it a thread state.
+  if (forks_under_way.load() != 0) {
+    usleep(500);
+    return;
+  }
   const PyGILState_STATE state = or_hang_at_exit(PyGILState_Ensure);
-  // In batches, so that the thread can be stopped between them.
-  const std::uint64_t last = std::min(host->queue().pushed(), host->queue().handled() + 4096);
+  // In short turns, so that the thread can be stopped between them.
+  const Nanoseconds end = now() + (50 * kMillisecond);
+  const auto goes_on = [&] { return forks_under_way.load() == 0 && now() < end; };
   const bool is_free = deliverer == 0;
-  if (is_free && !succeeds([&] { handle_up_to(last); })) PyErr_WriteUnraisable(nullptr);
+  if (is_free && !succeeds([&] { handle_while(goes_on); })) PyErr_WriteUnraisable(nullptr);
   PyGILState_Release(state);
   if (!is_free) usleep(5000);
 }
@@ -245,12 +266,28 @@ void set_frame_hook_switch(PyObject* swap) { frame_hook_switch = Py_NewRef(swap)
 
 void set_shared_streams(PyObject* tuple) { Py_XSETREF(shared_streams, Py_NewRef(tuple)); }
 
+void pause_delivery_for_fork() { forks_under_way.fetch_add(1); }
+
+void resume_delivery_after_fork() {
+  // It is 0 already if hybridlog was imported in the middle of the fork.
+  if (forks_under_way.load() != 0) forks_under_way.fetch_sub(1);
+}
+
+void flush_at_finalization() {
+  // After Ctrl-C the interpreter goes on to kill itself, and no exit handler of the core runs.
+  Py_AtExit([] {
+    host->pass(now() + (2 * kSecond), kNever);
+    host->wait_for_sinks(kNever, 2 * kSecond);
+  });
+}
+
 void reset_delivery_after_fork() {
   // A handler that starts a worker never returns in the child, so even this thread's turn is over.
   deliverer = 0;
   record_in_hand = nullptr;
   given_up_at = UINT64_MAX;
-  call_is_scheduled.store(false, std::memory_order_relaxed);
+  call_is_scheduled = false;
+  forks_under_way.store(0);
 }
 
 }  // namespace hybridlog::bindings

@@ -24,6 +24,12 @@ core::Serial serial_of(PyObject* record);
 void set_frame_hook_switch(PyObject* swap);
 // Buffered streams that our handlers share with print().
 void set_shared_streams(PyObject* tuple);
+
+// Between these two the delivery thread stays out of Python. The third is for the child.
+void pause_delivery_for_fork();
+void resume_delivery_after_fork();
 void reset_delivery_after_fork();
+// Has what is logged while the interpreter is taken apart written as soon as it is gone.
+void flush_at_finalization();
 
 }  // namespace hybridlog::bindings

@@ -53,6 +53,8 @@ void bind_life(py::module_& module) {
              [](double started) { without_gil([&] { host->attach(&kHooks, started); }); });
   module.def("set_main_thread", released(&core::Host::set_main_thread));
   module.def("stop_threads", released(&core::Host::stop_threads));
+  module.def("pause_delivery", pause_delivery_for_fork);
+  module.def("resume_delivery", resume_delivery_after_fork);
   module.def("after_fork", reset_delivery_after_fork);
   module.def("end_delivery", released(&core::Host::end_delivery));
   module.def("detach", released(&core::Host::detach));
@@ -187,6 +189,7 @@ PYBIND11_MODULE(_native, module) {
   logging = new Logging;
   module.attr("__version__") = HYBRIDLOG_RELEASE;
   module.attr("RECORD_ATTRIBUTES") = py::frozenset(py::cast(core::kRecordAttributes));
+  flush_at_finalization();
   bind_life(module);
   bind_mirror(module);
   bind_delivery(module);

@@ -87,6 +87,7 @@ void Backlog::compact() {
   if (!empty() && written_ < size() / 4) return;
   const bool was_large = text_.size() > 4 * kBatch;
   text_.erase(0, written_);
+  erased_ += written_;
   lines_.erase(0, first_line_ * sizeof(Line));
   for (std::size_t i = 0; i < line_count(); ++i) lines()[i].end -= written_;
   written_ = first_line_ = 0;

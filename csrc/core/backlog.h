@@ -34,6 +34,9 @@ class Backlog {
 
   bool empty() const { return written_ == text_.size(); }
   std::size_t size() const { return text_.size() - written_; }
+  // Places in the run of all bytes so far: where the last line ends, and how far it is done with.
+  std::uint64_t end() const { return erased_ + text_.size(); }
+  std::uint64_t done() const { return erased_ + written_; }
   bool has_new_batch() const { return text_.size() >= tried_up_to_ + kBatch; }
   std::uint64_t native_lines() const { return native_lines_; }
   // Since when the target has taken nothing; kNever if nothing waits.
@@ -62,6 +65,7 @@ class Backlog {
   Ledger& ledger_;
   Buffer text_;
   Buffer lines_;
+  std::uint64_t erased_ = 0;
   std::size_t written_ = 0;
   std::size_t first_line_ = 0;
   std::size_t tried_up_to_ = 0;

@@ -41,10 +41,10 @@ std::tm shifted_time(std::int64_t second, long offset, const char* zone) {
 }
 
 std::tm local_time(std::int64_t second) {
+  if (zone_is_frozen) return shifted_time(second, last_offset, last_zone);
+  const std::lock_guard guard(zone_mutex);
   std::tm time{};
-  if (zone_is_frozen || localtime_r(&second, &time) == nullptr) {
-    return shifted_time(second, last_offset, last_zone);
-  }
+  if (localtime_r(&second, &time) == nullptr) return shifted_time(second, last_offset, last_zone);
   last_offset = time.tm_gmtoff;
   last_zone = time.tm_zone;
   return time;
@@ -54,7 +54,8 @@ std::tm local_time(std::int64_t second) {
 
 SecondFormat::SecondFormat(std::string format, bool utc) : format_(std::move(format)), utc_(utc) {
   // The first call reads the zone's file, with malloc; let it be here and not in the consumer.
-  if (!utc_) local_time(std::time(nullptr));
+  // Only once, since in a forked child another library's thread may have left the lock held.
+  [[maybe_unused]] static const std::tm first = local_time(std::time(nullptr));
 }
 
 std::string_view SecondFormat::text_of(std::int64_t second) {

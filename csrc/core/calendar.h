@@ -3,10 +3,15 @@
 
 #include <array>
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <string_view>
 
 namespace hybridlog::core {
+
+// Held while we hold the C library's time zone lock, which a forked child would find locked for
+// ever. fork() takes it, after config_mutex.
+inline std::mutex zone_mutex;
 
 class SecondFormat {
  public:

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/numbers.h"
 
@@ -45,7 +46,8 @@ Consumer::Consumer(const Mirror& mirror, std::size_t cap, bool use_counter)
       router_(mirror, writer_, queue_) {}
 
 bool Consumer::route(const Entry& entry) {
-  if (!rescuing_) return router_.route(entry);
+  // What was logged with no Python goes the same way, whoever takes it.
+  if (!rescuing_ || mirror_.python.load() == nullptr) return router_.route(entry);
   router_.rescue(entry);
   return true;
 }
@@ -61,7 +63,9 @@ void Consumer::take(Producer& producer, const char* bytes, const abi::RecordHead
                     producer.name(),
                     {},
                     {bytes + sizeof(header), header.size - sizeof(header)}};
-  if (!route(entry)) {
+  if (rescuing_ && is_short_of_time() && !producer.ring.is_near_end()) {
+    skip(entry.facts.serial);
+  } else if (!route(entry)) {
     ledger_.lose(entry.facts.serial);
     ++unqueued_;
   }
@@ -82,6 +86,7 @@ std::size_t Consumer::take_records(Nanoseconds deadline) {
   });
   if (heads_.empty()) return 0;
   clock_.follow(cutoff);
+  router_.begin_pass();
 
   auto* const first = reinterpret_cast<Head*>(heads_.data());
   auto* last = reinterpret_cast<Head*>(heads_.end());
@@ -157,20 +162,48 @@ bool Consumer::report_drops() {
   return reported;
 }
 
-void Consumer::rescue(Nanoseconds deadline) {
-  rescuing_ = true;
-  writer_.be_patient_until(deadline);
-  if (!queue_.reading().held_by_this_thread()) {
-    const TimedGuard reading(queue_.reading(), deadline);
-    Entry entry{};
-    for (std::size_t count = 1; reading && queue_.front(entry); ++count) {
+bool Consumer::is_short_of_time() {
+  if (skip_from_ != 0 && monotonic_now() >= skip_from_) skip_from_ = 0;
+  return skip_from_ == 0;
+}
+
+void Consumer::skip(Serial serial) {
+  ledger_.lose(serial);
+  ++skipped_;
+}
+
+void Consumer::rescue_queue(Nanoseconds deadline) {
+  constexpr std::uint64_t kNewest = 256;
+  if (queue_.reading().held_by_this_thread()) return;
+  const TimedGuard reading(queue_.reading(), deadline);
+  Entry entry{};
+  for (std::size_t count = 1; reading && queue_.front(entry); ++count) {
+    if (entry.facts.serial != 0 && is_short_of_time() &&
+        queue_.pushed() - queue_.handled() > kNewest) {
+      skip(entry.facts.serial);
+    } else {
       router_.rescue(entry);
-      queue_.pop();
-      if (count % 4096 == 0 && monotonic_now() >= deadline) break;
     }
+    queue_.pop();
+    if (count % 4096 == 0 && monotonic_now() >= deadline) break;
   }
+}
+
+void Consumer::rescue(Nanoseconds deadline) {
+  const Nanoseconds start = monotonic_now();
+  rescuing_ = true;
+  skip_from_ = start + ((deadline - start) / 2);
+  writer_.be_patient_until(skip_from_);
+  rescue_queue(deadline);
   take_records(deadline);
   report_drops();
+  if (skipped_ != 0) {
+    notices_.append("dropped ");
+    append_decimal(notices_, std::exchange(skipped_, 0));
+    notices_.append(" native records: the process is ending, with no time to write them all");
+    route_notice(notices_.view());
+    notices_.clear();
+  }
   write_sinks();
   writer_.be_patient_until(0);
   rescuing_ = false;

@@ -36,6 +36,7 @@ class Consumer {
   // took. It may stop short at the deadline.
   std::size_t pass(Nanoseconds deadline = kNever);
   // The same for a process that Python is leaving: what waits in its queue is written out too.
+  // Once half the time is gone it skips to the newest records, and says how many it left out.
   void rescue(Nanoseconds deadline);
   // Tells of dropped records now, without waiting for the burst to end. False if it did not.
   bool report_drops();
@@ -56,6 +57,9 @@ class Consumer {
  private:
   std::size_t take_records(Nanoseconds deadline);
   void take(Producer& producer, const char* bytes, const abi::RecordHeader& header);
+  void rescue_queue(Nanoseconds deadline);
+  bool is_short_of_time();
+  void skip(Serial serial);
   bool route(const Entry& entry);
   bool route_notice(std::string_view text);
   std::uint64_t unreported_drops() const { return ledger_.refused() + unqueued_ - reported_drops_; }
@@ -74,6 +78,8 @@ class Consumer {
   Buffer heads_;
   Buffer notices_;
   bool rescuing_ = false;
+  Nanoseconds skip_from_ = 0;  // when a rescue begins to skip; 0 once it has
+  std::uint64_t skipped_ = 0;
 
   std::uint64_t unqueued_ = 0;
   std::uint64_t reported_drops_ = 0;

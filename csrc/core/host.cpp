@@ -1,5 +1,6 @@
 #include "core/host.h"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -79,8 +80,8 @@ class CoreHost final : public Host {
 
   void detach() override {
     const TimedGuard as_consumer(consumer().lock(), monotonic_now() + kClosePatience);
-    mirror().python.store(nullptr);
     if (as_consumer) consumer().rescue(monotonic_now() + (60 * kSecond));
+    mirror().python.store(nullptr);
   }
 
   void finish(int status) override { Process::get().finish(status); }
@@ -110,8 +111,13 @@ class CoreHost final : public Host {
       node.propagate = settings.propagate;
       node.screened = settings.screened;
       node.has_python_handlers = settings.has_python_handlers;
-      node.sinks.clear();
-      for (const SinkId id : settings.sinks) node.sinks.push_back(mirror().sinks.at(id).get());
+      const std::vector<Sink*> before = std::exchange(node.sinks, {});
+      for (const SinkId id : settings.sinks) {
+        Sink* sink = node.sinks.emplace_back(mirror().sinks.at(id).get());
+        // Python will show a new handler what is queued, and later records must not overtake that.
+        const bool is_new = std::find(before.begin(), before.end(), sink) == before.end();
+        if (is_new) sink->owe(consumer().queue().pushed());
+      }
       if (gates_move) tree.update_gates();
     });
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 
 namespace hybridlog::core {
 namespace {
@@ -10,6 +11,37 @@ constexpr Nanoseconds kIdleBeforeParking = kSecond;
 constexpr Nanoseconds kPoll = 10 * kMillisecond;
 constexpr Nanoseconds kBusyPoll = kMillisecond;
 constexpr std::size_t kBusyRecords = 1000;
+
+// The lines that sinks held at one moment. Waiting until they hold none might never end, since
+// other threads can log faster than a reader reads. Under the consumer's lock.
+class AwaitedLines {
+ public:
+  void mark(const Sinks& sinks, const Sink* only) {
+    for (const auto& sink : sinks) {
+      if (sink == nullptr || !sink->listed || (only != nullptr && sink.get() != only)) continue;
+      marks_.append_object(Mark{sink->id(), sink->backlog().end()});
+    }
+  }
+
+  // When a sink that still holds some last took a byte; nothing once all are written.
+  std::optional<Nanoseconds> last_progress(const Sinks& sinks) const {
+    std::optional<Nanoseconds> latest;
+    const auto* end = reinterpret_cast<const Mark*>(marks_.end());
+    for (const auto* mark = reinterpret_cast<const Mark*>(marks_.data()); mark != end; ++mark) {
+      const Sink* sink = sinks[mark->sink].get();
+      if (sink == nullptr || sink->backlog().done() >= mark->end) continue;
+      latest = std::max(latest.value_or(0), sink->backlog().stalled_since());
+    }
+    return latest;
+  }
+
+ private:
+  struct Mark {
+    SinkId sink;
+    std::uint64_t end;
+  };
+  Buffer marks_;
+};
 
 }  // namespace
 
@@ -71,7 +103,7 @@ void Pipeline::run_delivery() {
       delivery_.park(is_idle);
     }
     // The drain may have parked while Python was stuck behind a backlog.
-    if (consumer_.queue().empty() && !drain_.is_running()) consumer_.budget().trim();
+    if (consumer_.queue().empty() && !drain_.is_at_work()) consumer_.budget().trim();
   }
 }
 
@@ -87,16 +119,18 @@ void Pipeline::drain_here() {
 }
 
 bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds patience, const Sink* sink) {
-  while (true) {
+  AwaitedLines lines;
+  for (bool is_first = true;; is_first = false) {
     {
       const TimedGuard guard(consumer_.lock(), deadline);
       if (!guard) return false;
       consumer_.write_sinks();
-      if (sink != nullptr ? !sink->listed : consumer_.writer().all_written()) return true;
-      const Nanoseconds progress =
-          sink != nullptr ? sink->backlog().stalled_since() : consumer_.writer().last_progress();
+      if (consumer_.writer().all_written()) return true;
+      if (is_first) lines.mark(mirror_.sinks, sink);
+      const std::optional<Nanoseconds> progress = lines.last_progress(mirror_.sinks);
+      if (!progress) return true;
       const Nanoseconds now = monotonic_now();
-      if (now >= deadline || now - progress >= patience) return false;
+      if (now >= deadline || now - *progress >= patience) return false;
     }
     sleep_for(kMillisecond / 5);
   }
@@ -111,7 +145,7 @@ bool Pipeline::pass(Nanoseconds lock_deadline, Nanoseconds deadline) {
 
 void Pipeline::stop_threads() {
   const Nanoseconds deadline = monotonic_now() + kSecond;
-  if (drain_.is_running()) unattended_.store(true);
+  unattended_.store(true);
   if (drain_.stop(deadline)) {
     const TimedGuard guard(consumer_.lock(), deadline);
     if (guard) {
@@ -119,10 +153,15 @@ void Pipeline::stop_threads() {
       consumer_.pass();
       consumer_.report_drops();
       unattended_.store(false);
+    } else {
+      wake_drain();  // no log call has been asked to
     }
   }
   wait_for_sinks(deadline, kSecond / 4);
   delivery_.stop(deadline);
+  // The drain would have done this as it parked.
+  const TimedGuard guard(consumer_.lock(), 0);
+  if (guard) consumer_.release_memory();
 }
 
 bool Pipeline::end_delivery() {

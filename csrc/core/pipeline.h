@@ -27,8 +27,8 @@ class Pipeline {
 
   // False if the lock was not to be had by the first deadline, or records were left at the second.
   bool pass(Nanoseconds lock_deadline, Nanoseconds deadline);
-  // Waits, without the lock, until the sinks have written all they hold. Gives up at the deadline,
-  // or when none has taken a byte for `patience`. `sink` narrows it to one.
+  // Waits, without the lock, until the sinks have written what they hold now. Gives up at the
+  // deadline, or when none has taken a byte for `patience`. `sink` narrows it to one.
   bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience, const Sink* sink = nullptr);
 
   // Before a fork, which CPython warns of if it counts other threads.

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/calendar.h"
 #include "core/config_mutex.h"
 #include "core/encode.h"
 #include "core/numbers.h"
@@ -47,6 +48,16 @@ std::string encode_rank(const Placement& placement) {
   return fields;
 }
 
+void lock_for_fork() {
+  config_mutex.lock();
+  zone_mutex.lock();
+}
+
+void unlock_after_fork() {
+  zone_mutex.unlock();
+  config_mutex.unlock();
+}
+
 // Before the statics of any extension exist, so that our exit handler runs after their destructors.
 __attribute__((constructor)) void load() {
   report_second_core();
@@ -73,11 +84,10 @@ Process::Process()
   mirror_.sinks.push_back(std::make_unique<Sink>(0, consumer().budget(), consumer().ledger()));
   mirror_.sinks.front()->target().use_stream(STDERR_FILENO);
 
-  pthread_atfork([] { config_mutex.lock(); }, [] { config_mutex.unlock(); },
-                 [] {
-                   config_mutex.unlock();
-                   get().start_anew();
-                 });
+  pthread_atfork(lock_for_fork, unlock_after_fork, [] {
+    unlock_after_fork();
+    get().start_anew();
+  });
   on_exit([](int status, void*) { get().finish(status); }, nullptr);
 }
 
@@ -106,8 +116,8 @@ void Process::finish(int status) {
   {
     const TimedGuard guard(consumer().lock(), monotonic_now() + (2 * kSecond));
     if (!guard) return;
-    mirror_.python.store(nullptr);  // if it is still there, native code has called exit()
     consumer().rescue(monotonic_now() + (60 * kSecond));
+    mirror_.python.store(nullptr);  // if it is still there, native code has called exit()
     Buffer message;
     Buffer event;
     message.append("process ended with status ");

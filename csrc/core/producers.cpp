@@ -15,6 +15,14 @@ namespace hybridlog::core {
 
 static_assert(sizeof(Block) + sizeof(Producer) <= Budget::kPage);
 
+namespace {
+
+// Such a thread may be in its last round of destructors, after which nothing would free its slot,
+// and the next thread at its address would write to its ring.
+thread_local bool has_ended = false;
+
+}  // namespace
+
 Producer::Producer(Budget& budget, Block* own_page, Block* first_block)
     : ring(budget, Stage::Ring, first_block),
       page(own_page),
@@ -48,8 +56,9 @@ Producer* Producers::enrol(int level, std::string_view name) {
   abi::WriterSlot& slot = abi::slot_of(abi::thread_pointer());
   std::uintptr_t nobody = 0;
   // Acquire: pairs with the release in thread_ended(), by the slot's last owner.
-  if (fast_path_ && __atomic_compare_exchange_n(&slot.thread, &nobody, abi::thread_pointer(), false,
-                                                __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+  if (fast_path_ && !has_ended &&
+      __atomic_compare_exchange_n(&slot.thread, &nobody, abi::thread_pointer(), false,
+                                  __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
     slot.writer = &producer->ring.writer();
   }
 
@@ -62,6 +71,7 @@ Producer* Producers::enrol(int level, std::string_view name) {
 
 // A destructor that runs later and logs enrols the thread again.
 void Producers::thread_ended(void* producer) {
+  has_ended = true;
   abi::WriterSlot& slot = abi::slot_of(abi::thread_pointer());
   if (__atomic_load_n(&slot.thread, __ATOMIC_RELAXED) == abi::thread_pointer()) {
     __atomic_store_n(&slot.thread, 0, __ATOMIC_RELEASE);

@@ -56,6 +56,11 @@ void Ring::leave_huge_block() {
   if (in_huge_block()) link(Budget::kPage, INT_MAX);
 }
 
+bool Ring::is_near_end() const {
+  const Block* next = first_->next.load(std::memory_order_acquire);  // 2
+  return next == nullptr || next->next.load(std::memory_order_relaxed) == nullptr;
+}
+
 const char* Ring::look_further() {
   while (true) {
     const char* head = __atomic_load_n(&writer_.head, __ATOMIC_ACQUIRE);  // 1

@@ -55,8 +55,9 @@ void ServiceThread::nap(Nanoseconds time) {
 
 void ServiceThread::park(const std::function<bool()>& is_idle) {
   std::uint32_t seen = bell_.rings();
-  state_.store(State::Parked);
-  if (is_idle()) {
+  State parking = State::Parking;
+  state_.store(parking);
+  if (is_idle() && state_.compare_exchange_strong(parking, State::Parked)) {
     while (state_.load() == State::Parked && !stopping()) {
       bell_.wait(seen, kNever);
       seen = bell_.rings();

@@ -13,15 +13,21 @@ namespace hybridlog::core {
 // nothing to do, and can be stopped before a fork, after which it starts again at need.
 //
 // Every access to the state is sequentially consistent: who makes work and then calls wake() either
-// finds the thread parked, or is seen by its last look in park().
+// finds the thread parking, or is seen by its last look in park().
 class ServiceThread {
  public:
   // `body` returns once stopping() is true.
   ServiceThread(const char* name, std::function<void()> body);
 
   // Any thread. Never waits. False if no thread could be started.
-  bool wake() { return state_.load() == State::Running || wake_slowly(); }
-  bool is_running() const { return state_.load() == State::Running; }
+  bool wake() { return is_at_work() || wake_slowly(); }
+  // True until its last look in park() has found nothing.
+  bool is_running() const {
+    const State state = state_.load();
+    return state == State::Running || state == State::Parking;
+  }
+  // The same, but false during that look.
+  bool is_at_work() const { return state_.load() == State::Running; }
   // Returns once the kernel no longer counts the thread; false, at the deadline, if it is stuck.
   // Work made meanwhile may have had its wake() ignored, so look for it afterwards.
   bool stop(Nanoseconds deadline);
@@ -33,7 +39,7 @@ class ServiceThread {
   void park(const std::function<bool()>& is_idle);
 
  private:
-  enum class State : std::uint8_t { Stopped, Running, Parked };
+  enum class State : std::uint8_t { Stopped, Running, Parking, Parked };
   enum class Stop : std::uint8_t { NotAsked, Asked, Accepted };
 
   static void* run(void* self);

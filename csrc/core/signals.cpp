@@ -12,6 +12,7 @@
 #include "core/config_mutex.h"
 #include "core/numbers.h"
 #include "core/process.h"
+#include "core/signal_stack.h"
 
 namespace hybridlog::core {
 namespace {
@@ -98,7 +99,7 @@ void write_pending(const siginfo_t& signal, const Earlier& earlier) {
   };
   if (signal.si_signo == SIGTERM) {
     as_consumer([&] {
-      consumer.pass(deadline);
+      consumer.pass(start + (kSecond / 2));
       write_signal_event(consumer, signal);
     });
     if (earlier.is_pythons) return;
@@ -116,7 +117,8 @@ void write_pending(const siginfo_t& signal, const Earlier& earlier) {
 
 // Does what the kernel would have done without us.
 void chain(const Action& earlier, int number, siginfo_t* signal, void* context) {
-  const bool is_fault = signal->si_code > 0 && number != SIGTERM && number != SIGABRT;
+  const bool is_fault = signal->si_code > 0 && number != SIGTERM && number != SIGABRT &&
+                        !(number == SIGBUS && signal->si_code == BUS_MCEERR_AO);
   if (earlier.sa_handler == SIG_DFL || (earlier.sa_flags & SA_RESETHAND) != 0) {
     std::signal(number, SIG_DFL);
   }
@@ -146,7 +148,7 @@ void handle(const Earlier& earlier, int number, siginfo_t* signal, void* context
   Lock* held = &consumer.lock();
   if (!held->held_by_this_thread()) held = &consumer.queue().reading();
   if (!held->held_by_this_thread()) {
-    write_pending(*signal, earlier);
+    on_roomy_stack([&] { write_pending(*signal, earlier); });
   } else if (number == SIGTERM && held->defer(*signal)) {
     return;
   }

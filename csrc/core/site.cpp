@@ -13,7 +13,10 @@ namespace {
 
 constexpr auto kNone = std::string_view::npos;
 
-std::string_view keep_for_ever(std::string text) { return *new std::string(std::move(text)); }
+std::string_view keep_for_ever(std::string_view text) {
+  char* copy = new char[text.size() + 1];
+  return {copy, text.copy(copy, text.size())};
+}
 
 std::string_view filename_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 

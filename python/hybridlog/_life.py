@@ -119,6 +119,8 @@ def begin() -> None:
     _levels.show_without_handlers(_levels.apply_environment())
 
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
+    # A hook of its own runs first, and no Ctrl-C can part it from its other half.
+    os.register_at_fork(before=_native.pause_delivery, after_in_parent=_native.resume_delivery)
     atexit.register(_Exit())
     wrap(os, "_exit", _exit_hastily)  # which is also how a forked worker ends
     _native.attach(_tag.logging_started())

@@ -18,6 +18,10 @@ def set_main_thread(ident: int, /) -> None: ...
 def stop_threads() -> None:
     """They start again when there is work."""
 
+def pause_delivery() -> None:
+    """Keeps the delivery thread out of Python until `resume_delivery()`, or in a child."""
+
+def resume_delivery() -> None: ...
 def after_fork() -> None: ...
 def end_delivery() -> bool:
     """Ends the delivery thread for good. False if it is stuck in a handler."""
