@@ -1,0 +1,128 @@
+"""Threads, level changes, handler changes, flushes and forks, mixed by a seed.
+
+STRESS_SEEDS=N runs that many seeds, for ten times as long each. `./dev stress` sets it.
+"""
+
+import os
+
+import pytest
+from process_life import is_gapless, read_log, sequences
+
+SEEDS = int(os.environ.get("STRESS_SEEDS", "0"))
+
+PROGRAM = """
+import itertools, random, threading, warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+seed, steps = map(int, sys.argv[1:])
+chance = random.Random(seed)
+logger = logging.getLogger("probe")
+logger.setLevel("INFO")
+
+class Unbuffered(logging.Handler):  # a buffered file is not safe to fork beside Python threads
+    def __init__(self, name):
+        super().__init__()
+        self.file = open(name, "ab", buffering=0)
+
+    def emit(self, record):
+        self.file.write(self.format(record).encode() + b"\\n")
+
+class Custom(logging.Formatter):
+    def format(self, record):
+        return super().format(record)
+
+def attach(kind, name, to):
+    handler = kind(name)
+    handler.setFormatter(logging.Formatter("%(process)d %(message)s"))
+    to.addHandler(handler)
+    return handler
+
+ours = attach(hybridlog.FileHandler, "ours.log", logging.root)
+if seed % 3:  # without it, Python sees a record only while something else calls for that
+    attach(Unbuffered, "standard.log", logging.root)
+
+def log_in_turn(name, numbers, count, chance):
+    ways = [probe.warning, free.warning, probe.info_on_thread, lambda b: logger.warning(b.decode())]
+    for number in itertools.islice(numbers, count):
+        chance.choice(ways)(b"%s %d" % (name, number))
+
+def keep_logging(name, numbers, chance):
+    while not done.wait(0.005):
+        log_in_turn(name, numbers, 3, chance)
+
+def let_through(record):
+    return True
+
+def toggle_filter():
+    owner = chance.choice([logger, ours])
+    (owner.removeFilter if owner.filters else owner.addFilter)(let_through)
+
+def change_formatter():
+    ours.setFormatter(chance.choice([Custom, logging.Formatter])("%(process)d %(message)s"))
+
+def change_visitor(serial=itertools.count()):
+    for handler in logger.handlers[:]:
+        logger.removeHandler(handler)
+    if chance.random() < 0.6:
+        kind = chance.choice([Unbuffered, hybridlog.FileHandler])
+        attach(kind, f"visitor{next(serial)}.log", logger)
+
+def fork():
+    pid = os.fork()
+    if pid == 0:
+        signal.alarm(60)
+        log_in_turn(b"child", itertools.count(), 10, chance)
+        os._exit(0)
+    assert os.waitpid(pid, 0)[1] == 0
+    print(pid, "child", 10, flush=True)
+
+def flush():
+    assert hybridlog.flush(chance.choice([None, 60]))
+
+counters = {name: itertools.count() for name in (b"main", b"python-0", b"python-1")}
+actions = [
+    lambda: logger.setLevel(chance.choice(["DEBUG", "INFO"])),
+    lambda: hybridlog.set_context(step=chance.randrange(100)),
+    lambda: log_in_turn(b"main", counters[b"main"], 5, chance),
+    lambda: time.sleep(chance.random() / 100),
+    toggle_filter, change_formatter, change_visitor, fork, flush, free.native_flush,
+]
+done = threading.Event()
+threads = [
+    threading.Thread(target=keep_logging, args=(name, counters[name], random.Random(seed)))
+    for name in (b"python-0", b"python-1")
+]
+for thread in threads:
+    thread.start()
+trouble.start_logging(3, 6, 10_000)
+try:
+    for _ in range(steps):
+        chance.choice(actions)()
+finally:
+    done.set()
+for thread in threads:
+    thread.join()
+free_trouble.stop_background()
+assert hybridlog.flush()
+logged, delivered, dropped = hybridlog.stats()
+assert (delivered, dropped) == (logged, 0)
+for name, numbers in counters.items():
+    print(os.getpid(), name.decode(), next(numbers))
+print(os.getpid(), "native", trouble.logged_in_background())
+"""
+
+
+@pytest.mark.parametrize("seed", range(SEEDS or 3))
+def test_each_record_comes_once_and_in_order(troubled, tmp_path, seed):
+    result = troubled(PROGRAM, seed, 2000 if SEEDS else 200, timeout=600)
+    assert result.stderr == ""
+    lines = map(str.split, result.stdout.splitlines())
+    expected = {(int(pid), source): int(count) for pid, source, count in lines if count != "0"}
+    for path in tmp_path.glob("*.log"):
+        found = sequences(read_log(tmp_path, path.name))
+        counts = dict.fromkeys(expected, 0)
+        for (pid, source), numbers in found.items():
+            # A handler that came and went has no claim to the records of those moments.
+            assert numbers == sorted(set(numbers)), (path.name, source)
+            assert is_gapless(numbers) or path.name.startswith("visitor"), (path.name, source)
+            counts[pid, "native" if source.startswith("native") else source] += len(numbers)
+        assert counts == expected or path.name.startswith("visitor"), path.name
