@@ -30,7 +30,6 @@ _terminals: dict[int, Terminal] = {}
 _reader_pid = 0  # a forked child has the pipes, but its parent reads them
 
 
-
 def _level_shown_by_python(name: str) -> int:
     """The lowest level at which a standard handler puts that logger's records on the terminal."""
     logger: logging.Logger | None = logging.getLogger(name)

@@ -21,6 +21,10 @@ def _take_over_level(torch: ModuleType) -> None:
 
 @functools.cache
 def _follow_torch() -> None:
+    # torch gives its logger a handler and stops propagation there, which would keep these records
+    # from the program's files. It is made first, since making it later would adopt ours again.
+    logging.getLogger("torch")
+    logging.getLogger("torch.cpp").parent = logging.root
     # Not sooner: torch sets its level as it is imported.
     when_imported("torch", _take_over_level)
 
@@ -38,9 +42,9 @@ def capture_torch() -> ExitStack:
     It starts at once, and may be called before torch is imported. It ends with the `with` block
     that it heads, or at the result's `close()`; otherwise it stays on.
     """
+    _follow_torch()
     _change_depth(+1)
     ending = ExitStack()
     ending.callback(_delivery.flush)
     ending.callback(_change_depth, -1)
-    _follow_torch()
     return ending

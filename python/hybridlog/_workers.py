@@ -48,7 +48,14 @@ def _start(start: Callable[[Any], None], process: Any) -> None:
     start(process)
 
 
+def _flush_before_queues_close(util: ModuleType) -> None:
+    """multiprocessing closes them at exit, after which a QueueHandler's records go nowhere."""
+    if hasattr(util, "Finalize"):
+        util.Finalize(None, _delivery.flush_for_exit, exitpriority=sys.maxsize)
+
+
 def _run_watched(run: Callable[[], None]) -> None:
+    _flush_before_queues_close(sys.modules["multiprocessing.util"])  # a worker starts with none
     try:
         run()
     except BaseException as error:
@@ -92,3 +99,4 @@ def follow() -> None:
     if is_worker():
         _native.catch_termination(False)
     when_imported("multiprocessing.process", _hook)
+    when_imported("multiprocessing.util", _flush_before_queues_close)
