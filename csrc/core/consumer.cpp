@@ -63,7 +63,7 @@ void Consumer::take(Producer& producer, const char* bytes, const abi::RecordHead
                     producer.name(),
                     {},
                     {bytes + sizeof(header), header.size - sizeof(header)}};
-  if (rescuing_ && is_short_of_time() && !producer.ring.is_near_end()) {
+  if (rescuing_ && is_short_of_time() && !producer.ring.is_near_end(header.size)) {
     skip(entry.facts.serial);
   } else if (!route(entry)) {
     ledger_.lose(entry.facts.serial);

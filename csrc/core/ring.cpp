@@ -56,9 +56,16 @@ void Ring::leave_huge_block() {
   if (in_huge_block()) link(Budget::kPage, INT_MAX);
 }
 
-bool Ring::is_near_end() const {
-  const Block* next = first_->next.load(std::memory_order_acquire);  // 2
-  return next == nullptr || next->next.load(std::memory_order_relaxed) == nullptr;
+bool Ring::is_near_end(std::size_t size) const {
+  // If the writer links a block meanwhile, this is a distance between two blocks: huge, as a rule.
+  const auto up_to_head = [this](const char* from) {
+    return reinterpret_cast<std::uintptr_t>(head()) - reinterpret_cast<std::uintptr_t>(from);
+  };
+  Block* next = first_->next.load(std::memory_order_acquire);  // 2
+  if (next == nullptr) return up_to_head(read_ + size) <= Budget::kPage;
+  const auto in_this_block = static_cast<std::size_t>(first_->end - read_) - size;
+  return next->next.load(std::memory_order_relaxed) == nullptr &&
+         in_this_block + up_to_head(next->data()) <= Budget::kPage;
 }
 
 const char* Ring::look_further() {

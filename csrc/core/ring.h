@@ -47,8 +47,8 @@ class Ring {
   // The reader's side. The next record, or null.
   const char* peek() { return read_ != readable_ ? read_ : look_further(); }
   void pop(std::size_t size) { read_ += size; }
-  // Whether that record is among the newest: in one of the last two blocks.
-  bool is_near_end() const;
+  // Whether no more than a page follows that record, whose size is given.
+  bool is_near_end(std::size_t size) const;
 
  private:
   char* head() const { return __atomic_load_n(&writer_.head, __ATOMIC_RELAXED); }

@@ -27,10 +27,14 @@ bool is_scalar(const Value& value, Tag tag, const T& original) {
 
 bool equals(const Value& value, bool x) { return is_scalar<bool>(value, Tag::Bool, x); }
 bool equals(const Value& value, char x) { return is_scalar<char>(value, Tag::Char, x); }
-bool equals(const Value& value, char32_t x) { return is_scalar<char32_t>(value, Tag::CodePoint, x); }
+bool equals(const Value& value, char32_t x) {
+  return is_scalar<char32_t>(value, Tag::CodePoint, x);
+}
 bool equals(const Value& value, short x) { return is_scalar<std::int64_t>(value, Tag::Int, x); }
 bool equals(const Value& value, long x) { return is_scalar<std::int64_t>(value, Tag::Int, x); }
-bool equals(const Value& value, unsigned x) { return is_scalar<std::uint64_t>(value, Tag::UInt, x); }
+bool equals(const Value& value, unsigned x) {
+  return is_scalar<std::uint64_t>(value, Tag::UInt, x);
+}
 bool equals(const Value& value, float x) { return is_scalar<float>(value, Tag::Float, x); }
 bool equals(const Value& value, double x) { return is_scalar<double>(value, Tag::Double, x); }
 bool equals(const Value& value, detail::Int128 x) {
@@ -107,7 +111,9 @@ class RoundTrip {
   }
 
   void add_any() {
-    const auto numbers = [&] { return several<std::vector<double>>([&] { return any<double>(); }); };
+    const auto numbers = [&] {
+      return several<std::vector<double>>([&] { return any<double>(); });
+    };
     switch (input_.ConsumeIntegralInRange(0, 12)) {
       case 0:
         return add(input_.ConsumeBool());

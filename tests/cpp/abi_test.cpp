@@ -1,0 +1,103 @@
+// Extensions that are already compiled rely on every number here. Add to it; change nothing.
+#include <gtest/gtest.h>
+#include <hybridlog/c_api.h>
+#include <hybridlog/detail/arguments.h>
+
+#include <array>
+#include <cstddef>
+#include <type_traits>
+#include <vector>
+
+namespace hybridlog::abi {
+namespace {
+
+#define PIN(Struct, member, offset, size) \
+  static_assert(offsetof(Struct, member) == (offset) && sizeof(Struct::member) == (size))
+
+PIN(Gate, level, 0, 4);
+PIN(Site, gate, 0, 8);
+PIN(Site, id, 8, 4);
+PIN(MllogTarget, logger, 0, 8);
+PIN(SiteFacts, version, 0, 4);
+PIN(SiteFacts, kind, 4, 1);
+PIN(SiteFacts, level, 8, 4);
+PIN(SiteFacts, line, 12, 4);
+PIN(SiteFacts, logger, 16, 8);
+PIN(SiteFacts, file, 24, 8);
+PIN(SiteFacts, function, 32, 8);
+PIN(SiteFacts, format, 40, 8);
+PIN(SiteFacts, format_size, 48, 8);
+PIN(Writer, head, 0, 8);
+PIN(Writer, limit, 8, 8);
+PIN(Writer, notify, 16, 4);
+PIN(WriterSlot, thread, 0, 8);
+PIN(WriterSlot, writer, 8, 8);
+PIN(RecordHeader, size, 0, 4);
+PIN(RecordHeader, site, 4, 4);
+PIN(RecordHeader, ticks, 8, 8);
+static_assert(sizeof(Site) == 16 && sizeof(RecordHeader) == 16 && sizeof(WriterSlot) == 16);
+static_assert(sizeof(hybridlog_writers) == 4096 * sizeof(WriterSlot));
+static_assert(kMessageLimit == 1048576);
+
+#define PIN_FUNCTION(name, ...) \
+  static_assert(sizeof(static_cast<std::add_pointer_t<__VA_ARGS__>>(name)) != 0)
+
+using std::size_t;
+PIN_FUNCTION(hybridlog_register, bool(Site*, const SiteFacts*) noexcept);
+PIN_FUNCTION(hybridlog_reserve, Writer*(size_t, std::uint32_t) noexcept);
+PIN_FUNCTION(hybridlog_notify, void(Writer*) noexcept);
+PIN_FUNCTION(hybridlog_logger, const Gate*(const char*, size_t) noexcept);
+PIN_FUNCTION(hybridlog_log_text,
+             void(const Gate*, int, const char*, size_t, const char*, int, const char*) noexcept);
+PIN_FUNCTION(hybridlog_printf, void(std::uint32_t, const char*, ...) noexcept);
+PIN_FUNCTION(hybridlog_period_passed, bool(std::uint64_t*, double) noexcept);
+PIN_FUNCTION(hybridlog_rank, int() noexcept);
+PIN_FUNCTION(hybridlog_flush, bool() noexcept);
+PIN_FUNCTION(hybridlog_mllog_target, const MllogTarget*() noexcept);
+PIN_FUNCTION(hybridlog_enabled, int(const char*, int));
+PIN_FUNCTION(hybridlog_log,
+             void(const char*, int, const char*, int, const char*, const char*, size_t));
+
+template <class... Enum>
+std::vector<int> numbers(Enum... values) {
+  return {static_cast<int>(values)...};
+}
+
+template <class T>
+std::vector<int> bytes_of(const T& value) {
+  std::string bytes;
+  detail::append_wire(bytes, detail::to_wire(value));
+  const auto* first = reinterpret_cast<const unsigned char*>(bytes.data());
+  return {first, first + bytes.size()};
+}
+
+TEST(Abi, TagsAndKindsKeepTheirNumbers) {
+  EXPECT_EQ(numbers(Tag::Bool, Tag::Char, Tag::CodePoint, Tag::Int, Tag::UInt, Tag::Int128,
+                    Tag::UInt128, Tag::Float, Tag::Double, Tag::LongDouble, Tag::Pointer,
+                    Tag::String, Tag::Range, Tag::Key, Tag::Logger, Tag::Json),
+            numbers(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16));
+  EXPECT_EQ(numbers(SiteKind::Message, SiteKind::MessageTo, SiteKind::MllogStart,
+                    SiteKind::MllogEnd, SiteKind::MllogEvent),
+            numbers(0, 1, 2, 3, 4));
+}
+
+TEST(Abi, ValuesKeepTheirEncoding) {
+  EXPECT_EQ(bytes_of(true), numbers(1, 1));
+  EXPECT_EQ(bytes_of(U'\u4E16'), numbers(3, 0x16, 0x4E, 0, 0));
+  EXPECT_EQ(bytes_of(short{-2}), numbers(4, 254, 255, 255, 255, 255, 255, 255, 255));
+  EXPECT_EQ(bytes_of(258U), numbers(5, 2, 1, 0, 0, 0, 0, 0, 0));
+  EXPECT_EQ(bytes_of(1.0F), numbers(8, 0, 0, 0x80, 0x3F));
+  EXPECT_EQ(bytes_of(1.0), numbers(9, 0, 0, 0, 0, 0, 0, 0xF0, 0x3F));
+  EXPECT_EQ(bytes_of(1.0L).size(), 17U);
+  EXPECT_EQ(bytes_of("ab"), numbers(12, 2, 0, 0, 0, 'a', 'b'));
+  EXPECT_EQ(bytes_of(std::array{true, false}), numbers(13, 2, 0, 0, 0, 1, 1, 1, 0));
+  EXPECT_EQ(bytes_of(detail::Field<char>{"k", 'v'}), numbers(14, 1, 0, 0, 0, 'k', 2, 'v'));
+}
+
+TEST(Abi, ThreadsKeepTheirSlots) {
+  EXPECT_EQ(&slot_of(1) - hybridlog_writers, 0x9E3);
+  EXPECT_EQ(&slot_of(std::uintptr_t{1} << 44) - hybridlog_writers, 0xA7C);
+}
+
+}  // namespace
+}  // namespace hybridlog::abi
