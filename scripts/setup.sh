@@ -32,15 +32,15 @@ pip_groups() {
   done
   ((${#wanted[@]})) || return 0
   echo "dev: installing Python packages for: $*" >&2
-  python -m pip install --quiet "pip>=25.1" # the first to read dependency groups
-  python -m pip install --quiet --no-compile "${options[@]}"
+  python -m pip install -qq "pip>=25.1" # the first to read dependency groups
+  python -m pip install -qq --no-compile "${options[@]}"
   touch "${wanted[@]}"
 }
 
 pip_torch() {
   if ! compgen -G "$VENV/lib/python*/site-packages/torch-2.13.0*.dist-info" >/dev/null; then
     echo "dev: installing PyTorch" >&2
-    python -m pip install --quiet torch==2.13.0
+    python -m pip install -qq torch==2.13.0
   fi
 }
 
@@ -106,7 +106,7 @@ install_editable() {
     cmake --install "$1" --prefix "$site" >/dev/null
   else
     echo "dev: building hybridlog" >&2
-    python -m pip install --quiet --no-build-isolation --editable . \
+    python -m pip install -qq --no-build-isolation --editable . \
       --config-settings=build-dir="$1" --config-settings=install.strip=false
     touch "$stamp"
   fi
