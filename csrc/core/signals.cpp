@@ -80,7 +80,7 @@ void wait_for_python(const PythonQueue& queue, Nanoseconds deadline) {
   const std::uint64_t last = queue.pushed();
   std::uint64_t handled = queue.handled();
   Nanoseconds progress = monotonic_now();
-  while (handled < last && monotonic_now() < std::min(deadline, progress + (kSecond / 4))) {
+  while (handled < last && monotonic_now() < std::min(deadline, progress + (kSecond / 2))) {
     sleep_for(kMillisecond);
     if (std::exchange(handled, queue.handled()) != handled) progress = monotonic_now();
   }
