@@ -13,7 +13,7 @@ MIB = 1 << 20
 @pytest.fixture(scope="module")
 def calls(tmp_path_factory):
     path = tmp_path_factory.mktemp("arguments") / "arguments.so"
-    return ctypes.PyDLL(str(build_library(SOURCES / "arguments.cpp", path)))
+    return ctypes.PyDLL(str(build_library(SOURCES / "arguments.cpp", path, "-Wall", "-Werror")))
 
 
 def test_scalars(calls, seen):
@@ -50,6 +50,7 @@ def test_ranges_and_types_with_an_output_operator(calls, seen):
         '["a", "b\\n"] [1.0, 2.0]',
         "[[1], [2, 3]] [4, 5]",
         '  (1, 2) "a/b"',
+        "handle green",
         "<exception: no text> and 1",
         "inner",
         "outer chatty",

@@ -1,5 +1,15 @@
 // One call for each kind of argument and each macro, in the order that test_arguments.py expects.
 #define HYBRIDLOG_LOGGER "probe"
+#include <ostream>
+
+namespace library {
+enum Colour { kGreen };
+}
+// Outside the enum's namespace, so only a declaration before ours can be found.
+inline std::ostream& operator<<(std::ostream& out, library::Colour /*colour*/) {
+  return out << "green";
+}
+
 #include <hybridlog/c_api.h>
 #include <hybridlog/hybridlog.h>
 
@@ -45,6 +55,13 @@ struct Sizes : std::vector<int> {
   return out << "streamed";
 }
 
+// Iterable, like a Python object, but no container.
+struct Handle {
+  static const int* begin() { throw std::logic_error("iterated"); }
+  static const int* end() { return nullptr; }
+};
+std::ostream& operator<<(std::ostream& out, const Handle& /*handle*/) { return out << "handle"; }
+
 template <class T>
 struct Kernel {
   void launch() {
@@ -89,6 +106,7 @@ void ranges_and_objects() {
   LOG_INFO("{} {::.1f}", std::list<std::string>{"a", "b\n"}, std::vector<float>{1, 2});
   LOG_INFO("{} {}", std::vector<std::vector<int>>{{1}, {2, 3}}, Sizes{4, 5});
   LOG_INFO("{:>8} {}", Point{1, 2}, std::filesystem::path("a/b"));
+  LOG_INFO("{} {}", Handle{}, library::kGreen);
   LOG_INFO("{} and {}", Throwing{}, 1);
   LOG_INFO("outer {}", Chatty{});
 }
@@ -121,7 +139,7 @@ void other_ways() {
   HYBRIDLOG_STREAM(INFO) << "tile " << 3 << " {}";
   HYBRIDLOG_PRINTF(WARNING, "tile %d %s", 4, "{}");
   HYBRIDLOG_PRINTF(INFO, "%0600d", 5);
-  HYBRIDLOG_STREAM(DEBUG) << Chatty{};
+  if (errno >= 0) HYBRIDLOG_STREAM(DEBUG) << Chatty{};
   hybridlog_log("probe", 25, "file.c", 7, "from_c", "text and more", 4);
   hybridlog_log("probe", 10, nullptr, 0, nullptr, "off", 3);
 }

@@ -26,20 +26,23 @@ struct Field {
   const T& value;
 };
 
-// An unscoped enum streams as an int unless its author says otherwise. This overload beats that
-// conversion and loses to the author's, which tells the two apart.
-namespace enum_probe {
-struct Unnamed {};
-template <class T>
-Unnamed operator<<(std::ostream&, const T&);
+// An unscoped enum streams as an int unless its author says otherwise. The friend beats that
+// conversion and loses to the author's operator, which tells the two apart.
+struct EnumProbe : std::ostream {
+  struct Unnamed {};
+  template <class T>
+  friend Unnamed operator<<(std::ostream& /*out*/, const T& /*value*/) {
+    return {};
+  }
+};
 
 template <class T, class = void>
 struct HasNames : std::true_type {};
 template <class T>
-struct HasNames<T, std::enable_if_t<std::is_same_v<Unnamed, decltype(std::declval<std::ostream&>()
-                                                                     << std::declval<T>())>>>
+struct HasNames<
+    T, std::enable_if_t<std::is_same_v<EnumProbe::Unnamed,
+                                       decltype(std::declval<EnumProbe&>() << std::declval<T>())>>>
     : std::false_type {};
-}  // namespace enum_probe
 
 namespace {
 
@@ -55,6 +58,8 @@ using Streamed = decltype(std::declval<std::ostream&>() << std::declval<const T&
 template <class T>
 using Element = std::remove_cv_t<std::remove_reference_t<  // <string> brings std::begin
     decltype(std::end(std::declval<const T&>()), *std::begin(std::declval<const T&>()))>>;
+template <class T>
+using ValueType = typename T::value_type;
 template <class T>
 using Data = std::enable_if_t<
     std::is_same_v<const Element<T>*, decltype(std::size(std::declval<const T&>()),
@@ -95,7 +100,10 @@ constexpr bool is_loggable() {
 
 template <class T>
 constexpr bool is_range() {
-  if constexpr (Has<Element, T>::value) {
+  // A container is a range even if it streams, since torch makes std::vector stream. Whatever else
+  // can be iterated, such as a pybind11 object, might be used up by it.
+  if constexpr (Has<Element, T>::value &&
+                (std::is_array_v<T> || Has<ValueType, T>::value || !Has<Streamed, T>::value)) {
     // A std::filesystem::path is a range of itself.
     if constexpr (!std::is_same_v<Element<T>, T>) return is_loggable<Element<T>>();
   }
@@ -221,6 +229,11 @@ HYBRIDLOG_DETAIL_INLINE auto to_wire(const T& value) {
     return Scalar<Tag::Pointer, std::uint64_t>{0};
   } else if constexpr (std::is_pointer_v<Plain>) {
     return pointer_to_wire(value);
+#ifdef __cpp_char8_t
+  } else if constexpr (std::is_convertible_v<const T&, std::u8string_view>) {
+    const std::u8string_view text = value;
+    return Text(reinterpret_cast<const char*>(text.data()), text.size());
+#endif
   } else if constexpr (std::is_same_v<std::remove_extent_t<Plain>, char>) {
     if constexpr (std::extent_v<Plain> == 0) {
       return pointer_to_wire(&value[0]);
@@ -238,7 +251,7 @@ HYBRIDLOG_DETAIL_INLINE auto to_wire(const T& value) {
       return make_text([&] { return Adapter<Plain>::adapt(value); });
     }
   } else if constexpr (std::is_enum_v<Plain>) {
-    if constexpr (enum_probe::HasNames<const Plain&>::value) {
+    if constexpr (HasNames<const Plain&>::value) {
       return stream_to_text(value);
     } else {
       return number_to_wire(+static_cast<std::underlying_type_t<Plain>>(value));
@@ -247,7 +260,11 @@ HYBRIDLOG_DETAIL_INLINE auto to_wire(const T& value) {
                        std::is_same_v<Plain, std::string_view>) {
     return Text(value.data(), value.size());
   } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
-    return make_text([&] { return std::string(static_cast<std::string_view>(value)); });
+    if constexpr (Has<Streamed, Plain>::value) {
+      return stream_to_text(value);
+    } else {
+      return make_text([&] { return std::string(static_cast<std::string_view>(value)); });
+    }
   } else if constexpr (is_tensor<Plain>()) {
     static_assert(!is_tensor<Plain>(), "to log a tensor, #include <hybridlog/torch.h>");
     return Text("", 0);
@@ -257,7 +274,8 @@ HYBRIDLOG_DETAIL_INLINE auto to_wire(const T& value) {
     return stream_to_text(value);
   } else {
     static_assert(Has<Streamed, Plain>::value,
-                  "hybridlog cannot log this type: give it an operator<<(std::ostream&, ...)");
+                  "hybridlog cannot log this type: give it an operator<<(std::ostream&, ...) "
+                  "in its own namespace");
     return Text("", 0);
   }
 }

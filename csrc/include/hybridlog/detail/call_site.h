@@ -142,6 +142,11 @@ class StreamedRecord {
   TextStream out_;
 };
 
+// Binds less tightly than <<, and makes the whole expression void.
+struct Discard {
+  void operator&(const std::ostream& /*stream*/) const noexcept {}
+};
+
 // nvcc names this function in its error when device code logs.
 HYBRIDLOG_DETAIL_INLINE bool logging_works_in_host_code_only() noexcept { return true; }
 
@@ -206,20 +211,20 @@ HYBRIDLOG_DETAIL_INLINE bool logging_works_in_host_code_only() noexcept { return
     }                                                                                            \
   } while (false)
 
-// The loop runs at most once. The switch keeps the `if` from taking the caller's `else`.
-#define HYBRIDLOG_DETAIL_STREAM(level)                                    \
-  switch (0)                                                              \
-  default:                                                                \
-    if constexpr (!HYBRIDLOG_DETAIL_COMPILED(level)) {                    \
-    } else                                                                \
-      for (::hybridlog::abi::Site* hybridlog_site =                       \
-               [] {                                                       \
-                 struct HybridlogCall;                                    \
-                 return &HYBRIDLOG_DETAIL_SITE;                           \
-               }();                                                       \
-           hybridlog_site != nullptr &&                                   \
-           HYBRIDLOG_DETAIL_IS_ON(*hybridlog_site, Message, level, "{}"); \
-           hybridlog_site = nullptr)                                      \
-      ::hybridlog::detail::StreamedRecord(*hybridlog_site).stream()
+// A loop that runs at most once: unlike an `if`, it cannot take the caller's `else`. The constant
+// condition removes what is streamed even from an unoptimised build.
+#define HYBRIDLOG_DETAIL_STREAM(level)                                  \
+  for (::hybridlog::abi::Site* hybridlog_site =                         \
+           [] {                                                         \
+             struct HybridlogCall;                                      \
+             return &HYBRIDLOG_DETAIL_SITE;                             \
+           }();                                                         \
+       HYBRIDLOG_DETAIL_COMPILED(level) && hybridlog_site != nullptr && \
+       HYBRIDLOG_DETAIL_IS_ON(*hybridlog_site, Message, level, "{}");   \
+       hybridlog_site = nullptr)                                        \
+  !HYBRIDLOG_DETAIL_COMPILED(level)                                     \
+      ? void()                                                          \
+      : ::hybridlog::detail::Discard() &                                \
+            ::hybridlog::detail::StreamedRecord(*hybridlog_site).stream()
 
 #endif  // HYBRIDLOG_DETAIL_CALL_SITE_H_
