@@ -9,6 +9,8 @@
 
 #include "bindings/make_record.h"
 #include "bindings/names.h"
+#include "bindings/record_hook.h"
+#include "core/output_capture.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -171,7 +173,10 @@ int on_pending_call(void* /*nothing*/) {
   // would keep the program here for ever, so after a few rounds that is left to our thread.
   constexpr int kRounds = 4;
   const bool delivered = succeeds([] {
-    if (PyErr_Occurred() == nullptr) flush_shared_streams();
+    if (PyErr_Occurred() == nullptr) {
+      flush_shared_streams();
+      notice_class_changes();
+    }
     has_logged_again = true;
     for (int round = 0; round < kRounds && std::exchange(has_logged_again, false); ++round) {
       host->watch_main_thread();
@@ -231,6 +236,7 @@ bool is_python_handler(const void* handler) {
 const core::PythonHooks kHooks{main_thread_logged, deliver_on_our_thread, is_python_handler};
 
 void deliver_pending() {
+  host->catch_up_with_output(core::kCatchUpPatience);
   if (!host->may_have_records()) return;
   take_records();
   deliver_up_to(host->queue().pushed(), kTurnPatience);
@@ -246,6 +252,7 @@ bool hand_over(Nanoseconds deadline, Nanoseconds patience, bool on_this_thread) 
     return wait_until([&] { return host->queue().handled() >= last; }, deadline, patience);
   };
   flush_shared_streams();
+  host->catch_up_with_output(std::min(deadline - now(), patience));
   bool done =
       without_gil([&] { return host->pass(std::min(deadline, now() + patience), deadline); });
   done = deliver() && done;

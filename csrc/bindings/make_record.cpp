@@ -158,7 +158,7 @@ Ref record_with(PyObject* attributes) {
   return record;
 }
 
-void set_plain_make_record(PyObject* function) { prepared.plain_make_record = function; }
+void set_plain_make_record(PyObject* function) { prepared.plain_make_record = Py_NewRef(function); }
 
 void set_process_facts(PyObject* process_name, double logging_started) {
   prepared.process_name = share(process_name);

@@ -106,10 +106,14 @@ void bind_delivery(py::module_& module) {
     const core::Counts counts = without_gil([] { return host->counts(); });
     return py::make_tuple(counts.logged, counts.delivered, counts.dropped);
   });
-  module.def("wrap_make_record", [](const py::object& original, bool is_loggings_own) {
+  module.def("record_maker", [](const py::object& original, bool is_loggings_own) {
     return py::reinterpret_steal<py::object>(
-        wrap_make_record(original.ptr(), is_loggings_own).release());
+        record_maker(original.ptr(), is_loggings_own).release());
   });
+  module.def("set_plain_make_record",
+             [](py::handle method) { set_plain_make_record(method.ptr()); });
+  module.def("set_class_listener", [](py::handle changed) { set_class_listener(changed.ptr()); });
+  module.def("look_up_logging", [] { logging = new Logging; });
   module.def("set_json_encoder", [](const py::object& encode) { set_json_encoder(encode.ptr()); });
   module.def("set_frame_hook_switch",
              [](const py::object& swap) { set_frame_hook_switch(swap.ptr()); });
@@ -170,6 +174,19 @@ void bind_sinks(py::module_& module) {
   module.def("stream_is_watched", [](int number) { return stream_check(number)(); });
 }
 
+void bind_captures(py::module_& module) {
+  module.def("direct_captured_output", [](const py::str& logger, int shown_by_python) {
+    const std::string name = text_of(logger);
+    without_gil([&] { host->direct_captured_output(name, shown_by_python); });
+  });
+  module.def("start_output_capture", released(&core::Host::start_output_capture));
+  module.def("end_output_capture", released(&core::Host::end_output_capture));
+  module.def("pause_output_capture", released(&core::Host::pause_output_capture));
+  module.def("resume_output_capture", released(&core::Host::resume_output_capture));
+  module.def("set_torch_capture", released(&core::Host::set_torch_capture));
+  module.def("find_torch_level", released(&core::Host::find_torch_level));
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -194,6 +211,7 @@ PYBIND11_MODULE(_native, module) {
   bind_mirror(module);
   bind_delivery(module);
   bind_sinks(module);
+  bind_captures(module);
 }
 
 }  // namespace hybridlog::bindings

@@ -48,6 +48,8 @@ struct Logging {
   Ref module = own(PyImport_ImportModule("logging"));
   PyObject* globals = PyModule_GetDict(module.get());
   PyObject* record_class = get("LogRecord");
+  PyObject* logger_class = get("Logger");
+  PyObject* formatter_class = get("Formatter");
   PyObject* placeholder_class = get("PlaceHolder");
   PyObject* get_logger = get("getLogger");
   PyObject* level_names = get("_levelToName");

@@ -6,9 +6,11 @@
 
 #include "core/config_mutex.h"
 #include "core/format.h"
+#include "core/output_capture.h"
 #include "core/process.h"
 #include "core/signal_stack.h"
 #include "core/signals.h"
+#include "core/torch_capture.h"
 
 namespace hybridlog::core {
 namespace {
@@ -29,10 +31,12 @@ Sink& sink_of(SinkId id) {
 
 template <class Change>
 void change(const Change& apply) {
+  catch_up_with_output(kCatchUpPatience);
   const std::lock_guard as_consumer(consumer().lock());
   if (pipeline().may_have_records()) consumer().pass();
   const std::lock_guard guard(config_mutex);
   apply();
+  update_torch_level();
 }
 
 // What a thread that acted as the consumer could not finish is left to ours.
@@ -103,8 +107,7 @@ class CoreHost final : public Host {
       for (const Node* above = parent; above != nullptr; above = above->parent) {
         if (above == &node) parent = node.parent;  // a cycle would hang the consumer
       }
-      const bool gates_move = node.parent != parent || node.own_level != settings.level ||
-                              node.disabled != settings.disabled;
+      const int level_before = node.effective_level();
       node.parent = parent;
       node.own_level = settings.level;
       node.disabled = settings.disabled;
@@ -118,7 +121,8 @@ class CoreHost final : public Host {
         const bool is_new = std::find(before.begin(), before.end(), sink) == before.end();
         if (is_new) sink->owe(consumer().queue().pushed());
       }
-      if (gates_move) tree.update_gates();
+      tree.update_gate(node);
+      if (node.effective_level() != level_before) tree.update_gates();
     });
   }
 
@@ -240,6 +244,19 @@ class CoreHost final : public Host {
     const std::lock_guard as_consumer(consumer().lock());
     consumer().router().write_event(level, message, event, exception);
   }
+
+  void direct_captured_output(std::string_view logger, int shown_by_python) override {
+    core::direct_captured_output(logger, shown_by_python);
+  }
+  int start_output_capture(std::array<int, 2> terminals) override {
+    return core::start_output_capture(terminals);
+  }
+  void end_output_capture(bool failing) override { core::end_output_capture(failing); }
+  void pause_output_capture() override { core::pause_output_capture(); }
+  void resume_output_capture() override { core::resume_output_capture(); }
+  void catch_up_with_output(Nanoseconds patience) override { core::catch_up_with_output(patience); }
+  void set_torch_capture(bool on) override { core::set_torch_capture(on); }
+  bool find_torch_level() override { return core::find_torch_level(); }
 
   bool may_have_records() override {
     if (!consumer().queue().empty()) return true;

@@ -2,6 +2,7 @@
 // is reached through one exported function.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -66,6 +67,16 @@ class Host {
   virtual void write_line(SinkId id, std::string_view line, int level, Serial serial) = 0;
   virtual void write_event(int level, std::string_view message, std::string_view event,
                            std::string_view exception) = 0;
+
+  // Other people's output: see output_capture.h and torch_capture.h.
+  virtual void direct_captured_output(std::string_view logger, int shown_by_python) = 0;
+  virtual int start_output_capture(std::array<int, 2> terminals) = 0;
+  virtual void end_output_capture(bool failing) = 0;
+  virtual void pause_output_capture() = 0;
+  virtual void resume_output_capture() = 0;
+  virtual void catch_up_with_output(Nanoseconds patience) = 0;
+  virtual void set_torch_capture(bool on) = 0;
+  virtual bool find_torch_level() = 0;
 
   // Taking records. The first is quick and never waits; false means there are none.
   virtual bool may_have_records() = 0;

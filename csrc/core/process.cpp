@@ -12,6 +12,7 @@
 #include "core/config_mutex.h"
 #include "core/encode.h"
 #include "core/numbers.h"
+#include "core/output_capture.h"
 
 namespace hybridlog::core {
 namespace {
@@ -112,6 +113,7 @@ void Process::report_problems_once() {
 
 void Process::finish(int status) {
   if (consumer().lock().held_by_this_thread() || finished_.exchange(true)) return;
+  end_output_capture(status != 0);
   pipeline().begin_exit();
   {
     const TimedGuard guard(consumer().lock(), monotonic_now() + (2 * kSecond));
@@ -133,6 +135,7 @@ void Process::finish(int status) {
   for (const auto& sink : mirror_.sinks) {
     if (sink != nullptr && (sink->listed || sink->loss_reported)) consumer().writer().close(*sink);
   }
+  consumer().write_sinks();  // what stderr has lost is told to the others
 }
 
 }  // namespace hybridlog::core

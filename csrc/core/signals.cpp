@@ -11,6 +11,7 @@
 #include "core/calendar.h"
 #include "core/config_mutex.h"
 #include "core/numbers.h"
+#include "core/output_capture.h"
 #include "core/process.h"
 #include "core/signal_stack.h"
 
@@ -144,6 +145,9 @@ void chain(const Action& earlier, int number, siginfo_t* signal, void* context) 
 
 void handle(const Earlier& earlier, int number, siginfo_t* signal, void* context) {
   const int saved_errno = errno;
+  if (number != SIGTERM || earlier.sa_handler == SIG_DFL) {
+    on_roomy_stack([number] { abandon_output_capture(number != SIGTERM); });
+  }
   Consumer& consumer = Process::get().consumer();
   Lock* held = &consumer.lock();
   if (!held->held_by_this_thread()) held = &consumer.queue().reading();

@@ -52,9 +52,7 @@ Node& Tree::logger(std::string_view name) {
 }
 
 void Tree::update_gate(Node& node) const {
-  const Node* source = &node;
-  while (source->own_level == 0 && source->parent != nullptr) source = source->parent;
-  const int level = node.disabled ? INT_MAX : std::max(source->own_level, disabled_up_to_ + 1);
+  const int level = node.disabled ? INT_MAX : std::max(node.effective_level(), disabled_up_to_ + 1);
   // Relaxed: whatever orders a later log call after this change also makes it visible.
   __atomic_store_n(&node.level, level, __ATOMIC_RELAXED);
 }

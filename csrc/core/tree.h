@@ -28,6 +28,12 @@ struct Node : abi::Gate {
   bool screened = false;  // a filter or a custom class must see each record first
   bool has_python_handlers = false;
   std::vector<Sink*> sinks;
+
+  int effective_level() const {
+    const Node* source = this;
+    while (source->own_level == 0 && source->parent != nullptr) source = source->parent;
+    return source->own_level;
+  }
 };
 
 class Tree {
@@ -40,6 +46,7 @@ class Tree {
 
   // Under config_mutex.
   void disable_up_to(int level) { disabled_up_to_ = level; }
+  void update_gate(Node& node) const;
   void update_gates();
   void forget(const Sink* sink);
 
@@ -47,7 +54,6 @@ class Tree {
   std::atomic<Node*>& bucket_of(std::string_view name);
   Node* find(std::string_view name);
   Node& add(std::string_view name, Node* parent);
-  void update_gate(Node& node) const;
 
   std::array<std::atomic<Node*>, 1024> buckets_{};
   std::vector<Node*> nodes_;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+import weakref
 from collections import namedtuple
 
 from hybridlog import _native
@@ -22,6 +23,9 @@ else:
 
 # It orders every change that the core is told of, and `logging` holds it across a fork.
 lock: Any = vars(logging)["_lock"]
+
+# Handlers of ours whose lines are safe only after their own flush().
+uploaders: weakref.WeakSet[logging.Handler] = weakref.WeakSet()
 
 _FLUSH_PATIENCE = 10.0
 _EXIT_PATIENCE = 5.0
@@ -44,7 +48,14 @@ def flush(timeout: float | None = None) -> bool:
     patience = _FLUSH_PATIENCE if timeout is None else timeout
     # With a timeout the delivery thread does the work, since a handler cannot be interrupted.
     handled = _native.hand_over(deadline, patience, timeout is None or not _has_delivery_thread)
+    if timeout is None:  # an upload cannot be interrupted either
+        finish_uploads()
     return _native.wait_for_sinks(deadline, patience) and handled
+
+
+def finish_uploads() -> None:
+    for handler in list(uploaders):
+        handler.flush()
 
 
 def stats() -> Stats:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 
 from hybridlog import _delivery, _mirror, _native, _tag
-from hybridlog._patch import wrap
+from hybridlog._patch import when_reloaded, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ _ROUTING_ATTRIBUTES = frozenset(
 )
 _MIRRORED_ATTRIBUTES = _ROUTING_ATTRIBUTES | {"level"}
 
-# Called with a formatter that has been changed.
-formatter_listeners: list[Callable[[logging.Formatter], None]] = []
+# Called with a formatter or a style that has been changed, or with None if any may have been.
+formatter_listeners: list[Callable[[object], None]] = []
 
 
 def _hook_loggers() -> None:
@@ -58,17 +59,50 @@ def _hook_manager() -> None:
     _set(logging.Manager, "__setattr__", set_attribute)
 
 
-def _hook_formatters() -> None:
-    assign = logging.Formatter.__setattr__
+def _hook_formatters(owner: type) -> None:
+    assign: Callable[..., None] = owner.__setattr__
 
-    def set_attribute(formatter: logging.Formatter, name: str, value: Any) -> None:
-        is_change = bool(formatter_listeners) and hasattr(formatter, name)
-        assign(formatter, name, value)
+    def set_attribute(instance: object, name: str, value: Any) -> None:
+        is_change = bool(formatter_listeners) and hasattr(instance, name)
+        assign(instance, name, value)
         if is_change:
             for listener in formatter_listeners:
-                listener(formatter)
+                listener(instance)
 
-    _set(logging.Formatter, "__setattr__", set_attribute)
+    _set(owner, "__setattr__", set_attribute)
+
+
+def _hook_make_record() -> None:
+    original = logging.Logger.makeRecord
+    is_own = _mirror.is_loggings_own(original)
+    make = _native.record_maker(original, is_own)
+
+    # A Python function, so that it can be saved, patched and put back like the original.
+    @functools.wraps(original)
+    def make_record(
+        self: logging.Logger,
+        name: str,
+        level: int,
+        fn: str,
+        lno: int,
+        msg: object,
+        args: object,
+        exc_info: object,
+        func: str | None = None,
+        extra: object = None,
+        sinfo: str | None = None,
+    ) -> logging.LogRecord:
+        return make(self, name, level, fn, lno, msg, args, exc_info, func, extra, sinfo)
+
+    _set(logging.Logger, "makeRecord", make_record)
+    _native.set_plain_make_record(make_record if is_own else None)
+    _mirror.remember_plain_methods(make_record if is_own else None)
+
+
+def _classes_changed() -> None:
+    _mirror.push_everything()
+    for listener in formatter_listeners:
+        listener(None)
 
 
 def _set(owner: type, name: str, function: Callable[..., Any]) -> None:
@@ -76,8 +110,20 @@ def _set(owner: type, name: str, function: Callable[..., Any]) -> None:
 
 
 def _deliver_first(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    _native.deliver()
+    _delivery.before_change()
     return original(*args, **kwargs)
+
+
+def _remove_handler(remove: Callable[..., None], /, logger: logging.Logger, hdlr: Any) -> None:
+    _deliver_first(remove, logger, hdlr)
+    if _mirror.has_sink(hdlr):
+        hdlr._let_go()
+
+
+def _shut_down(shutdown: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
+    # Even under the lock, where dictConfig calls it: it is about to take every handler's anyway.
+    _native.deliver()
+    shutdown(*args, **kwargs)
 
 
 def _push_tree_after(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -109,21 +155,33 @@ def _check_hooks() -> None:
 def install() -> None:
     _hook_loggers()
     _hook_manager()
-    _hook_formatters()
+    _hook_formatters(logging.Formatter)
+    _hook_formatters(logging.PercentStyle)  # the base of all three styles
     _check_hooks()
-    make_record = logging.Logger.makeRecord
-    is_own = _mirror.is_loggings_own(make_record)
-    _set(logging.Logger, "makeRecord", _native.wrap_make_record(make_record, is_own))
+    _hook_make_record()
     for owner, names in (
-        (logging.Logger, ("addHandler", "removeHandler")),
+        (logging.Logger, ("addHandler",)),
         (logging.Filterer, ("addFilter", "removeFilter")),
         (logging.Handler, ("setLevel", "setFormatter")),
         (logging.StreamHandler, ("setStream",)),
         (logging.FileHandler, ("close",)),
-        (logging, ("shutdown",)),  # which dictConfig and fileConfig call first
+        (logging, ("basicConfig",)),
     ):
         for name in names:
             wrap(owner, name, _deliver_first)
+    wrap(logging.Logger, "removeHandler", _remove_handler)
+    wrap(logging, "shutdown", _shut_down)
     for name in ("addLevelName", "setLogRecordFactory", "setLoggerClass"):
         wrap(logging, name, _push_tree_after)
-    _mirror.push_everything(make_record)
+    _mirror.push_everything()
+    _native.set_class_listener(_classes_changed)
+    when_reloaded("logging", _follow_reload)
+
+
+def _follow_reload(module: object) -> None:
+    """Notebooks reload `logging` to make basicConfig() work again, which makes a whole new tree."""
+    vars(module)["_lock"] = _delivery.lock
+    _native.look_up_logging()
+    _mirror.forget_loggers()
+    _tag.push_process()
+    install()

@@ -8,7 +8,7 @@ import logging
 import os
 import threading
 
-from hybridlog import _delivery, _hooks, _levels, _native, _tag, _torch, _workers
+from hybridlog import _delivery, _hooks, _ipython, _levels, _native, _tag, _torch, _workers
 from hybridlog._patch import after_setting, wrap
 
 TYPE_CHECKING = False
@@ -127,3 +127,4 @@ def begin() -> None:
     _native.set_main_thread(threading.main_thread().ident or 0)
     _workers.follow()
     _torch.follow()
+    _ipython.follow()

@@ -17,6 +17,7 @@ ROUTING_METHODS = ("makeRecord", "handle", "filter", "callHandlers")
 _LEVEL_LIMIT = 2**30
 _logging: dict[str, Any] = vars(logging)
 _plain_methods: dict[str, object] = {}
+_pushed: set[str] = set()
 
 
 def to_level(level: object) -> int:
@@ -39,13 +40,13 @@ def _is_screened(logger: logging.Logger) -> bool:
     return bool(logger.filters) or overridden or not _is_plain(type(logger))
 
 
-def _has_sink(handler: object) -> bool:
+def has_sink(handler: object) -> bool:
     return getattr(type(handler), "_has_sink", False) is True
 
 
 def _needs_python(handler: object) -> bool:
     # A library's NullHandler is no reason to wake Python for what our handlers can write.
-    return not _has_sink(handler) and type(handler) is not logging.NullHandler
+    return not has_sink(handler) and type(handler) is not logging.NullHandler
 
 
 def is_in_tree(logger: logging.Logger) -> bool:
@@ -62,10 +63,12 @@ def push_logger(logger: logging.Logger) -> None:
         _watched_list.watch(logger, "handlers", push_logger)
         _watched_list.watch(logger, "filters", push_logger)
         handlers = list(logger.handlers or ())  # also keeps their sinks alive during the call
-        ours = [handler for handler in handlers if _has_sink(handler)]
+        ours = [handler for handler in handlers if has_sink(handler)]
         parent = logger.parent or logging.root
+        name = "" if logger is logging.root else logger.name
+        _pushed.add(name)
         _native.set_logger(
-            "" if logger is logging.root else logger.name,
+            name,
             "" if parent is logging.root else str(parent.name),
             to_level(logger.level),
             bool(logger.disabled),
@@ -92,15 +95,24 @@ def push_tree() -> None:
         )
 
 
-def push_everything(original_make_record: object) -> None:
-    """Call once, when `Logger.makeRecord` has been wrapped."""
+def remember_plain_methods(make_record: object) -> None:
     for name in ROUTING_METHODS:
         method = getattr(logging.Logger, name)
         # One that something patched before us matches no class, so Python sees every record.
-        is_own = is_loggings_own(original_make_record if name == "makeRecord" else method)
-        _plain_methods[name] = method if is_own else None
+        _plain_methods[name] = method if is_loggings_own(method) else None
+    _plain_methods["makeRecord"] = make_record
+
+
+def push_everything() -> None:
     with lock:
         push_tree()
         for logger in (logging.root, *logging.root.manager.loggerDict.values()):
             if isinstance(logger, logging.Logger):
                 push_logger(logger)
+
+
+def forget_loggers() -> None:
+    with lock:
+        while _pushed:
+            name = _pushed.pop()
+            _native.set_logger(name, name.rpartition(".")[0], 0, False, True, False, False, [])

@@ -71,7 +71,12 @@ def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
     module = sys.modules.get(name)
     if module is not None:
         callback(module)
-        return
+    else:
+        when_reloaded(name, callback)
+
+
+def when_reloaded(name: str, callback: Callable[[ModuleType], None]) -> None:
+    """Calls `callback(module)` after the next time that its code is run."""
     _watcher.waiting.setdefault(name, []).append(callback)
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)

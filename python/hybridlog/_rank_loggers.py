@@ -115,6 +115,7 @@ def get_logger(
     number = int(_levels.parse_level(level))
     asked_for = dict(_tag.read_environment())
     logger = logging.getLogger(name)
+    _delivery.before_change()
     with _delivery.lock:
         made = _made.get(logger)
         if made is None:
@@ -125,7 +126,7 @@ def get_logger(
             if made.handler is not None:
                 made.handler.setFormatter(formatter)
                 logger.addHandler(made.handler)
-                logger.propagate = False
+            logger.propagate = made.handler is None
     if level is not _INFO and number != made.level:
         names = (name, logging.getLevelName(made.level), logging.getLevelName(number))
         message = "logger %r already has the level %s; not changing it to %s"
@@ -163,7 +164,8 @@ def init_logger(
     if not isinstance(logger, logging.Logger):
         raise TypeError(f"init_logger() takes a logging.Logger, not {logger!r}")
     is_first = _tag.get_rank() == 0
-    logger.setLevel(logging.INFO if is_first or dist_launcher != "pytorch" else logging.ERROR)
+    level = logging.INFO if is_first or dist_launcher != "pytorch" else logging.ERROR
+    logger.setLevel(dict(_tag.read_environment()).get(logger.name, level))
     if not is_first or log_file is None:
         return
     location = os.fspath(log_file)

@@ -7,7 +7,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from hybridlog import _native, _tag
+from hybridlog import _delivery, _native, _tag
 from hybridlog._file_handler import FileHandler
 from hybridlog._json import JsonFormatter
 
@@ -64,7 +64,7 @@ def _process_identity() -> dict[str, object]:
 
 
 def _write_event(level: int, message: str, exception: str = "", /, **event: object) -> None:
-    _native.deliver()
+    _delivery.before_change()
     _native.write_event(level, message, json.dumps(event, separators=(",", ":")), exception)
 
 
@@ -81,6 +81,7 @@ class RunFiles:
         self.folder = folder
         self.rank = rank
         self._started_as: tuple[object, ...] = ()
+        self._last_exception: BaseException | None = None
         path = Path(folder)
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -132,6 +133,9 @@ class RunFiles:
     def write_exception(self, error: BaseException) -> None:
         if not self._is_started() or hasattr(sys, "ps1"):  # a prompt survives its exceptions
             return
+        if error is self._last_exception:  # it has passed through more than one hook of ours
+            return
+        self._last_exception = error
         try:
             text = _shortened(str(error))
         except Exception:

@@ -46,6 +46,8 @@ class _Setup:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.console = _Console()
+        self.excepthook: object = None
+        self.given: tuple[int, logging.Formatter] | None = None
         self.files: RunFiles | None = None
 
     def open_files(self, folder: str | None) -> RunFiles | None:
@@ -58,10 +60,16 @@ class _Setup:
         place = _tag.place()
         ranks = self.options.console_ranks
         is_shown = ranks is None or _ranks.is_among(place.rank, place.world_size, ranks)
-        self.console.setLevel(logging.NOTSET if is_shown or not _tag.in_job() else logging.ERROR)
-        self.console.setFormatter(_ranks.tagged_formatter(self.options.format))
+        level = logging.NOTSET if is_shown or not _tag.in_job() else logging.ERROR
+        formatter = _ranks.tagged_formatter(self.options.format)
+        # What the program has set on the console itself stays.
+        if self.given is None or self.console.level == self.given[0]:
+            self.console.setLevel(level)
+        if self.given is None or self.console.formatter is self.given[1]:
+            self.console.setFormatter(formatter)
+        self.given = (level, formatter)
         if files is not None:
-            files.text.setFormatter(self.console.formatter)
+            files.text.setFormatter(formatter)
         old, self.files = self.files, files
         if old is not None and old is not files:
             old.leave()
@@ -85,7 +93,6 @@ _active: _Setup | None = None
 def _swap_handlers(old: Iterable[logging.Handler], new: Iterable[logging.Handler]) -> None:
     """In one step, so that no other thread's record is lost or doubled."""
     old, new = list(old), list(new)
-    _native.deliver()
     kept = [handler for handler in logging.root.handlers if handler not in old + new]
     logging.root.handlers[:] = kept + new
     for handler in old:
@@ -123,7 +130,7 @@ def _on_uncaught(
 def _apply(options: Options) -> None:
     global _active
     _tag.read_environment()
-    _native.deliver()
+    _delivery.before_change()
     with _delivery.lock:
         active = _active or _Setup(options)
         files = active.open_files(options.log_dir)
@@ -131,7 +138,10 @@ def _apply(options: Options) -> None:
             _active = active
             _tag.listeners.append(active.follow_rank)
             _workers.exception_listeners.append(_write_exception)
+        if sys.excepthook is not active.excepthook:
             wrap(sys, "excepthook", _on_uncaught)
+            active.excepthook = sys.excepthook
+        active.given = None
         active.options = _workers.setup_options = options
         active.use(files)
         ours = [active.console, *(files.handlers if files else ())]

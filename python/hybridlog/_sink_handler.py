@@ -20,6 +20,20 @@ def _show_controls(text: str) -> str:
     return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
+class _SinkOwner:
+    """Ends a sink with the last handler that has it, which may be a copy."""
+
+    def __init__(self) -> None:
+        self.sink = _native.add_sink()
+        self._destroy = _native.destroy_sink  # modules may be gone by the time of __del__
+
+    def __del__(self) -> None:
+        self._destroy(self.sink)
+
+    def __reduce__(self) -> str:
+        raise TypeError("a handler cannot be pickled or deep-copied")
+
+
 class SinkHandler(logging.Handler):
     """The core writes native records itself while it can do exactly what Python would. Otherwise,
     and for Python's records, they come through `handle()`."""
@@ -37,15 +51,11 @@ class SinkHandler(logging.Handler):
     _takes_events = False
 
     def _add_sink(self) -> None:
-        self._sink = _native.add_sink()
-        self._destroy_sink = _native.destroy_sink  # modules may be gone by the time of __del__
+        self._sink_owner = _SinkOwner()
+        self._sink = self._sink_owner.sink
         with _delivery.lock:
             _handlers.add(self)
         self._configure()
-
-    def __del__(self) -> None:
-        if "_destroy_sink" in vars(self):
-            self._destroy_sink(self._sink)
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_change = name in _SETTINGS and "_sink" in vars(self)
@@ -85,7 +95,6 @@ class SinkHandler(logging.Handler):
                 self._takes_events,
             )
             self._translated = formatter if layout is not None else None
-            self._converter = getattr(formatter, "converter", None)
             self._field_names = layout.field_names() if layout is not None else ()
             self._needs_no_lock = is_plain and layout is not None
 
@@ -107,9 +116,6 @@ class SinkHandler(logging.Handler):
 
     def _write(self, record: logging.LogRecord) -> None:
         formatter = self._translated
-        if formatter is not None and formatter.converter is not self._converter:
-            self._configure()  # it was set on the class, where no hook can see
-            formatter = self._translated
         if formatter is not None:
             if record.exc_info:
                 add_traceback(record, formatter)
@@ -133,9 +139,12 @@ class SinkHandler(logging.Handler):
                 vars(shown)[name] = _show_controls(value)
         return self.format(shown) + self.terminator
 
+    def _let_go(self) -> None:
+        """A logger has removed this handler."""
+
     def flush(self) -> None:
         if "_sink" in vars(self):
-            _native.deliver()
+            _delivery.before_change()
             _native.flush_sink(self._sink)
 
 
@@ -144,9 +153,10 @@ def live_handlers() -> list[SinkHandler]:
         return list(_handlers)
 
 
-def _formatter_changed(formatter: logging.Formatter) -> None:
+def _formatter_changed(changed: object) -> None:
     for handler in live_handlers():
-        if handler.formatter is formatter:
+        formatter = handler.formatter
+        if changed is None or changed is formatter or changed is getattr(formatter, "_style", None):
             handler._configure()
 
 

@@ -142,12 +142,16 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             self.stream.flush()
         super().flush()
 
+    def _let_go(self) -> None:
+        # The core's duplicate would keep a pipe's reader waiting. The next record connects again.
+        if self._descriptor > 2:
+            self._connect(None)
+
     def close(self) -> None:
         """Writes what is pending. The stream stays open, and later records still reach it."""
         if "_sink" in vars(self):
-            _native.deliver()
-            if self._descriptor > 2:
-                self._connect(None)  # the core's duplicate would keep a pipe's reader waiting
+            _delivery.before_change()
+            self._let_go()
         super().close()
 
 

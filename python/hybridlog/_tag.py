@@ -9,7 +9,7 @@ import sys
 from collections import namedtuple
 
 from hybridlog import _native
-from hybridlog._delivery import lock
+from hybridlog._delivery import before_change, lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ def _push_context() -> None:
 
 def _move(*, claim: bool, **sources: Place | None) -> None:
     global _holder
+    before_change()
     with lock:
         _sources.update(sources)
         if claim:

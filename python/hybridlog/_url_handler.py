@@ -6,6 +6,8 @@ import posixpath
 from contextlib import suppress
 from typing import Any
 
+from hybridlog import _delivery
+
 try:
     import fsspec
 except ImportError as error:
@@ -26,12 +28,14 @@ class UrlHandler(logging.Handler):
         self._file: Any = None
         self._open().close()  # a bad URL must fail now, and not at exit
         super().__init__()
+        _delivery.uploaders.add(self)
 
     def _open(self) -> Any:
         self._store.invalidate_cache()
         earlier = self._store.cat_file(self._path) if self._store.exists(self._path) else b""
         file = self._store.open(self._path, "wb")
         file.write(earlier)
+        file.flush()  # a store that has emptied the file at once must not stay so
         return file
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -44,6 +48,7 @@ class UrlHandler(logging.Handler):
             line = self.format(record) + "\n"
             self._file = self._file or self._open()
             self._file.write(line.encode(errors="backslashreplace"))
+            self._file.flush()
         except Exception:
             self.handleError(record)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 
 from hybridlog import _delivery, _native, _tag
@@ -54,7 +55,8 @@ def _flush_before_queues_close(util: ModuleType) -> None:
         util.Finalize(None, _delivery.flush_for_exit, exitpriority=sys.maxsize)
 
 
-def _run_watched(run: Callable[[], None]) -> None:
+def _run_watched(process: Any, run: Callable[[], None]) -> None:
+    del process.run  # so that the object still pickles, for a worker that starts workers
     _flush_before_queues_close(sys.modules["multiprocessing.util"])  # a worker starts with none
     try:
         run()
@@ -77,11 +79,12 @@ def _bootstrap(bootstrap: Callable[..., int], process: Any, *args: Any, **kwargs
         _tag.inherit(inheritance.place, inheritance.context)
         if inheritance.setup_options is not None:
             inheritance.setup_options.apply_in_worker()
-    wrap(process, "run", _run_watched)
+    process.run = functools.partial(_run_watched, process, process.run)
     try:
         return bootstrap(process, *args, **kwargs)
     finally:
         _delivery.flush_for_exit()
+        _delivery.finish_uploads()
 
 
 def _hook(processes: ModuleType) -> None:

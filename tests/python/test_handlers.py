@@ -1,5 +1,7 @@
 """StreamHandler and FileHandler as members of the logging tree."""
 
+import copy
+import gc
 import io
 import logging
 import logging.handlers
@@ -200,15 +202,18 @@ def test_any_object_with_write_serves_as_a_stream(probe, logger):
     assert (first.getvalue(), second.getvalue()) == ("one|", "two|")
 
 
-def test_closing_lets_a_pipes_reader_see_the_end(probe, logger):
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_closing_or_removing_lets_a_pipes_reader_see_the_end(probe, logger, is_closed):
     reading, writing = os.pipe()
     with open(reading) as reader:
         with open(writing, "w") as stream:
             handler = hybridlog.StreamHandler(stream)
             logger.addHandler(handler)
             probe.info_on_thread(b"last")
-            handler.close()
-            logger.removeHandler(handler)
+            if is_closed:
+                handler.close()
+            else:
+                logger.removeHandler(handler)
         os.set_blocking(reading, False)
         assert (os.read(reading, 100), os.read(reader.fileno(), 100)) == (b"last\n", b"")
 
@@ -295,3 +300,41 @@ def test_forked_workers_share_a_file_with_no_line_torn_or_lost(script, tmp_path,
     ]
     assert sorted(lines) == sorted(expected)
     assert max_bytes == 0 or max(part.stat().st_size for part in parts) < max_bytes
+
+
+def test_a_method_patched_onto_the_logger_class_sees_native_records(script):
+    result = script("""
+        hybridlog.setup(format="%(message)s")
+        original = logging.Logger.callHandlers
+
+        def call_handlers(self, record):
+            print(record.getMessage())
+            original(self, record)
+
+        logging.Logger.callHandlers = call_handlers
+        logging.error("python")
+        probe.error(b"native")
+    """)
+    assert result.stdout == result.stderr == "python\nnative\n"
+
+
+def test_changes_to_a_formatters_style_and_class_are_followed(
+    probe, logger, handler, path, monkeypatch
+):
+    formatter = logging.Formatter("old %(message)s")
+    handler.setFormatter(formatter)
+    formatter._style._fmt = "new %(message)s"
+    probe.info(b"native")
+    handler.setFormatter(logging.Formatter("%(asctime)s"))
+    monkeypatch.setattr(logging.Formatter, "default_time_format", "today")
+    monkeypatch.setattr(logging.Formatter, "default_msec_format", None)
+    logger.info("python")
+    probe.info(b"native")
+    assert path.read_text() == "new native\ntoday\ntoday\n"
+
+
+def test_a_handler_outlives_its_copy(probe, handler, path):
+    copy.copy(handler)
+    gc.collect()
+    probe.info(b"alive")
+    assert path.read_text() == "alive\n"

@@ -150,3 +150,68 @@ def test_pythons_own_records_are_the_same_but_for_the_rank(tmp_path):
     without, with_hybridlog = (run_script(tmp_path, RECORDS, s).stdout for s in ("without", "with"))
     assert len(without.splitlines()) == 100
     assert with_hybridlog == without
+
+
+def test_make_record_can_be_saved_patched_and_put_back(script):
+    out = script("""
+        import inspect
+        from unittest import mock
+        logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message)s")
+        original = logging.Logger.makeRecord
+        with mock.patch.object(logging.Logger, "makeRecord", autospec=True, side_effect=original):
+            logging.info("patched")
+        logging.Logger.makeRecord = original
+        logging.info("put back")
+
+        def factory(*args):
+            print(sys._getframe(2).f_code.co_name)
+            return logging.LogRecord(*args)
+
+        logging.setLogRecordFactory(factory)
+        for key in ("message", "lineno"):
+            try:
+                logging.info("refused", extra={key: 1})
+            except KeyError as error:
+                print(error.args[0])
+    """).stdout
+    assert out.splitlines() == [
+        *("patched", "put back"),
+        *("_log", "Attempt to overwrite 'message' in LogRecord"),
+        *("_log", "Attempt to overwrite 'lineno' in LogRecord"),
+    ]
+
+
+def test_native_records_follow_a_reloaded_logging(script):
+    result = script("""
+        import importlib
+        logging.getLogger("probe").setLevel("ERROR")
+        for name in ("first", "second"):
+            importlib.reload(logging)
+            logging.basicConfig(level="INFO", format=name + " %(rank)d %(message)s")
+            probe.info(b"native")
+            logging.info("python")
+        hybridlog.setup(format="%(message)s")
+        probe.info(b"set up")
+    """)
+    lines = [f"{name} 0 {side}" for name in ("first", "second") for side in ("native", "python")]
+    assert result.stderr.splitlines() == [*lines, "set up"]
+
+
+def test_a_worker_can_still_pickle_itself_to_start_another(script):
+    out = script("""
+        import multiprocessing
+        spawn = multiprocessing.get_context("spawn")
+
+        class Worker(spawn.Process):
+            def run(self):
+                helper = spawn.Process(target=self.help)
+                helper.start()
+                helper.join()
+
+            def help(self):
+                print("helped")
+
+        if __name__ == "__main__":
+            Worker().start()
+    """).stdout
+    assert out == "helped\n"

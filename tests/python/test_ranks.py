@@ -284,3 +284,20 @@ def test_under_mp_spawn_the_process_group_gives_the_rank(script, tmp_path):
     texts = ("during", "after", "worker")
     assert tagged(tmp_path) == {f"rank{rank}": [(rank, text) for text in texts] for rank in (0, 1)}
     assert re.findall(r"\[Rank \d\] .*", result.stderr) == [f"[Rank 0] {text}" for text in texts]
+
+
+def test_get_logger_after_setup_reaches_the_root_whatever_the_logger_was(script):
+    result = script("""
+        hybridlog.setup(format="%(message)s")
+        logging.getLogger("main").propagate = False
+        hybridlog.get_logger().info("shown")
+    """)
+    assert result.stderr == "shown\n"
+
+
+def test_a_killed_run_does_not_cost_a_url_its_earlier_lines(script, tmp_path):
+    (tmp_path / "run.log").write_text("earlier\n")
+    url = f"local://{tmp_path}/run.log"
+    script(f"hybridlog.init_logger(logging.root, {url!r})\nos.kill(os.getpid(), 9)", status=-9)
+    earlier, running = (tmp_path / "run.log").read_text().splitlines()
+    assert (earlier, "Running task" in running) == ("earlier", True)

@@ -220,3 +220,55 @@ def test_the_console_is_coloured_on_a_terminal_unless_no_color_is_set(probe_path
     os.close(controller)
     level = "WARNING" if no_color else "\x1b[33mWARNING\x1b[0m"
     assert shown.decode() == f"{level} native\r\n{level} python\r\n"
+
+
+def test_a_change_of_rank_does_not_deadlock_with_a_handler_that_looks_up_a_logger(script):
+    out = script(
+        """
+        import threading
+        inside = threading.Event()
+
+        class Slow(logging.Handler):
+            def emit(self, record):
+                inside.set()
+                time.sleep(0.3)
+                logging.getLogger("looked up")
+                print(record.getMessage())
+
+        hybridlog.setup(log_dir=".")
+        logging.root.addHandler(Slow())
+        threading.Thread(target=logging.info, args=["python"]).start()
+        inside.wait()
+        probe.info_on_thread(b"native")
+        hybridlog.set_rank(1, 2)
+    """,
+        timeout=60,
+    ).stdout
+    assert out == "python\nnative\n"
+
+
+def test_what_the_program_set_on_the_console_outlasts_a_change_of_rank(script):
+    result = script("""
+        hybridlog.setup()
+        logging.root.handlers[0].setFormatter(logging.Formatter("mine %(message)s"))
+        hybridlog.set_rank(0, 2)
+        probe.info(b"native")
+    """)
+    assert result.stderr == "mine native\n"
+
+
+def test_a_second_call_files_the_exception_past_a_replaced_hook_and_only_once(script, tmp_path):
+    code = """
+        hybridlog.setup(log_dir=".")
+        sys.excepthook = sys.__excepthook__
+        hybridlog.setup(log_dir=".")
+        sys.excepthook = lambda *error, earlier=sys.excepthook: earlier(*error)
+        hybridlog.setup(log_dir=".")
+        raise KeyError
+    """
+    script(code, status=1)
+    assert [event["event"] for event in events(tmp_path / "rank0.jsonl")] == [
+        "start",
+        "exception",
+        "end",
+    ]
