@@ -62,12 +62,13 @@ def _start() -> None:
             if error.errno != errno.EBADF:
                 raise
     descriptors = [terminals[n].descriptor if n in terminals else -1 for n in (1, 2)]
-    if terminals and (failure := _native.start_output_capture(descriptors)):
-        raise OSError(failure, os.strerror(failure))
-    _reader_pid = os.getpid()
     _terminals.update(terminals)
     for terminal in terminals.values():
-        terminal.divert_known_streams()
+        terminal.divert_known_streams()  # first, since other threads go on printing
+    if terminals and (failure := _native.start_output_capture(descriptors)):
+        _end()
+        raise OSError(failure, os.strerror(failure))
+    _reader_pid = os.getpid()
 
 
 def _end(failing: bool = False) -> None:

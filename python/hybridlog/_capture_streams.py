@@ -8,6 +8,7 @@ import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 _FIRST_FREE = 3
 _DIVERTED_METHODS = ("write", "isatty", "fileno")
@@ -56,25 +57,31 @@ class Terminal:
         for stream in _streams():
             self.divert(stream)
 
-    def divert(self, stream: object) -> None:
-        """If the stream writes to the captured descriptor's pipe, makes it write here instead.
+    def divert(self, stream: Any) -> None:
+        """If the stream writes to the descriptor, or to its pipe, makes it write here instead.
 
         The stream stays the same object, since handlers and progress bars hold on to it.
         """
         file = _file_under(stream)
         if file is None or "write" in vars(file):
             return
-        with suppress(OSError):
-            if os.path.sameopenfile(file.fileno(), self._number):
+        with suppress(OSError, ValueError, RuntimeError):
+            if file.fileno() == self._number or self._is_pipe(file.fileno()):
                 methods = (self._file.write, self._file.isatty, self._hand_out)
                 vars(file).update(zip(_DIVERTED_METHODS, methods, strict=True))
                 self._diverted.append(file)
+                stream.flush()  # waits for a write that another thread has begun
 
     def restore(self) -> None:
         for file in self._diverted:
             for name in _DIVERTED_METHODS:
                 vars(file).pop(name, None)
         self._diverted.clear()
+
+    def _is_pipe(self, descriptor: int) -> bool:
+        """As it is for /dev/stderr, if that was opened during the capture."""
+        same = os.path.sameopenfile
+        return same(descriptor, self._number) and not same(descriptor, self.descriptor)
 
     def _hand_out(self) -> int:
         _handed_out[self._number] = self._file

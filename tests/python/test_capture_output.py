@@ -159,6 +159,28 @@ def test_print_goes_to_the_terminal(program, launcher):
     assert (result.stderr, result.records) == ("on stderr\n", [])
 
 
+def test_another_threads_prints_are_never_caught_as_captures_come_and_go(program):
+    result = program("""
+        import threading
+        keep()
+        done, count = threading.Event(), 0
+        def chatter():
+            global count
+            while not done.wait(0.0001):
+                print("line", flush=True)
+                count += 1
+        thread = threading.Thread(target=chatter)
+        thread.start()
+        for _ in range(50):
+            hybridlog.capture_output().close()
+        done.set()
+        thread.join()
+        print(count, file=sys.stderr)
+    """)
+    assert result.stdout.count("line\n") + len(result.records) == int(result.stderr)
+    assert result.records == []
+
+
 def test_the_innermost_capture_names_the_logger(program):
     result = program("""
         keep("%(name)s %(message)s")
