@@ -129,7 +129,7 @@ TEST_F(Concurrency, ChangesFlushesAndStopsBesideLoggingLoseNothing) {
     std::minstd_rand random(static_cast<unsigned>(seed));
     const std::function<void()> actions[] = {
         [&] { set_level(random() % 2 == 0 ? 10 : 20, {sink_}); },
-        [&] { host().set_context(0, "", random()); },
+        [&] { host().set_process_name("MainProcess"); },
         [&] { host().set_thread_name(gettid(), "changer"); },
         [&] { host().flush_sink(sink_); },
         [&] { host().counts(); },
