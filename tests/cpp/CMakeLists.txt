@@ -8,4 +8,10 @@ add_executable(core_tests ${test_sources})
 target_link_libraries(core_tests PRIVATE hybridlog_objects GTest::gtest_main)
 # GoogleTest's macros are slow to optimise, and the core keeps the build's own level.
 target_compile_options(core_tests PRIVATE -O0)
+# CI builds all this three times. Line tables are enough for a sanitizer's report.
+target_compile_options(core_tests PRIVATE $<$<CONFIG:Debug>:-g1>)
+target_compile_options(hybridlog_objects PRIVATE $<$<CONFIG:Debug>:-g1>)
+target_precompile_headers(core_tests PRIVATE <gtest/gtest.h>)
+target_precompile_headers(hybridlog_objects PRIVATE <algorithm> <array> <atomic> <charconv>
+                          <functional> <map> <memory> <mutex> <optional> <string> <vector>)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
