@@ -36,8 +36,11 @@ def _is_plain(logger_class: type) -> bool:
 
 
 def _is_screened(logger: logging.Logger) -> bool:
-    overridden = any(name in vars(logger) for name in ROUTING_METHODS)
-    return bool(logger.filters) or overridden or not _is_plain(type(logger))
+    # Never vars(logger): once it has a real __dict__, CPython runs a disabled call more slowly.
+    return bool(logger.filters) or any(
+        getattr(getattr(logger, name), "__func__", logger) is not plain
+        for name, plain in _plain_methods.items()
+    )
 
 
 def has_sink(handler: object) -> bool:
@@ -50,7 +53,7 @@ def _needs_python(handler: object) -> bool:
 
 
 def is_in_tree(logger: logging.Logger) -> bool:
-    name = vars(logger).get("name")
+    name = getattr(logger, "name", None)
     return logger is logging.root or (
         isinstance(name, str) and logging.root.manager.loggerDict.get(name) is logger
     )

@@ -27,9 +27,10 @@ class WatchedList(list["Any"]):
 
 def watch(owner: object, attribute: str, changed: Callable[[Any], None]) -> None:
     """Makes the list `owner.attribute` call `changed(owner)` after each change."""
-    items = vars(owner).get(attribute)
+    items = getattr(owner, attribute, None)
     if type(items) is list:
-        items = vars(owner)[attribute] = WatchedList(items)
+        object.__setattr__(owner, attribute, WatchedList(items))  # past the hook
+        items = getattr(owner, attribute)
     if isinstance(items, WatchedList):
         items._watchers[id(owner)] = (weakref.ref(owner), changed)
 
