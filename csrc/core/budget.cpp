@@ -43,13 +43,19 @@ void Budget::refund(std::size_t size, Stage stage) {
   if (stage == Stage::Backlog) backlog_.fetch_sub(size, kRelaxed);
 }
 
-Block* Budget::take_spare() {
+Block** Budget::spares_of(std::size_t size) {
+  if (size == block_size_) return &spares_;
+  return size == long_block_size() ? &long_spares_ : nullptr;
+}
+
+Block* Budget::take_spare(Block** spares) {
+  if (spares == nullptr) return nullptr;
   // Acquire and release, here and below: they order the list, and hand a block's bytes from the
   // thread that last read them to the one that writes them next.
   if (spares_busy_.test_and_set(std::memory_order_acquire)) return nullptr;
-  Block* block = spares_;
+  Block* block = *spares;
   if (block != nullptr) {
-    spares_ = block->next.load(kRelaxed);
+    *spares = block->next.load(kRelaxed);
     spare_bytes_.fetch_sub(block->size, kRelaxed);
   }
   spares_busy_.clear(std::memory_order_release);
@@ -58,7 +64,7 @@ Block* Budget::take_spare() {
 
 Block* Budget::take_block(std::size_t size, int level, Stage stage) {
   if (!charge(size, level, stage)) return nullptr;
-  void* pages = size == block_size_ ? take_spare() : nullptr;
+  void* pages = take_spare(spares_of(size));
   if (pages == nullptr) {
     // Populated in one go, which is far cheaper than a fault for each page in the log calls.
     pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
@@ -75,10 +81,11 @@ Block* Budget::take_block(std::size_t size, int level, Stage stage) {
 
 void Budget::give_back(Block* block, Stage stage) {
   const std::size_t size = block->size;
-  if (size == block_size_ && spare_bytes_.load(kRelaxed) < cap_ / 8 &&
+  Block** spares = spares_of(size);
+  if (spares != nullptr && spare_bytes_.load(kRelaxed) < cap_ / 8 &&
       !spares_busy_.test_and_set(std::memory_order_acquire)) {
-    block->next.store(spares_, kRelaxed);
-    spares_ = block;
+    block->next.store(*spares, kRelaxed);
+    *spares = block;
     spare_bytes_.fetch_add(size, kRelaxed);
     spares_busy_.clear(std::memory_order_release);
   } else {
@@ -88,7 +95,9 @@ void Budget::give_back(Block* block, Stage stage) {
 }
 
 void Budget::trim() {
-  while (Block* block = take_spare()) munmap(block, block->size);
+  for (Block** spares : {&spares_, &long_spares_}) {
+    while (Block* block = take_spare(spares)) munmap(block, block->size);
+  }
 }
 
 }  // namespace hybridlog::core

@@ -37,6 +37,10 @@ class Budget {
   std::size_t cap() const { return cap_; }
   std::size_t used() const { return used_.load(std::memory_order_relaxed); }
   std::size_t block_size() const { return block_size_; }
+  // For a thread that logs a lot, since a change of block is the slowest that a log call gets.
+  // Only while memory is plentiful: a thread keeps its last block for as long as it lives.
+  std::size_t long_block_size() const { return 8 * block_size_; }
+  bool can_spare_long_blocks() const { return used() < cap_ / 32; }
 
   bool has_room(std::size_t size, int level, Stage stage) const;
   bool charge(std::size_t size, int level, Stage stage);
@@ -50,7 +54,8 @@ class Budget {
 
  private:
   bool fits(std::size_t used, std::size_t backlog, int level, Stage stage) const;
-  Block* take_spare();
+  Block** spares_of(std::size_t size);
+  Block* take_spare(Block** spares);
 
   const std::size_t cap_;
   const std::size_t block_size_;
@@ -60,6 +65,7 @@ class Budget {
   // Only ever tried: whoever finds it taken goes to the kernel instead.
   std::atomic_flag spares_busy_ = ATOMIC_FLAG_INIT;
   Block* spares_ = nullptr;
+  Block* long_spares_ = nullptr;
   std::atomic<std::size_t> spare_bytes_{0};
 };
 

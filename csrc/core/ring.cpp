@@ -23,6 +23,12 @@ Ring::~Ring() {
   }
 }
 
+std::size_t Ring::next_block_size() {
+  const bool logs_a_lot = stage_ == Stage::Ring && ++blocks_asked_for_ > 4;
+  return logs_a_lot && budget_.can_spare_long_blocks() ? budget_.long_block_size()
+                                                       : budget_.block_size();
+}
+
 bool Ring::link(std::size_t block_size, int level) {
   Block* block = budget_.take_block(block_size, level, stage_);
   if (block == nullptr) return false;
@@ -38,7 +44,7 @@ bool Ring::link(std::size_t block_size, int level) {
 char* Ring::reserve(std::size_t size, int level) {
   if (size > static_cast<std::size_t>(last_->limit() - head())) {
     const std::size_t pages = (sizeof(Block) + size + Budget::kPage - 1) / Budget::kPage;
-    if (!link(std::max(pages * Budget::kPage, budget_.block_size()), level)) return nullptr;
+    if (!link(std::max(pages * Budget::kPage, next_block_size()), level)) return nullptr;
   } else if (rationed_) {
     // This block came out of the share of higher levels, and a flood must not use it up.
     rationed_ = !budget_.has_room(0, 0, stage_);

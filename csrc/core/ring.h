@@ -41,7 +41,9 @@ class Ring {
   char* reserve(std::size_t size, int level);
   void publish(std::size_t size);
   // A block made for one huge record should not stay with a thread that logs no more.
-  bool in_huge_block() const { return last_->size > budget_.block_size(); }
+  bool in_huge_block() const {
+    return last_->size > budget_.block_size() && last_->size != budget_.long_block_size();
+  }
   void leave_huge_block();
 
   // The reader's side. The next record, or null.
@@ -52,6 +54,7 @@ class Ring {
 
  private:
   char* head() const { return __atomic_load_n(&writer_.head, __ATOMIC_RELAXED); }
+  std::size_t next_block_size();
   bool link(std::size_t block_size, int level);
   const char* look_further();
 
@@ -60,6 +63,7 @@ class Ring {
 
   alignas(64) abi::Writer writer_{};
   Block* last_;
+  std::uint64_t blocks_asked_for_ = 0;
   bool rationed_ = false;  // memory is short, so each record's level is checked
 
   alignas(64) Block* first_;

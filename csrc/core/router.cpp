@@ -29,12 +29,16 @@ std::string_view Router::level_name(int level) {
   return level_name_.view();
 }
 
-const Record& Router::describe(const Entry& entry, const Call& call, const Record::Origin& origin) {
-  if (origin.site == kRuntimeSite || origin.pass != record_.origin.pass ||
-      call.site.level != record_.level) {
+const Record& Router::describe(const Entry& entry, const Call& call, bool is_from_ring) {
+  Record::Origin& origin = record_.origin;
+  const bool is_like_the_last =
+      origin.site != kRuntimeSite && origin.pass == pass_ && call.site.level == record_.level;
+  if (!is_from_ring || entry.facts.site == kRuntimeSite || !is_like_the_last)
     record_.level_name = level_name(call.site.level);
-  }
-  record_.origin = origin;
+  origin.site = is_from_ring ? entry.facts.site : kRuntimeSite;
+  origin.logger = call.site.logger->id;
+  origin.thread = entry.thread_name.data();
+  origin.pass = pass_;
   record_.set_time(entry.facts.time, mirror_.started);
   record_.level = call.site.level;
   record_.logger = call.site.logger->name;
@@ -75,11 +79,7 @@ bool Router::route(const Entry& entry) {
     for (Sink* sink : node->sinks) {
       bool settled = !screened && call.site.level < sink->settings().level;
       if (!screened && !settled && sink->takes_native(handled)) {
-        if (record == nullptr) {
-          record =
-              &describe(entry, call,
-                        {entry.facts.site, call.site.logger->id, entry.thread_name.data(), pass_});
-        }
+        if (record == nullptr) record = &describe(entry, call, true);
         settled = write_to(*sink, *record, entry.facts.serial, nullptr);
       }
       (settled ? settled_ : owed_).append_object(sink->id());

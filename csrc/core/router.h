@@ -33,7 +33,7 @@ class Router {
   void release_memory();
 
  private:
-  const Record& describe(const Entry& entry, const Call& call, const Record::Origin& origin = {});
+  const Record& describe(const Entry& entry, const Call& call, bool is_from_ring = false);
   std::string_view level_name(int level);
   bool write_to(Sink& sink, const Record& record, Serial serial, Layout* fallback);
   void write_without_python(const Entry& entry, const Call& call, bool is_rescue);

@@ -89,6 +89,8 @@ std::uint32_t Sites::add(const abi::SiteFacts& facts, const Node& logger) {
 }
 
 Call Sites::resolve(std::uint32_t id, std::string_view payload) const {
+  if (id != kRuntimeSite && (*this)[id].kind == abi::SiteKind::Message)
+    return {(*this)[id], payload};
   ValueReader reader(payload);
   const auto next = [&] {
     Value value;
@@ -110,7 +112,7 @@ Call Sites::resolve(std::uint32_t id, std::string_view payload) const {
     site = (*this)[id];
     if (site.kind == abi::SiteKind::MessageTo) {
       site.logger = next_logger();
-    } else if (site.kind != abi::SiteKind::Message) {
+    } else {
       mllog = static_cast<const MllogSettings*>(next().as<const abi::MllogTarget*>());
       site.logger = static_cast<const Node*>(mllog->logger);
     }

@@ -181,6 +181,10 @@ class Unprintable:
 
 
 def test_json_is_valid_whatever_it_holds(probe, logger, json_lines):
+    # pytest's own handlers would keep the lone surrogate, which xdist then cannot send.
+    logger.handlers = [
+        h for h in logger.handlers if isinstance(h.formatter, hybridlog.JsonFormatter)
+    ]
     every_byte = bytes(range(256))
     loop = []
     loop.append(loop)

@@ -62,6 +62,15 @@ HYBRIDLOG_DETAIL_INLINE bool is_on(abi::Site& site, const char* file, int line,
          register_site<Kind, Level>(site, file, line, function, format, Size - 1);
 }
 
+// The consumer read these bytes last, so a plain prefetch would leave them shared with its core.
+HYBRIDLOG_DETAIL_INLINE void prefetch_to_write(const char* bytes) noexcept {
+#if defined(__x86_64__)
+  __asm__ __volatile__("prefetchw %a0" : : "p"(bytes));  // which the builtin needs a flag to emit
+#else
+  __builtin_prefetch(bytes, 1);
+#endif
+}
+
 // The memory orders are argued in the core's ring.h.
 template <class... Wires>
 __attribute__((noinline)) void write_record(std::uint32_t site, Wires... wires) noexcept {
@@ -85,7 +94,7 @@ __attribute__((noinline)) void write_record(std::uint32_t site, Wires... wires) 
   ((out = wires.put(out)), ...);
   // Release: pairs with the reader's acquire in Ring::peek(), so it never sees half a record.
   __atomic_store_n(&writer->head, out, __ATOMIC_RELEASE);
-  __builtin_prefetch(out + 256, 1);
+  prefetch_to_write(out + 256);
   // Holds only the compiler to this order; the core's membarrier holds the processor to it.
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (HYBRIDLOG_DETAIL_UNLIKELY(__atomic_load_n(&writer->notify, __ATOMIC_RELAXED) != 0)) {
