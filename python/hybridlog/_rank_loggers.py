@@ -130,7 +130,13 @@ def get_logger(
     if level is not _INFO and number != made.level:
         names = (name, logging.getLevelName(made.level), logging.getLevelName(number))
         message = "logger %r already has the level %s; not changing it to %s"
-        logger._log(logging.WARNING, message, names, stacklevel=2)  # whatever that level is
+        caller = sys._getframe(1)
+        where = (caller.f_code.co_filename, caller.f_lineno)
+        function = caller.f_code.co_name
+        # Not by warning(), which that level might hide.
+        logger.handle(
+            logger.makeRecord(name, logging.WARNING, *where, message, names, None, function)
+        )
     return cast("RankLogger", logger)
 
 

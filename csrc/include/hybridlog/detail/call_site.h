@@ -65,7 +65,7 @@ HYBRIDLOG_DETAIL_INLINE bool is_on(abi::Site& site, const char* file, int line,
 // The consumer read these bytes last, so a plain prefetch would leave them shared with its core.
 HYBRIDLOG_DETAIL_INLINE void prefetch_to_write(const char* bytes) noexcept {
 #if defined(__x86_64__)
-  __asm__ __volatile__("prefetchw %a0" : : "p"(bytes));  // which the builtin needs a flag to emit
+  __asm__ __volatile__("prefetchw {(%0)|[%0]}" : : "r"(bytes));  // the builtin needs a flag for it
 #else
   __builtin_prefetch(bytes, 1);
 #endif
