@@ -43,6 +43,13 @@ def test_bad_utf8_is_escaped_as_python_would(probe, seen, raw):
     assert seen.messages == [raw.decode(errors="backslashreplace")]
 
 
+def test_text_of_every_short_length_is_copied_whole(probe, seen):
+    texts = [bytes(range(33, 33 + size)) for size in range(70)]
+    for text in texts:
+        probe.info(text)
+    assert seen.messages == [text.decode() for text in texts]
+
+
 def test_ranges_and_types_with_an_output_operator(calls, seen):
     calls.ranges_and_objects()
     assert seen.messages == [

@@ -94,7 +94,7 @@ __attribute__((noinline)) void write_record(std::uint32_t site, Wires... wires) 
   ((out = wires.put(out)), ...);
   // Release: pairs with the reader's acquire in Ring::peek(), so it never sees half a record.
   __atomic_store_n(&writer->head, out, __ATOMIC_RELEASE);
-  prefetch_to_write(out + 256);
+  prefetch_to_write(out + 1024);
   // Holds only the compiler to this order; the core's membarrier holds the processor to it.
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (HYBRIDLOG_DETAIL_UNLIKELY(__atomic_load_n(&writer->notify, __ATOMIC_RELAXED) != 0)) {

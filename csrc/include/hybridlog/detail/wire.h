@@ -36,6 +36,21 @@ struct Scalar {
 
 constexpr std::size_t kCountSize = 1 + sizeof(std::uint32_t);
 
+// One copy for all signatures, which keeps a file of log calls quick to compile.
+[[maybe_unused]] __attribute__((noinline)) char* put_bytes(char* out, Tag tag, const char* data,
+                                                           std::size_t length) noexcept {
+  out = put_tagged(out, tag, static_cast<std::uint32_t>(length));
+  if (length >= 16 && length <= 48) {  // most text; three pieces that overlap beat a call
+    const std::size_t last = length - 16;
+    std::memcpy(out, data, 16);
+    std::memcpy(out + (last / 2), data + (last / 2), 16);
+    std::memcpy(out + last, data + last, 16);
+  } else if (length != 0) {
+    std::memcpy(out, data, length);
+  }
+  return out + length;
+}
+
 template <Tag Kind>
 struct Bytes {
   const char* data;
@@ -47,9 +62,7 @@ struct Bytes {
 
   HYBRIDLOG_DETAIL_INLINE std::size_t size() const noexcept { return kCountSize + length; }
   HYBRIDLOG_DETAIL_INLINE char* put(char* out) const noexcept {
-    out = put_tagged(out, Kind, static_cast<std::uint32_t>(length));
-    if (length != 0) std::memcpy(out, data, length);
-    return out + length;
+    return put_bytes(out, Kind, data, length);
   }
 };
 using Text = Bytes<Tag::String>;
