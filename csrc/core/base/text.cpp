@@ -1,15 +1,10 @@
 #include "core/base/text.h"
 
 #include <hybridlog/detail/abi.h>
-
-#include <algorithm>
-#include <array>
-#include <utility>
+#include <hybridlog/detail/code_points.h>
 
 namespace hybridlog::core {
 namespace {
-
-bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
 std::size_t ascii_prefix(std::string_view text) {
   std::size_t at = 0;
@@ -35,19 +30,8 @@ std::size_t valid_prefix(std::string_view text) {
 }  // namespace
 
 CodePoint first_code_point(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1, true};
-  const CodePoint invalid{lead, 1, false};
-  const std::size_t size = lead >= 0xF0 ? 4 : (lead >= 0xE0 ? 3 : 2);
-  if (lead < 0xC2 || lead > 0xF4 || size > text.size()) return invalid;
-  std::uint32_t value = lead & (0x7FU >> size);
-  for (std::size_t i = 1; i < size; ++i) {
-    if (!is_continuation(text[i])) return invalid;
-    value = (value << 6) | (static_cast<unsigned char>(text[i]) & 0x3FU);
-  }
-  const bool overlong = (size == 3 && value < 0x800) || (size == 4 && value < 0x10000);
-  const bool surrogate = value >= 0xD800 && value <= 0xDFFF;
-  return overlong || surrogate || value > 0x10FFFF ? invalid : CodePoint{value, size, true};
+  const auto [value, size, valid] = detail::decode_first(text);
+  return {value, size, valid};
 }
 
 void append_code_point(Buffer& out, std::uint32_t value) {
@@ -145,33 +129,11 @@ void finish_message(Buffer& text, Buffer& scratch) {
   }
   if (text.size() <= abi::kMessageLimit) return;
   std::size_t size = abi::kMessageLimit;
-  while (is_continuation(text.data()[size])) --size;
+  while (detail::is_continuation(text.data()[size])) --size;
   text.resize(size);
   text.append(" [truncated: cut at 1 MiB]");
 }
 
-std::size_t columns_of(std::uint32_t code_point) {
-  static constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 14> kWide{{
-      {0x1100, 0x115F},
-      {0x2329, 0x232A},
-      {0x2E80, 0x303E},
-      {0x3040, 0xA4CF},
-      {0xAC00, 0xD7A3},
-      {0xF900, 0xFAFF},
-      {0xFE10, 0xFE19},
-      {0xFE30, 0xFE6F},
-      {0xFF00, 0xFF60},
-      {0xFFE0, 0xFFE6},
-      {0x1F300, 0x1F64F},
-      {0x1F900, 0x1F9FF},
-      {0x20000, 0x2FFFD},
-      {0x30000, 0x3FFFD},
-  }};
-  if (code_point < kWide.front().first) return 1;
-  const auto holds = [&](auto range) {
-    return code_point >= range.first && code_point <= range.second;
-  };
-  return std::any_of(kWide.begin(), kWide.end(), holds) ? 2 : 1;
-}
+std::size_t columns_of(std::uint32_t code_point) { return detail::columns_of(code_point); }
 
 }  // namespace hybridlog::core
