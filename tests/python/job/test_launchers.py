@@ -66,7 +66,7 @@ def test_the_first_line_of_either_language_has_the_place(script, case):
 
 
 def test_the_page_has_the_cores_table_in_its_order():
-    source = (ROOT / "csrc/core/process/launchers.cpp").read_text()
+    source = (ROOT / "csrc/include/hybridlog/detail/launchers.h").read_text()
     page = (ROOT / "docs/ranks.md").read_text().partition("## Launchers")[2]
     in_core = [re.findall(r'"(\w+)"', row) for row in re.findall(r'^ +\{".*', source, re.M)]
     rows = [row.split("|")[2:5] for row in re.findall(r"^\|.*", page.split("\n#")[0], re.M)]
