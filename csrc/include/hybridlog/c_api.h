@@ -11,6 +11,7 @@
 static inline int hybridlog_enabled(const char* logger, int level) {
   const struct hybridlog_core* core = hybridlog_find_core();
   if (core != HYBRIDLOG_DETAIL_NULL) return core->enabled(logger, level);
+  if (hybridlog_is_off_by_name(logger, level) != 0) return 0;
   return level >= __atomic_load_n(&HYBRIDLOG_DETAIL_LINK.level, __ATOMIC_RELAXED) ? 1 : 0;
 }
 

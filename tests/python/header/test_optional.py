@@ -87,15 +87,15 @@ def test_without_a_core_warnings_go_to_stderr(tmp_path, libraries):
     ("setting", "expected"),
     [
         ("info", infos_of("left", 1)),
-        ("left=DEBUG, 20 ,other=5", infos_of("left", 1)),
+        ("left=DEBUG, 40 ,other=5", ["left debug 1", *infos_of("left", 1)]),
         ("ERROR", warnings_of("left", 1)[1:]),
         ("fatal", []),
         ("ERROR,WARN", warnings_of("left", 1)),
-        ("left=DEBUG", warnings_of("left", 1)),
+        ("left.early=INFO,other=DEBUG", infos_of("left", 1)[1:]),
         ("CRITICALLY,99999999999,", warnings_of("left", 1)),
     ],
 )
-def test_without_a_core_a_plain_level_is_obeyed(program, setting, expected):
+def test_without_a_core_the_environments_levels_are_obeyed(program, setting, expected):
     assert program("load('left').each_level(1)", HYBRIDLOG_LEVEL=setting) == ([], expected)
 
 
@@ -114,8 +114,9 @@ def test_every_call_says_the_same_with_a_core_and_without(program, name):
         *("streamed 1", "printed 2", "timed 5 took"),
     ]
     expected = [*(f"{name} {text}" for text in expected), f"{name}.early text", "from.c hello"]
+    assert printed[0].endswith("  key=1")
     for lines in (printed, delivered):
-        shown = [re.sub(r"took [\d.]+ [nµm]?s$", "took", line) for line in lines]
+        shown = [re.sub(r"(?<=took) [\d.]+ [nµm]?s|  (key|seconds)=\S+$", "", x) for x in lines]
         assert [line.replace("\x1b", "\\x1b") for line in shown] == expected
     assert strays == [] and "\x1b" not in "".join(printed)
 

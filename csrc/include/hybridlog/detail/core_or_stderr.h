@@ -6,52 +6,42 @@
 /* NOLINTBEGIN(modernize-*): this is C */
 #include <errno.h>
 #include <hybridlog/detail/link.h>
+#include <hybridlog/detail/stderr_levels.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Null for a level that has none. */
-static inline const char* hybridlog_level_name(int level) {
-  switch (level) {
-    case 5:
-      return "TRACE";
-    case 10:
-      return "DEBUG";
-    case 20:
-      return "INFO";
-    case 30:
-      return "WARNING";
-    case 40:
-      return "ERROR";
-    case 50:
-      return "CRITICAL";
-    default:
-      return HYBRIDLOG_DETAIL_NULL;
+/* A copy of HYBRIDLOG_LEVEL, if that names loggers. The link's level is then the lowest of theirs.
+   It is stored before that level, and is never freed. */
+#if HYBRIDLOG_DETAIL_MAY_HAVE_CORE
+extern __attribute__((visibility("hidden"))) char* hybridlog_level_setting;
+__attribute__((weak))
+#else
+static
+#endif
+char* hybridlog_level_setting = HYBRIDLOG_DETAIL_NULL; /* NOLINT(misc-definitions-in-headers) */
+
+/* Returns the link's level. */
+static inline int32_t hybridlog_read_levels(void) {
+  const char* const setting = getenv("HYBRIDLOG_LEVEL"); /* NOLINT(concurrency-mt-unsafe) */
+  char* copy = HYBRIDLOG_DETAIL_NULL;
+  char* none = HYBRIDLOG_DETAIL_NULL;
+  if (setting == HYBRIDLOG_DETAIL_NULL) return 30;
+  if (strchr(setting, '=') != HYBRIDLOG_DETAIL_NULL)
+    copy = HYBRIDLOG_DETAIL_CAST(char*, malloc(strlen(setting) + 1));
+  if (copy == HYBRIDLOG_DETAIL_NULL) return hybridlog_level_for(setting, "");
+  memcpy(copy, setting, strlen(setting) + 1);
+  if (!__atomic_compare_exchange_n(&hybridlog_level_setting, &none, copy, 0, __ATOMIC_SEQ_CST,
+                                   __ATOMIC_SEQ_CST)) {
+    free(copy);
   }
+  return hybridlog_lowest_level(setting);
 }
 
-/* The last item of HYBRIDLOG_LEVEL that is a level and names no logger; else WARNING. */
-static inline int32_t hybridlog_stderr_level(void) {
-  int32_t level = 30;
-  const char* rest = getenv("HYBRIDLOG_LEVEL"); /* NOLINT(concurrency-mt-unsafe) */
-  while (rest != HYBRIDLOG_DETAIL_NULL) {
-    char item[10] = {0};
-    size_t size = 0;
-    for (; *rest != 0 && *rest != ','; ++rest) {
-      const int upper = *rest >= 'a' && *rest <= 'z' ? *rest - 'a' + 'A' : *rest;
-      if (*rest != ' ' && *rest != '\t' && size++ < 9)
-        item[size - 1] = HYBRIDLOG_DETAIL_CAST(char, upper);
-    }
-    if (size != 0 && strspn(item, "0123456789") == size)
-      level = HYBRIDLOG_DETAIL_CAST(int32_t, strtol(item, HYBRIDLOG_DETAIL_NULL, 10));
-    for (int known = 5; known <= 50; known += known == 5 ? 5 : 10) {
-      if (strcmp(item, hybridlog_level_name(known)) == 0) level = known;
-    }
-    if (strcmp(item, "NOTSET") == 0) level = 0;
-    if (strcmp(item, "WARN") == 0) level = 30;
-    if (strcmp(item, "FATAL") == 0) level = 50;
-    rest = *rest == ',' ? rest + 1 : HYBRIDLOG_DETAIL_NULL;
-  }
-  return level;
+/* Whether the setting turns off, for this logger, a level that the link lets through. */
+static inline int hybridlog_is_off_by_name(const char* logger, int level) {
+  /* Acquire: pairs with the exchange above, so the copy is seen whole. */
+  const char* const setting = __atomic_load_n(&hybridlog_level_setting, __ATOMIC_ACQUIRE);
+  return setting != HYBRIDLOG_DETAIL_NULL && level < hybridlog_level_for(setting, logger) ? 1 : 0;
 }
 
 #if HYBRIDLOG_DETAIL_MAY_HAVE_CORE
@@ -78,8 +68,9 @@ __attribute__((constructor)) static void hybridlog_look_for_core(void) {
 #if HYBRIDLOG_DETAIL_MAY_HAVE_CORE
   hybridlog_for_each_object(hybridlog_look_in, HYBRIDLOG_DETAIL_NULL);
 #endif
+  if (__atomic_load_n(level, __ATOMIC_ACQUIRE) != not_looked) return;
   /* This fails if a core has come meanwhile. */
-  __atomic_compare_exchange_n(level, &not_looked, hybridlog_stderr_level(), 0, __ATOMIC_SEQ_CST,
+  __atomic_compare_exchange_n(level, &not_looked, hybridlog_read_levels(), 0, __ATOMIC_SEQ_CST,
                               __ATOMIC_SEQ_CST);
 }
 

@@ -50,7 +50,7 @@ struct hybridlog_link {
   uint64_t magic;
   uint32_t version; /* abi::kVersion */
   /* The gate of every call site that has not registered with a core: one of the two values above,
-     which let each call through, or else the level from which records go to stderr. */
+     which let each call through, or else the lowest level at which records go to stderr. */
   int32_t level;
   const struct hybridlog_core* core; /* stored after `writers`, and before `level` */
   void* writers;

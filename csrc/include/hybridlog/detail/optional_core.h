@@ -5,6 +5,7 @@
 
 #include <hybridlog/detail/core_or_stderr.h>
 #include <hybridlog/detail/core_table.h>
+#include <hybridlog/detail/launchers.h>
 #include <hybridlog/detail/plain_message.h>
 #include <hybridlog/detail/text_stream.h>
 
@@ -94,6 +95,7 @@ HYBRIDLOG_DETAIL_INLINE abi::Writer* reserve(std::size_t size, std::uint32_t sit
 }
 HYBRIDLOG_DETAIL_INLINE void notify(abi::Writer* writer) noexcept { table().notify(writer); }
 
+// False if the call is not to log.
 inline bool enrol(Site* site, const abi::SiteFacts* facts) noexcept {
   if (const abi::CoreTable* core = find()) {
     abi::Site given{nullptr, __atomic_load_n(&site->id, __ATOMIC_RELAXED)};
@@ -101,6 +103,11 @@ inline bool enrol(Site* site, const abi::SiteFacts* facts) noexcept {
     __atomic_store_n(&site->id, given.id, __ATOMIC_RELEASE);
     __atomic_store_n(&site->gate, &given.gate->level, __ATOMIC_RELEASE);
     return true;
+  }
+  // The other kinds learn their logger at each call.
+  if (facts->kind == abi::SiteKind::Message &&
+      hybridlog_is_off_by_name(facts->logger, facts->level) != 0) {
+    return false;
   }
   if (__atomic_load_n(&site->early, __ATOMIC_ACQUIRE) != nullptr) return true;
   const EarlySite* early =
@@ -149,6 +156,10 @@ HYBRIDLOG_DETAIL_INLINE const abi::Gate* gate_of(LoggerRef logger) noexcept {
   return join(*early_of(logger));
 }
 
+HYBRIDLOG_DETAIL_COLD bool prints(const EarlyLogger& early, int level) noexcept {
+  return hybridlog_is_off_by_name(early.name.c_str(), level) == 0;
+}
+
 inline void log_text(LoggerRef logger, int level, const char* text, std::size_t size,
                      const char* file, int line, const char* function) noexcept {
   if (const abi::Gate* gate = gate_of(logger)) {
@@ -160,12 +171,15 @@ inline void log_text(LoggerRef logger, int level, const char* text, std::size_t 
   }
 }
 
-inline int rank() noexcept {
+// A template, so that a file which never asks does not compile the launchers' rules.
+template <class Name = const char*>
+int rank() noexcept {
   if (const abi::CoreTable* core = find()) return core->rank();
   static const int from_launcher = [] {
-    const char* text = std::getenv("RANK");  // NOLINT(concurrency-mt-unsafe)
-    const long number = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
-    return number > 0 && number <= INT32_MAX ? static_cast<int>(number) : 0;
+    const int saved_errno = errno;
+    const int found = PlaceReader<void (*)(Name)>([](Name) {}).read().rank;
+    errno = saved_errno;
+    return found != kUnset ? found : 0;
   }();
   return from_launcher;
 }
@@ -189,6 +203,7 @@ inline void device_handle(const abi::device::Runtime* runtime, LoggerRef logger,
   if (gate != nullptr && core != nullptr) return core->device_handle(runtime, gate, handle);
   static bool has_said_so = false;
   if (__atomic_load_n(kUnregistered, __ATOMIC_RELAXED) > 20 ||
+      hybridlog_is_off_by_name("hybridlog", 20) != 0 ||
       __atomic_exchange_n(&has_said_so, true, __ATOMIC_RELAXED)) {
     return;
   }
@@ -201,12 +216,11 @@ __attribute__((cold)) inline void print(const Site& site, std::string_view value
   const EarlySite& early = *__atomic_load_n(&site.early, __ATOMIC_ACQUIRE);
   const char* logger = early.facts.logger;
   if (early.facts.kind == abi::SiteKind::MessageTo) {
-    values.remove_prefix(1);
-    const auto address = static_cast<std::uintptr_t>(take_scalar<std::uint64_t>(values));
+    const auto address = static_cast<std::uintptr_t>(plain::take(values).as<std::uint64_t>());
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     if (address != 0) logger = reinterpret_cast<const EarlyLogger*>(address)->name.c_str();
   }
-  const std::string text = plain_message(early.format, values);
+  const std::string text = plain::message(early.format, values);
   hybridlog_print_line(logger, early.facts.level, early.facts.file, early.facts.line, text.data(),
                        text.size());
 }
@@ -232,7 +246,8 @@ HYBRIDLOG_DETAIL_INLINE bool passes(const abi::Gate* gate, int level) noexcept {
 }
 HYBRIDLOG_DETAIL_INLINE bool passes(LoggerRef logger, int level) noexcept {
   const abi::Gate* gate = core::gate_of(logger);
-  return passes(gate != nullptr ? &gate->level : kUnregistered, level);
+  if (gate != nullptr) return passes(gate, level);
+  return passes(kUnregistered, level) && core::prints(*early_of(logger), level);
 }
 
 HYBRIDLOG_DETAIL_INLINE std::uint64_t address_of(LoggerRef logger, SiteRef site) noexcept {
