@@ -122,16 +122,50 @@ std::string_view event_type(abi::SiteKind kind) {
   return kind == abi::SiteKind::MllogEnd ? "INTERVAL_END" : "POINT_IN_TIME";
 }
 
-}  // namespace
+// The call site ends a range with this symbol when it has no room for the rest.
+bool is_cut(const Value& value) {
+  ValueReader elements(value.holds_values() ? value.bytes : std::string_view());
+  for (Value element; elements.next(element);) {
+    if (value.is(Shape::Symbol) ? element.bytes == "..." : is_cut(element)) return true;
+  }
+  return false;
+}
 
-void format_mllog(Buffer& out, const Call& call, Nanoseconds time, Buffer& scratch) {
+constexpr const char* kTooLong = "it is longer than 1 MiB";
+
+// Null if the record has all that the call passed.
+const char* why_incomplete(const Call& call) {
+  ValueReader reader(call.values);
+  for (Value value; !reader.rest().empty();) {
+    if (!reader.next(value)) return "it is nested more than 16 levels deep";
+    if (is_cut(value)) return kTooLong;
+  }
+  return nullptr;
+}
+
+// Without the prefix of an event, so that no checker takes it for one.
+void append_failure(Buffer& out, const Call& call, std::string_view cause, Buffer& scratch) {
+  constexpr std::size_t kKeyLimit = 200;
+  Value key;
+  scratch.clear();
+  if (ValueReader(call.values).next_argument(key)) format_plain(scratch, key);
+  out.append("Failed to encode the MLPerf event ");
+  append_string(out, scratch.view().substr(0, kKeyLimit));
+  out.append(" at ");
+  out.append(call.site.filename);
+  out.append(':');
+  append_decimal(out, call.site.line);
+  out.append(": ");
+  out.append(cause);
+}
+
+void append_event(Buffer& out, const Call& call, Nanoseconds time, Buffer& scratch) {
   ValueReader reader(call.values);
   const auto append_next_argument = [&] {
     Value value;
     if (!reader.next_argument(value)) return out.append("null");
     append_value(out, value, scratch);
   };
-  if (call.mllog->clear_line) out.append('\n');
   out.append(R"(:::MLLOG {"namespace": )");
   append_string(out, call.mllog->name_space);
   out.append(R"(, "time_ms": )");
@@ -145,6 +179,21 @@ void format_mllog(Buffer& out, const Call& call, Nanoseconds time, Buffer& scrat
   out.append(R"(, "metadata": )");
   append_metadata(out, call, scratch);
   out.append('}');
+}
+
+}  // namespace
+
+void format_mllog(Buffer& out, const Call& call, Nanoseconds time, Buffer& scratch) {
+  if (call.mllog->clear_line) out.append('\n');
+  const std::size_t start = out.size();
+  const char* cause = why_incomplete(call);
+  if (cause == nullptr) {
+    append_event(out, call, time, scratch);
+    if (out.size() <= abi::kMessageLimit) return;
+    cause = kTooLong;
+  }
+  out.resize(start);
+  append_failure(out, call, cause, scratch);
 }
 
 }  // namespace hybridlog::core

@@ -7,7 +7,8 @@
 
 namespace hybridlog::core {
 
-// For a call whose `mllog` is set. Never calls malloc.
+// For a call whose `mllog` is set. An event that cannot be written whole becomes a line that says
+// so. Never calls malloc.
 void format_mllog(Buffer& out, const Call& call, Nanoseconds time, Buffer& scratch);
 
 }  // namespace hybridlog::core

@@ -3,12 +3,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <string>
 #include <string_view>
 #include <thread>
+#include <variant>
 #include <vector>
 
 using hybridlog::field;
+
+namespace {
+
+struct Tree : std::map<std::string, Tree> {};
+
+}  // namespace
 
 extern "C" {
 
@@ -35,6 +43,17 @@ void every_form() {
   HYBRIDLOG_MLLOG_EVENT("twice", 1, field("a", 1), field("b", 2), field("a", 3));
   HYBRIDLOG_MLLOG_EVENT("moved", 1, field("x", 0), field("lineno", 7), field("file", "other.py"));
   HYBRIDLOG_MLLOG_END("run_stop", 0.5, field("status", "success"));
+}
+
+void oversized_events() {
+  HYBRIDLOG_MLLOG_EVENT("numbers", std::vector<int>(600'000));
+  HYBRIDLOG_MLLOG_END("metadata", field("text", std::string(200'000, '\1')));
+  // The call site runs out of room for these before their JSON is 1 MiB long.
+  HYBRIDLOG_MLLOG_EVENT("wrapped", std::vector<std::variant<std::variant<int>>>(400'000));
+  Tree tree;
+  Tree* leaf = &tree;
+  for (int depth = 0; depth < 16; ++depth) leaf = &(*leaf)["a"];
+  HYBRIDLOG_MLLOG_EVENT("tree", tree);
 }
 
 int counted_event() {

@@ -102,6 +102,24 @@ def test_text_is_escaped_as_python_escapes_it(library, take_lines, data):
     assert f'"value": {json.dumps(data.decode(errors="backslashreplace"))}, "metadata"' in line
 
 
+def test_an_event_is_whole_up_to_the_limit_and_an_error_past_it(library, take_lines):
+    def line_of(size):
+        library.log_text(b"x" * size, ctypes.c_size_t(size))
+        [line] = take_lines()
+        return line
+
+    room = 2**20 - len(line_of(0))
+    assert parse(line_of(room))["value"] == "x" * room
+    library.oversized_events()
+    lines = [*take_lines(), line_of(room + 1), line_of(3 * room)]
+    failure = r'Failed to encode the MLPerf event "(\w+)" at mllog_events.cpp:\d+: it is (.*)'
+    assert [re.fullmatch(failure, line[:200]).groups() for line in lines] == [
+        *((key, "longer than 1 MiB") for key in ("numbers", "metadata", "wrapped")),
+        ("tree", "nested more than 16 levels deep"),
+        *[("value", "longer than 1 MiB")] * 2,
+    ]
+
+
 def test_an_event_has_the_time_file_and_line_of_its_call(library, take_lines):
     before = time.time() * 1000
     library.one_event(b"key")
