@@ -67,40 +67,6 @@ struct Adapter<std::optional<T>, std::enable_if_t<is_tensor<T>()>> {
   }
 };
 
-template <class T>
-struct Description<std::optional<T>, std::void_t<Described<T>>> {
-  static void write(std::ostream& out, const std::optional<T>& value) {
-    if (value) return Description<T>::write(out, *value);
-    out << "None";
-  }
-};
-
-// TensorList, std::vector<Tensor>, a stack of IValues and the like.
-template <class T>
-constexpr bool is_described_list() {
-  if constexpr (!Has<Element, T>::value || !Has<ValueType, T>::value ||
-                Has<OptionalLike, T>::value) {
-    return false;
-  } else if constexpr (std::is_same_v<ValueType<T>, T> || has_own_operator<T>()) {
-    return false;
-  } else {
-    return Has<Described, ValueType<T>>::value;
-  }
-}
-
-template <class T>
-struct Description<T, std::enable_if_t<is_described_list<T>()>> {
-  static void write(std::ostream& out, const T& range) {
-    const char* separator = "";
-    out << '[';
-    for (const auto& element : range) {
-      out << std::exchange(separator, ", ");
-      Description<ValueType<T>>::write(out, element);
-    }
-    out << ']';
-  }
-};
-
 }  // namespace
 }  // namespace hybridlog::detail
 

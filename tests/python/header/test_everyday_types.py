@@ -72,7 +72,7 @@ def test_stream_drops_a_last_newline_and_uses_the_callers_operators(calls, seen)
     assert seen.messages == [
         *("line", "two\nlines", "  ff 5"),
         *("own 0", "1own", "own (1,2)", "any1 own", "deduced nullptr"),
-        *("moved0own", "own"),
+        *("moved0own", "own", "forwarded1 own 442"),
     ]
 
 

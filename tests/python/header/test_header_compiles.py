@@ -1,6 +1,7 @@
 """What the headers promise at compile time."""
 
 import importlib.util
+import re
 from pathlib import Path
 
 import pytest
@@ -175,9 +176,16 @@ def test_project_keeps_its_own_short_macros(check, ours_first):
 def test_tensor_without_the_torch_header_is_an_error_that_names_it(check):
     code = f"""{INCLUDE}#include <ATen/core/TensorBase.h>
         namespace at {{ std::ostream& operator<<(std::ostream&, const TensorBase&); }}
+        namespace c10 {{
+        struct IValue {{ friend std::ostream& operator<<(std::ostream&, const IValue&); }};
+        }}
         void f(const at::TensorBase& tensor) {{ LOG_INFO("{{}}", tensor); }}
+        void g(const at::TensorBase& tensor) {{ HYBRIDLOG_STREAM(INFO) << tensor; }}
+        void f(const c10::IValue& value) {{ LOG_INFO("{{}}", value); }}
+        void g(c10::ArrayRef<c10::IValue> stack) {{ HYBRIDLOG_STREAM(INFO) << stack; }}
     """
-    assert "#include <hybridlog/torch.h>" in check(code, *torch_flags(), status=1)
+    errors = check(code, *torch_flags(), status=1)
+    assert len(re.findall("error: .*#include <hybridlog/torch.h>", errors)) == 4
 
 
 @pytest.mark.parametrize(("standard", "is_optional"), [("c++17", False), ("c++20", True)])

@@ -101,6 +101,15 @@ CASES = {
         f"{ONE} ([{ONE}], 1., a) {{k: {ONE}}} 1.23e+04 0x10 None True [1, 2] (1,)"
     ),
     "ops.stream(torch.ones(1))": f"{ONE} 1 a [1] cpu {ONE} 0 [{ONE}] [{ONE}, 2] None {ONE}",
+    "ops.stream_after_others(torch.ones(1))": (
+        f"1 2{ONE}[1]{ONE}(1, 2){ONE}0{ONE}mine{ONE}any{ONE}"
+    ),
+    "ops.stream_holders(torch.ones(1))": (
+        f"{{k: [{ONE}]}}(1, {ONE})({ONE}, a)[{ONE}][({ONE}, 0.5)]{ONE}{ONE}[{ONE}]own"
+    ),
+    "ops.show_stand_ins(torch.ones(1), True)": f"{ONE} {{k: {ONE}}} [{ONE}]",
+    "ops.show_stand_ins(torch.ones(1), False)": f"{ONE} {{k: {ONE}}}",
+    "ops.summarise_while_capturing(torch.ones(1))": ONE,
     "ops.stream_summary(torch.ones(1))": f"{ONE} min=1 max=1 mean=1 nan=0 inf=0",
     "profiled(ops.summarise)": "reads",
     "profiled(ops.summarise_while_off)": "does not read",

@@ -92,6 +92,20 @@ auto& operator<<(Stream& out, const Deduced& /*value*/) {
   return out << "deduced";
 }
 
+struct Forwarded {};
+template <class Stream>
+Stream&& operator<<(Stream&& out, const Forwarded& /*value*/) {
+  out << "forwarded" << 1;
+  return std::forward<Stream>(out);
+}
+
+// A manipulator that takes the next value itself.
+struct Twice {
+  std::ostream* out;
+  std::ostream& operator<<(int number) const { return *out << number << number; }
+};
+Twice operator<<(std::ostream& out, Twice /*value*/) { return {&out}; }
+
 enum Colour { kGreen };
 enum Bare { kZero };
 struct Late {};
@@ -118,6 +132,7 @@ STREAMS_AS_OWN(library::Late)
 STREAMS_AS_OWN(library::Derived)
 STREAMS_AS_OWN(std::shared_ptr<int>)
 STREAMS_AS_OWN(std::complex<float>)
+std::ostream& operator<<(std::ostream& out, const int (&)[2]) { return out << "own"; }
 
 void stream() {
   struct {
@@ -133,6 +148,9 @@ void stream() {
   HYBRIDLOG_STREAM(INFO) << library::Deduced{} << ' ' << nullptr;
   HYBRIDLOG_STREAM(INFO) << library::Moved{} << library::Defaults::kChosen << library::Derived{};
   HYBRIDLOG_STREAM(INFO) << std::shared_ptr<int>();
+  const library::Forwarded forwarded;
+  const int pair[] = {1, 2};
+  HYBRIDLOG_STREAM(INFO) << forwarded << ' ' << pair << ' ' << library::Twice{} << 4 << 2;
 }
 }  // namespace caller
 

@@ -1,4 +1,5 @@
 // An op for each way to log torch's values. test_torch_arguments.py calls them.
+#include <ATen/core/Formatting.h>
 #include <ATen/core/Tensor.h>
 #include <c10/util/Logging.h>
 #include <hybridlog/torch.h>
@@ -6,8 +7,11 @@
 
 #include <iomanip>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
+#include <variant>
 #include <vector>
 
 namespace {
@@ -20,7 +24,23 @@ std::ostream& operator<<(std::ostream& out, const std::vector<std::optional<Id>>
   return out << "own";
 }
 
+std::ostream& operator<<(std::ostream& out, const std::pair<Id, at::Tensor>& /*pair*/) {
+  return out << "own";
+}
+
 enum Plain { kZero };
+
+struct AnyStream {};
+template <class Stream>
+std::ostream& operator<<(Stream& out, const AnyStream& /*value*/) {
+  return out << "any";
+}
+
+// Its operator is outside its namespace.
+namespace caller {
+struct Mine {};
+}  // namespace caller
+std::ostream& operator<<(std::ostream& out, caller::Mine /*value*/) { return out << "mine"; }
 
 void show(const at::Tensor& x) { LOG_INFO("{}", x); }
 void show_optional(const std::optional<at::Tensor>& x) { LOG_INFO("{}", x); }
@@ -77,6 +97,33 @@ void stream(const at::Tensor& x) {
                          << " " << std::flush << std::setw(1) << x << std::endl;
 }
 
+// Each of these has an operator<< that returns a plain std::ostream.
+void stream_after_others(const at::Tensor& x) {
+  HYBRIDLOG_STREAM(INFO) << std::vector{1, 2} << x << x.sym_sizes() << x << std::pair(1, 2) << x
+                         << std::shared_ptr<int>() << x << caller::Mine{} << x << AnyStream{} << x;
+}
+
+void stream_holders(const at::Tensor& x) {
+  const std::map<std::string, std::vector<at::Tensor>> map{{"k", {x}}};
+  const at::Tensor array[] = {x};
+  HYBRIDLOG_STREAM(INFO) << map << std::pair(1, x) << std::tuple(std::optional(x), "a") << array
+                         << std::vector{std::pair(c10::IValue(x), 0.5)} << std::cref(x)
+                         << std::variant<int, at::Tensor>(x) << c10::SmallVector<at::Tensor, 1>{x}
+                         << std::pair(Id(), x);
+}
+
+// These have no operator<<, but convert to a tensor or an IValue.
+void show_stand_ins(const at::Tensor& x, bool is_streamed) {
+  c10::List<at::Tensor> list({x});
+  c10::impl::GenericDict dict(c10::StringType::get(), c10::TensorType::get());
+  dict.insert("k", x);
+  if (is_streamed) {
+    HYBRIDLOG_STREAM(INFO) << list[0] << ' ' << dict << ' ' << list;
+  } else {
+    LOG_INFO("{} {}", list[0], dict);
+  }
+}
+
 void summarise(const at::Tensor& x) { LOG_INFO("{}", hybridlog::summary(x)); }
 void summarise_undefined() { summarise(at::Tensor()); }
 void summarise_while_off(const at::Tensor& x) {
@@ -85,6 +132,17 @@ void summarise_while_off(const at::Tensor& x) {
   HYBRIDLOG_STREAM(DEBUG) << summary;
 }
 void stream_summary(const at::Tensor& x) { HYBRIDLOG_STREAM(INFO) << hybridlog::summary(x); }
+
+// The CPU stands in for a device whose stream is being captured.
+void summarise_while_capturing(const at::Tensor& x) {
+  struct Capturing : c10::impl::NoOpDeviceGuardImpl<c10::kCPU> {
+    bool isStreamCapturing(const c10::Stream& /*stream*/) const override { return true; }
+  } const capturing;
+  const auto* const real = c10::impl::getDeviceGuardImpl(c10::kCPU);
+  c10::impl::registerDeviceGuard(c10::kCPU, &capturing);
+  summarise(x);
+  c10::impl::registerDeviceGuard(c10::kCPU, real);
+}
 
 at::Tensor kept;
 void keep(const at::Tensor& x) { kept = x; }
@@ -100,7 +158,9 @@ TORCH_LIBRARY(arguments, library) {
   library.def("show_sym_sizes", show_sym_sizes).def("show_values", show_values);
   library.def("stream", stream).def("summarise", summarise);
   library.def("summarise_while_off", summarise_while_off).def("stream_summary", stream_summary);
-  library.def("keep", keep);
+  library.def("keep", keep).def("summarise_while_capturing", summarise_while_capturing);
+  library.def("stream_after_others", stream_after_others).def("stream_holders", stream_holders);
+  library.def("show_stand_ins", show_stand_ins);
   library.def("show_optional", show_optional).def("show_list", show_list);
   library.def("show_undefined", show_undefined).def("show_halves", show_halves);
   library.def("show_half_field", show_half_field).def("show_holders", show_holders);

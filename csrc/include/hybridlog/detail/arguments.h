@@ -4,6 +4,7 @@
 
 #include <hybridlog/detail/kinds.h>
 #include <hybridlog/detail/own_operators.h>
+#include <hybridlog/detail/tensor_holders.h>
 #include <hybridlog/detail/text_stream.h>
 #include <hybridlog/detail/torch_numbers.h>
 #include <hybridlog/detail/wide_text.h>
@@ -241,6 +242,9 @@ void add_by_kind(Encoder& out, const T& value) {
     out.add(static_cast<bool>(value));
   } else if constexpr (Has<Formatted, T>::value) {
     Formatter<T>::write(out, value);
+  } else if constexpr (holds_tensor<T>()) {
+    const auto put = [](std::ostream& stream, const auto& part) { stream << part; };
+    out.add(text_of([&](std::ostream& stream) { describe(put, stream, value); }));
   } else if constexpr (Has<CudaHalf, T>::value) {
     out.add(__half2float(value));
   } else if constexpr (Has<CudaBfloat16, T>::value) {
@@ -340,8 +344,9 @@ HYBRIDLOG_DETAIL_INLINE auto other_to_wire(const T& value) {
     return encode([&](Encoder& out) { add_torch_number(out, value); });
   } else if constexpr (Has<Adapted, Plain>::value) {
     return encode([&](Encoder& out) { Adapter<Plain>::write(out, value); });
-  } else if constexpr (is_tensor<Plain>() || Has<StableTensor, Plain>::value) {
-    static_assert(Has<Adapted, Plain>::value, "to log a tensor, #include <hybridlog/torch.h>");
+  } else if constexpr (needs_description<Plain>()) {
+    static_assert(Has<Adapted, Plain>::value,
+                  "to log a tensor or an IValue, #include <hybridlog/torch.h>");
     return Text("", 0);
   } else if constexpr (uses_format_as<Plain>()) {
     return encode([&](Encoder& out) { out.add(format_as(value)); });

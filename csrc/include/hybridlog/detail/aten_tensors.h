@@ -6,12 +6,13 @@
 #define HYBRIDLOG_DETAIL_ATEN_TENSORS_H_
 
 #include <ATen/core/TensorBase.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/BFloat16.h>
 #include <c10/util/Half.h>
 #include <hybridlog/detail/arguments.h>
-#include <hybridlog/detail/record_stream.h>
 #include <hybridlog/detail/statistics.h>
+#include <hybridlog/detail/tensor_holders.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -20,12 +21,16 @@
 #include <type_traits>
 #include <utility>
 
-namespace c10 {
-struct IValue;
-}
-
 namespace hybridlog::detail {
 namespace {
+
+// Whether a graph is being captured on that device's current stream. An older torch cannot say.
+template <class Backend>
+auto is_capturing(const Backend* backend, c10::Device device)
+    -> decltype(backend->isStreamCapturing(backend->getStream(device))) {
+  return backend->isStreamCapturing(backend->getStream(device));
+}
+inline bool is_capturing(const void* /*backend*/, c10::Device /*device*/) { return false; }
 
 template <class T>
 struct Description<T, std::enable_if_t<is_tensor<T>()>> {
@@ -45,6 +50,9 @@ struct Description<T, std::enable_if_t<is_tensor<T>()>> {
   // Empty if the tensor has no data to read.
   static std::string statistics(const T& tensor) {
     if (!has_data(tensor)) return "";
+    // A copy to the host would end the capture with an error, and no kernel has run yet anyway.
+    const c10::Device device = tensor.device();
+    if (is_capturing(c10::impl::getDeviceGuardImpl(device.type()), device)) return "";
     // So that autograd, autocast, tracers and Python's dispatch modes see none of the ops below.
     const c10::impl::ForceDispatchKeyGuard unseen(
         c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
@@ -149,16 +157,6 @@ struct Adapter<T, std::enable_if_t<std::is_same_v<T, c10::IValue>>> {
   }
 };
 
-namespace streaming {
-
-// Keeps the stream ours after sizes(). It beats torch's template, and loses to a caller's operator.
-template <class Stream = RecordStream>
-Stream& operator<<(std::ostream& out, c10::IntArrayRef sizes) {
-  c10::operator<<(out, sizes);
-  return static_cast<Stream&>(out);
-}
-
-}  // namespace streaming
 }  // namespace
 }  // namespace hybridlog::detail
 

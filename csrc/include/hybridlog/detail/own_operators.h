@@ -33,14 +33,6 @@ struct TemplateRival : std::ostream {
   }
 };
 
-// Ties only with a template whose stream can be of any class.
-struct OwnStreamRival : std::ostream {
-  template <class T>
-  friend RivalWon operator<<(OwnStreamRival& /*out*/, const T& /*value*/) {
-    return {};
-  }
-};
-
 template <class T>
 struct ConvertedFrom {
   ConvertedFrom(const T& /*value*/) {}

@@ -1,124 +1,107 @@
 // The stream of HYBRIDLOG_STREAM, which describes a tensor where torch would print its data.
 //
-// For that, each << has to return a RecordStream and no plain std::ostream, so the operators here
-// stand in for the usual ones. They step aside where the caller may see a better one than they do.
+// For that, every << of the statement has to be ours, so this is no std::ostream. It hands other
+// values to `Put`, a generic lambda from the call site, which sees the caller's operators.
 #ifndef HYBRIDLOG_DETAIL_RECORD_STREAM_H_
 #define HYBRIDLOG_DETAIL_RECORD_STREAM_H_
 
-#include <hybridlog/detail/kinds.h>
+#include <hybridlog/detail/abi.h>
 #include <hybridlog/detail/own_operators.h>
+#include <hybridlog/detail/tensor_holders.h>
 
 #include <ostream>
-#include <string>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 
 namespace hybridlog::detail {
 namespace {
 
-// Operators that are added to this namespace are found only for a RecordStream.
-namespace streaming {
-struct Tag {};
-}  // namespace streaming
-
-// <hybridlog/torch.h> specialises this, with a static `write(stream, value)`.
-template <class T, class = void>
-struct Description {};
-template <class T>
-using Described = decltype(&Description<T>::write);
-
-template <class T>
-using Bare = std::remove_cv_t<std::remove_reference_t<T>>;
-
-template <class T>
-void stream_plainly(std::ostream& out, T&& value) {
-  if constexpr (Has<Described, Bare<T>>::value) {
-    Description<Bare<T>>::write(out, value);
-  } else {
-    out << std::forward<T>(value);
+// Its operator ties with a template that takes a temporary stream of any class, as ours would.
+struct AnyStreamRival {
+  template <class T>
+  RivalWon operator<<(T&& /*value*/) {
+    return {};
   }
-}
+};
 
-template <class T>
-using AgainstOwnStream = Winner<OwnStreamRival, T>;
+template <class Put>
+class RecordStream {
+  template <class T>
+  using IfNoTie = std::invoke_result_t<const Put&, AnyStreamRival, T>;
 
-// Numbers, C strings, void pointers and manipulators: nobody else has a say in these.
-template <class T>
-constexpr bool is_built_in() {
-  using Target = std::remove_cv_t<std::remove_pointer_t<T>>;
-  return std::is_arithmetic_v<T> || std::is_null_pointer_v<T> || std::is_same_v<Target, char> ||
-         std::is_void_v<Target> || std::is_same_v<Target, std::ios_base&(std::ios_base&)>;
-}
+ public:
+  HYBRIDLOG_DETAIL_INLINE RecordStream(std::ostream& out, const Put& put) : out_(out), put_(put) {}
 
-// The second as std::setw() returns.
-template <class T>
-constexpr bool is_std_text_or_manipulator() {
-  return std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view> ||
-         std::conjunction_v<Has<OfStd, T>, std::is_aggregate<T>, std::negation<Has<Element, T>>>;
-}
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  HYBRIDLOG_DETAIL_INLINE operator std::ostream&() const { return out_; }
 
-// Whether the operator<< in sight from here is the one that the caller would get.
-template <class T>
-constexpr bool is_settled() {
-  if constexpr (Has<Described, T>::value) {
-    return true;
-  } else if constexpr (!(std::is_class_v<T> || std::is_enum_v<T>) || !Has<Streamed, T>::value ||
-                       !Has<AgainstOwnStream, T>::value) {
-    return false;
-  } else {
-    // An operator for just this type ties with the rival. The caller could outbid a template, or
-    // one for a base class.
-    return std::is_same_v<Streamed<T>, std::ostream&> &&
-           (!Has<AgainstExact, T>::value || is_std_text_or_manipulator<T>());
+  // By value, since a bit-field has no address, and a constant member may have none.
+  template <class T, std::enable_if_t<std::is_scalar_v<T>, int> = 0, class = IfNoTie<T&>>
+  HYBRIDLOG_DETAIL_INLINE decltype(auto) operator<<(T value) {
+    return pass_on(value);
   }
-}
+  template <class T, std::enable_if_t<!std::is_scalar_v<std::decay_t<T>>, int> = 0,
+            class = IfNoTie<T>>
+  HYBRIDLOG_DETAIL_INLINE decltype(auto) operator<<(T&& value) {
+    if constexpr (is_described<std::decay_t<T>>()) {
+      describe(put_, out_, value);
+      return std::move(*this);
+    } else {
+      return pass_on(std::forward<T>(value));
+    }
+  }
+  // The caller may have an operator for arrays. Text stays a pointer, for fewer instantiations.
+  template <class T, std::size_t Size,
+            std::enable_if_t<!std::is_same_v<const T, const char>, int> = 0>
+  HYBRIDLOG_DETAIL_INLINE decltype(auto) operator<<(T (&array)[Size]) {  // NOLINT(modernize-*)
+    if constexpr (holds_tensor<std::remove_cv_t<T>>()) {
+      describe_range(put_, out_, array);
+      return std::move(*this);
+    } else {
+      return pass_on(array);
+    }
+  }
+  HYBRIDLOG_DETAIL_INLINE RecordStream&& operator<<(std::ostream& (*manipulate)(std::ostream&)) {
+    manipulate(out_);
+    return std::move(*this);
+  }
 
-// Whether it streams only by a conversion, as an unscoped enum or an atomic does.
-template <class T>
-constexpr bool is_converted() {
-  if constexpr (is_built_in<std::decay_t<T>>() || !Has<Streamed, T>::value ||
-                !Has<AgainstOwnStream, T>::value || is_settled<T>()) {
-    return false;
-  } else {
-    return RivalWins<AgainstTemplate, T>::value;
+ private:
+  // An operator for just that type of holder knows best. It ties with the rival.
+  template <class T>
+  static constexpr bool is_described() {
+    if constexpr (needs_description<T>() || !holds_tensor<T>()) {
+      return needs_description<T>();
+    } else {
+      return std::is_invocable_v<const Put&, Rival<const T&>&, const T&>;
+    }
   }
-}
 
-struct RecordStream : std::ostream, streaming::Tag {
-  using std::ostream::ostream;
+  // A manipulator may return an object of its own, which takes the next value.
+  template <class T>
+  HYBRIDLOG_DETAIL_INLINE decltype(auto) pass_on(T&& value) {
+    if constexpr (std::is_convertible_v<decltype(put_(out_, std::forward<T>(value))),
+                                        std::ostream&>) {
+      put_(out_, std::forward<T>(value));
+      return std::move(*this);
+    } else {
+      return put_(out_, std::forward<T>(value));
+    }
+  }
 
-  template <class T,
-            std::enable_if_t<is_built_in<T>() || (std::is_enum_v<T> && is_settled<T>()), int> = 0>
-  friend RecordStream& operator<<(RecordStream& out, T value) {
-    stream_plainly(out, value);
-    return out;
-  }
-  template <class T, std::enable_if_t<std::is_class_v<Bare<T>> && is_settled<Bare<T>>(), int> = 0>
-  friend RecordStream& operator<<(RecordStream& out, T&& value) {
-    stream_plainly(out, std::forward<T>(value));
-    return out;
-  }
-  // As they take the base class, these two lose to any that was written for T. Being friends, they
-  // are found only for a RecordStream.
-  template <class T, std::enable_if_t<std::is_enum_v<T> && is_converted<T>(), int> = 0>
-  friend RecordStream& operator<<(std::ostream& out, T value) {
-    stream_plainly(out, value);
-    return static_cast<RecordStream&>(out);
-  }
-  template <class T, std::enable_if_t<!std::is_enum_v<T> && is_converted<T>(), int> = 0>
-  friend RecordStream& operator<<(std::ostream& out, const T& value) {
-    stream_plainly(out, value);
-    return static_cast<RecordStream&>(out);
-  }
-  template <class = void>
-  friend RecordStream& operator<<(RecordStream& out, std::ostream& (*manipulate)(std::ostream&)) {
-    manipulate(out);
-    return out;
-  }
+  std::ostream& out_;
+  const Put& put_;
 };
 
 }  // namespace
 }  // namespace hybridlog::detail
+
+#define HYBRIDLOG_DETAIL_FORWARD(name) static_cast<decltype(name)&&>(name)
+#define HYBRIDLOG_DETAIL_PUT_ONE \
+  HYBRIDLOG_DETAIL_FORWARD(hybridlog_out) << HYBRIDLOG_DETAIL_FORWARD(hybridlog_value)
+#define HYBRIDLOG_DETAIL_PUT                                                               \
+  [](auto&& hybridlog_out, auto&& hybridlog_value) -> decltype(HYBRIDLOG_DETAIL_PUT_ONE) { \
+    return HYBRIDLOG_DETAIL_PUT_ONE;                                                       \
+  }
 
 #endif  // HYBRIDLOG_DETAIL_RECORD_STREAM_H_

@@ -6,8 +6,8 @@
 #define HYBRIDLOG_DETAIL_STABLE_TENSORS_H_
 
 #include <hybridlog/detail/kinds.h>
-#include <hybridlog/detail/record_stream.h>
 #include <hybridlog/detail/statistics.h>
+#include <hybridlog/detail/tensor_holders.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 
 #include <cstdint>

@@ -19,12 +19,15 @@ class StreamedRecord {
     write_record(site_, Text(text.data(), text.size() - (ends_line ? 1 : 0)));
   }
 
-  RecordStream& stream() noexcept { return stream_; }
+  template <class Put>
+  HYBRIDLOG_DETAIL_INLINE RecordStream<Put> stream(const Put& put) noexcept {
+    return {stream_, put};
+  }
 
  private:
   SiteRef site_;
   TextBuffer buffer_;
-  RecordStream stream_{&buffer_};
+  std::ostream stream_{&buffer_};
 };
 
 // Binds less tightly than <<, and makes the whole expression void.
@@ -49,6 +52,6 @@ struct Discard {
   !HYBRIDLOG_DETAIL_COMPILED(level)                                                              \
       ? void()                                                                                   \
       : ::hybridlog::detail::Discard() &                                                         \
-            ::hybridlog::detail::StreamedRecord(*hybridlog_site).stream()
+            ::hybridlog::detail::StreamedRecord(*hybridlog_site).stream(HYBRIDLOG_DETAIL_PUT)
 
 #endif  // HYBRIDLOG_DETAIL_STREAMED_RECORD_H_
