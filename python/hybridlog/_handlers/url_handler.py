@@ -8,13 +8,19 @@ import queue
 import sys
 import threading
 from contextlib import suppress
+from contextvars import ContextVar
 
+from hybridlog import _native
 from hybridlog._bridge import delivery
 from hybridlog._handlers.url_file import UrlFile
 
 _BATCH_BYTES = 8 << 20  # this much is uploaded without being asked for
+_INTERVAL_SECONDS = 45.0  # with the upload's own time, a line waits for about a minute at most
 _PATIENCE_SECONDS = 10.0
 _SLOWEST_BYTES_A_SECOND = 1e6
+
+# Unlike a thread's identity, this follows an upload into an asyncio client's own thread.
+_is_in_upload = ContextVar("hybridlog_is_in_upload", default=False)
 
 
 def _tell(text: str) -> None:
@@ -31,10 +37,12 @@ class _Uploader:
 
     def __init__(self) -> None:
         self.pid = os.getpid()
-        self.lock = threading.RLock()  # for `unsent`; never held during an upload
+        self.lock = threading.RLock()  # for `unsent` and `_due`; never held during an upload
         self.unsent: dict[UrlHandler, bytearray] = {}
         self.overdue: threading.Event | None = None  # of an upload that outlasted our patience
-        self._requests: queue.SimpleQueue[tuple[UrlHandler, threading.Event]] = queue.SimpleQueue()
+        self._due: float | None = None  # when all that is unsent goes without being asked for
+        self._requests: queue.SimpleQueue[tuple[UrlHandler, threading.Event] | None]
+        self._requests = queue.SimpleQueue()
         self.thread = threading.Thread(target=self._run, name="hybridlog-upload", daemon=True)
         self.thread.start()
         atexit.register(_AfterExitFunctions())
@@ -44,11 +52,34 @@ class _Uploader:
         self._requests.put((handler, tried))
         return tried
 
+    def schedule(self) -> None:
+        """Sees to it that the unsent lines go within the interval, whatever is logged later."""
+        with self.lock:
+            if self._due is None:
+                self._due = _native.monotonic() + _INTERVAL_SECONDS
+                self._requests.put(None)  # the thread was waiting without a timer
+
     def _run(self) -> None:
+        _is_in_upload.set(True)
         while True:
-            handler, tried = self._requests.get()
+            seconds = None if self._due is None else delivery.seconds_until(self._due)
+            if seconds == 0:
+                self._send_all()
+                continue
+            with suppress(queue.Empty):
+                if request := self._requests.get(timeout=seconds):
+                    handler, tried = request
+                    handler._send()
+                    tried.set()
+
+    def _send_all(self) -> None:
+        with self.lock:
+            self._due, handlers = None, list(self.unsent)
+        for handler in handlers:
             handler._send()
-            tried.set()
+        with self.lock:
+            if self._due is not None:  # so that slow uploads do not follow each other at once
+                self._due = _native.monotonic() + _INTERVAL_SECONDS
 
 
 class _AfterExitFunctions:
@@ -108,6 +139,9 @@ class UrlHandler(logging.Handler):
                 lines = self._uploader.unsent.setdefault(self, bytearray())
                 lines += line
                 has_filled_a_batch = len(lines) % _BATCH_BYTES < len(line)
+            # What a store's client logs goes along with other lines, or uploads would never end.
+            if not _is_in_upload.get():
+                self._uploader.schedule()
             if self._file.is_local:
                 self.upload()
             elif has_filled_a_batch:
@@ -127,6 +161,7 @@ class UrlHandler(logging.Handler):
             if not self._is_failing:
                 _tell(f"cannot upload to {self._shown}: {error}. Its lines are kept for now.\n")
             self._is_failing = True
+            self._uploader.schedule()
             return
         self._is_failing = False
         with self._uploader.lock:

@@ -278,6 +278,93 @@ def test_a_store_may_log_while_it_uploads_at_exit(on_store):
     assert (stored, stderr) == (["earlier", "reconnecting"], "")
 
 
+SOON = """
+from hybridlog._handlers import url_handler
+url_handler._INTERVAL_SECONDS /= 1000
+
+def wait_until_stored(text):
+    while text not in pathlib.Path("run.log").read_text():
+        time.sleep(0.01)
+"""
+
+
+def test_lines_are_uploaded_by_time_though_an_upload_fails_and_nothing_follows(on_store):
+    code = """
+        hybridlog.init_logger(log, "store://run.log")
+        log.info("python")
+        wait_until_stored("python")
+
+        def trouble(operation):
+            global trouble
+            if operation == "write":
+                trouble = failing("nothing")
+                raise OSError("out of order")
+
+        probe.info(b"native")
+        wait_until_stored("native")
+        os.kill(os.getpid(), 9)
+    """
+    stored, _ = on_store(SOON + textwrap.dedent(code), status=-9)
+    assert stored == ["earlier", "python", "native"]
+
+
+def test_what_a_store_logs_starts_no_upload_of_its_own(on_store):
+    code = """
+        hybridlog.init_logger(log, "store://run.log")
+        hybridlog.flush()
+        trouble = lambda operation: operation == "write" and log.info("sending")
+        log.info("last")
+        wait_until_stored("last")
+        time.sleep(10 * url_handler._INTERVAL_SECONDS)
+        os.kill(os.getpid(), 9)
+    """
+    stored, _ = on_store(SOON + textwrap.dedent(code), status=-9)
+    # The second is for when "last" was logged just as an upload began, and asked for one more.
+    assert stored in (["earlier", "last"], ["earlier", "last", "sending"])
+
+
+@pytest.mark.parametrize("can_append", [False, True])
+@pytest.mark.parametrize("missing_bytes", [0, 3])
+def test_what_a_failed_upload_has_stored_is_not_doubled(
+    on_store, tmp_path, can_append, missing_bytes
+):
+    stored, _ = on_store(f"""
+        def open_file(self, path, mode, **options):
+            return Unanswered(path, mode if {can_append} else "wb")
+
+        class Unanswered:
+            def __init__(self, path, mode):
+                self.path, self.mode = path, mode
+            __enter__, __exit__, close = lambda self: self, lambda *_: None, lambda self: None
+            tell = lambda self: os.path.getsize(self.path) if self.mode == "ab" else 0
+
+            def write(self, data):
+                is_lost = data.endswith(b"unanswered\\n")
+                with open(self.path, self.mode) as file:
+                    file.write(data[: len(data) - {missing_bytes} * is_lost])
+                if is_lost:
+                    raise TimeoutError
+
+        Store._open = open_file
+        hybridlog.init_logger(log, "store://run.log")
+        log.info("unanswered")
+        assert hybridlog.flush() is False
+        log.info("next")
+    """)
+    assert stored == ["earlier", "unanswered", "next"]
+    assert (tmp_path / "run.log").read_text().count("[INFO]") == 3  # with init_logger's own line
+
+
+def test_uploads_do_not_share_the_programs_own_connection(on_store):
+    stored, _ = on_store("""
+        theirs = fsspec.filesystem("store")
+        theirs.info = theirs._open = None
+        hybridlog.init_logger(log, "store://run.log")
+        log.info("line")
+    """)
+    assert stored == ["earlier", "line"]
+
+
 def test_a_long_log_is_uploaded_without_a_flush(on_store):
     on_store("""
         hybridlog.init_logger(log, "store://run.log")
