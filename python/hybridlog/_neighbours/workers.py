@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # What the layers above send along. Each is pickled for a spawned worker, and called in any worker.
 first_errands: dict[str, Callable[[], None]] = {}
 errands: dict[str, Callable[[], None]] = {}
+# These may need the main module's classes, so they wait until a spawned worker has imported it.
+last_errands: dict[str, Callable[[], None]] = {}
 # Called with the exception that ends a worker.
 exception_listeners: list[Callable[[BaseException], None]] = []
 # Called with the status that any process gives to os._exit().
@@ -27,7 +29,7 @@ hasty_exit_listeners: list[Callable[[int], None]] = []
 class _Inheritance:
     """Rides on the Process object. Unpickling it imports hybridlog in a spawned worker."""
 
-    def __init__(self) -> None:
+    def __init__(self, *last: Callable[[], None]) -> None:
         self.place = context.place() if context.in_job() else None
         # Other values might not pickle.
         self.context: dict[str, object] = {
@@ -35,7 +37,7 @@ class _Inheritance:
             for key, value in context.context().items()
             if type(value) in (bool, int, float, str)
         }
-        self.errands = [*first_errands.values(), *errands.values()]
+        self.errands = [*first_errands.values(), *errands.values(), *last]
 
     def take(self) -> None:
         context.inherit(self.place, self.context)
@@ -68,7 +70,7 @@ def is_worker() -> bool:
 
 
 def _start(start: Callable[[Any], None], process: Any) -> None:
-    process._hybridlog = _Inheritance()
+    process._hybridlog = _Inheritance(*last_errands.values())
     try:
         start(process)
     finally:

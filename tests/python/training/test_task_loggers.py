@@ -165,6 +165,23 @@ def test_the_options_outlive_each_dict_config_that_resets_the_loggers(tmp_path):
     assert outcome.out == ["[]"]
 
 
+def test_a_logger_in_hand_misses_no_line_after_a_file_config_resets_it(tmp_path, library):
+    (tmp_path / "logging.ini").write_text(
+        "[loggers]\nkeys=root,tune\n[handlers]\nkeys=\n[formatters]\nkeys=\n"
+        "[logger_root]\nhandlers=\n[logger_tune]\nqualname=tune\nlevel=ERROR\nhandlers=\n"
+    )
+    code = """
+        from logging.config import fileConfig
+
+        with TaskLoggers("tune", "logs", ["a"], task_level="DEBUG") as (task,):
+            fileConfig("logging.ini")
+            native(task, "native")
+            task.debug("python")
+    """
+    outcome = Outcome(tmp_path, code, library)
+    assert (outcome.files[TASK], outcome.err) == (["native", "python"], [])
+
+
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_task_that_the_user_configures_by_name_keeps_its_file_too(tmp_path, when):
     configure = f"dict_config(loggers={{'{TASK}': {{'level': 'INFO', 'handlers': ['out']}}}})"
