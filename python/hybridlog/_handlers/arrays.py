@@ -24,6 +24,20 @@ def is_array(value: object) -> bool:
     )
 
 
+def is_distributed(value: object) -> bool:
+    """True for a DTensor, whose class has moved between torch's modules."""
+    return isinstance(value, _loaded("torch", "Tensor")) and hasattr(type(value), "placements")
+
+
+def local_replica(tensor: Any) -> Any:
+    """A DTensor's whole value as a plain tensor, or None if that would take a collective."""
+    # A rank outside the mesh holds a stand-in.
+    is_in_mesh = tensor.device_mesh.get_coordinate() is not None
+    if is_in_mesh and all(placement.is_replicate() for placement in tensor.placements):
+        return tensor.to_local()
+    return None
+
+
 def _is_cpu_tensor(value: Any) -> bool:
     tensor = _loaded("torch", "Tensor")
     # A subclass with its own dispatch keeps its data where it likes, whatever device it names.
@@ -48,8 +62,10 @@ def contents(array: Any) -> object:
         if isinstance(array, (_loaded("numpy", "ndarray"), _loaded("numpy", "generic"))):
             if _is_small(array):
                 return _times(array) if array.dtype.kind in "mM" else array.tolist()
-        elif _is_cpu_tensor(array) and _is_small(array):
-            return array.tolist()
+        else:
+            tensor = local_replica(array) if is_distributed(array) else array
+            if _is_cpu_tensor(tensor) and _is_small(tensor):
+                return tensor.tolist()
     return _describe(array)
 
 

@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any, TypeAlias
 
 from hybridlog import StreamHandler
+from hybridlog._handlers import arrays
 from hybridlog.mllog import constants
 
 __all__ = ["LOG_TEMPLATE", "MLLogger", "get_caller"]
@@ -215,6 +216,10 @@ def _to_plain(value: Any) -> object:
             return float(value)  # tolist() leaves a longdouble as it is
         if isinstance(value, numpy.integer | numpy.bool_ | numpy.ndarray):
             return value.tolist()
+    if arrays.is_distributed(value):
+        value = arrays.local_replica(value)
+        if value is None:
+            raise TypeError("this rank does not hold the whole of the DTensor")
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return value.tolist()
     raise TypeError(f"JSON cannot hold a {type(value).__name__}")

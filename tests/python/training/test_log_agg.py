@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+import warnings
 from collections import OrderedDict
 from decimal import Decimal
 from fractions import Fraction
@@ -117,9 +118,90 @@ def test_every_kind_of_real_number_is_a_value_and_a_count(one):
     assert metrics.aggregate()["x"] == (1, 2.5)
 
 
-def test_what_is_no_real_scalar_is_skipped():
-    others = ["1", None, [1], 1j, np.ones(1), np.array("1"), np.array(1j), np.datetime64(1, "ns")]
-    assert fed(*others).aggregate() == {}
+@pytest.mark.parametrize("shape", [(1,), (1, 1, 1)])
+def test_an_array_of_one_element_is_a_value_and_a_count(shape):
+    metrics = fed(4.0)
+    metrics.update({"x": np.full(shape, 1.0)}, count=np.full(shape, 2))
+    assert metrics.aggregate()["x"] == (1, 2)
+
+
+def test_an_array_that_has_only_the_array_apis_methods_is_a_value():
+    class Array:
+        def __init__(self, *shape):
+            self.shape = shape
+
+        def __getitem__(self, index):
+            return Array(*self.shape[len(index) :])
+
+        def __float__(self):
+            assert not self.shape
+            return 7.0
+
+    assert fed(Array(), Array(1, 1)).aggregate(2) == {"x": (7, 7)}
+
+
+@pytest.mark.parametrize(
+    ("value", "what"),
+    [
+        ("1", "of type str, and no real number"),
+        (None, "of type NoneType, and no real number"),
+        ([1], "of type list, and no real number"),
+        (1j, "of type complex, and no real number"),
+        (np.array("1"), "of type ndarray, and no real number"),
+        (np.array([1j]), "of type ndarray, and no real number"),
+        (np.datetime64(1, "ns"), "of type datetime64, and no real number"),
+        (np.ma.array([1.0], mask=True), "of type MaskedArray, and no real number"),
+        (np.ones((2, 1)), "an array of shape [2, 1], and not of one element"),
+        (np.ones(0), "an array of shape [0], and not of one element"),
+    ],
+)
+def test_what_is_no_real_number_is_skipped_with_one_warning_for_each_key(value, what, recwarn):
+    warnings.simplefilter("always")
+    metrics = LogAgg()
+    for _ in range(2):
+        metrics.reset()
+        metrics.update({"a": value, "loss": 2, "b": value})
+    assert metrics.aggregate() == {"loss": (2, 2)}
+    assert [(one.category, one.filename, str(one.message)) for one in recwarn] == [
+        (RuntimeWarning, __file__, f"LogAgg skips {key!r}, which is {what}") for key in "ab"
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_warning_that_is_made_an_error_leaves_the_step_whole():
+    metrics = LogAgg()
+    with pytest.raises(RuntimeWarning, match="skips 'name'"):
+        metrics.update({"name": "train", "loss": 2})
+    assert metrics.aggregate() == {"loss": (2, 2)}
+
+
+def test_threads_may_update_aggregate_pickle_and_fork_at_once(tmp_path):
+    code = """
+        import os, pickle, sys, threading
+        from hybridlog import LogAgg
+
+        def feed(value):
+            for _ in range(20_000):
+                metrics.update({"x": value, "y": value})
+
+        sys.setswitchinterval(1e-5)
+        metrics = LogAgg()
+        threads = [threading.Thread(target=feed, args=(value,)) for value in (1.0, 2.0)]
+        for thread in threads:
+            thread.start()
+        for _ in range(20):
+            for seen in (metrics, pickle.loads(pickle.dumps(metrics))):
+                means = seen.aggregate(1000)
+                assert means.get("x") == means.get("y")
+            if os.fork() == 0:
+                metrics.update({"x": 0})
+                os._exit(0)
+            assert os.wait()[1] == 0
+        for thread in threads:
+            thread.join()
+        print(metrics.aggregate(0)["x"])
+    """
+    assert run_script(tmp_path, code, timeout=60).stdout == "(1.5, 1.5)\n"
 
 
 def test_an_array_that_changes_later_keeps_the_value_it_had():
@@ -258,10 +340,27 @@ def test_the_autograd_graph_is_let_go(where):
 
 
 @pytest.mark.torch
-def test_tensors_that_are_no_real_scalar_are_skipped():
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_any_tensor_of_one_element_is_a_value(device):
     import torch
 
-    assert fed(torch.ones(1), torch.tensor(1j), torch.tensor(True)).aggregate() == {"x": (1, 1)}
+    one = torch.ones(1, 1)
+    tensors = [one, one.bool(), one.to_sparse(), torch.nested.nested_tensor([one])]
+    tensors += [(one * 2).to(device), (one[0] * 3).to(device), torch.tensor(5.0).to(device)]
+    assert fed(*tensors, window=2).aggregate(2) == {"x": (4, 2)}
+
+
+@pytest.mark.torch
+def test_tensors_that_are_no_real_number_are_skipped_unread(recwarn):
+    import torch
+
+    metrics = LogAgg()
+    metrics.update({"many": torch.ones(2, 3, device="meta"), "complex": torch.tensor(1j)})
+    assert metrics.aggregate() == {}
+    assert [str(one.message) for one in recwarn] == [
+        "LogAgg skips 'many', which is a tensor of 6 elements, and not of one",
+        "LogAgg skips 'complex', which is a complex tensor",
+    ]
 
 
 @pytest.mark.torch
@@ -306,7 +405,11 @@ def test_all_reduce_matches_keys_by_name_and_weighs_ranks_by_count(tmp_path):
     assert ranks[1]["pair"] == ranks[2]["pair"] == [111 / 15] * 2
 
 
-def test_a_pickle_from_the_first_release_opens_whole():
-    metrics = pickle.loads((ROOT / "tests/python/samples/log_agg_0.1.pickle").read_bytes())
+@pytest.mark.parametrize("sample", ["log_agg_0.1.pickle", "log_agg_in_training.pickle"])
+def test_a_pickle_from_an_earlier_release_opens_whole_and_goes_on(sample):
+    metrics = pickle.loads((ROOT / "tests/python/samples" / sample).read_bytes())
     assert type(metrics) is LogAgg
     assert metrics.aggregate(2) == {"loss": (41 / 9, 55 / 15), "accuracy": (41 / 72, 55 / 120)}
+    with pytest.warns(RuntimeWarning, match="skips 'name'"):
+        metrics.update({"loss": 9, "name": "train"})
+    assert metrics.aggregate()["loss"] == (9, 4)
