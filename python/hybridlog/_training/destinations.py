@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import warnings
 from importlib.metadata import entry_points
 
 from hybridlog import formats
@@ -21,7 +20,8 @@ def register_destination(destination: str, handler: logging.Handler) -> None:
     if not isinstance(handler, logging.Handler):
         raise TypeError(f"handler must be an instance of logging.Handler, got {handler!r}")
     with _lock:
-        handler.setFormatter(logging.Formatter(formats.PROCESS))
+        if handler.formatter is None:  # its own may be what masks a secret
+            handler.setFormatter(logging.Formatter(formats.PROCESS))
         _handlers[destination] = handler
         for logger, its_destination in _destination_of.items():
             if its_destination == destination:
@@ -29,7 +29,10 @@ def register_destination(destination: str, handler: logging.Handler) -> None:
 
 
 def get_destination_logger(prefix: str, destination: str = _DEFAULT) -> logging.Logger:
-    """Returns the logger `<prefix>-<handler's class name>`, which writes to `destination` only."""
+    """Returns the logger `<prefix>-<handler's class name>`, which writes to `destination` only.
+
+    If that logger leads to another destination, the name ends in `-<destination>`.
+    """
     _check_name("prefix", prefix)
     _check_name("destination", destination)
     # Outside the lock: an entry point imports a module, which may itself wait for the lock.
@@ -39,14 +42,8 @@ def get_destination_logger(prefix: str, destination: str = _DEFAULT) -> logging.
             register_destination(destination, installed)
         handler = _handlers[destination]
         logger = logging.getLogger(f"{prefix}-{type(handler).__name__}")
-        earlier = _destination_of.get(logger, destination)
-        if _handlers[earlier] is not handler and not isinstance(handler, logging.NullHandler):
-            warnings.warn(
-                f"the logger {logger.name!r} now leads to destination {destination!r}, and no "
-                f"longer to {earlier!r}. Give each of them a prefix of its own.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+        while _destination_of.get(logger, destination) != destination:
+            logger = logging.getLogger(f"{logger.name}-{destination}")
         _destination_of[logger] = destination
         logger.setLevel(logging.DEBUG)
         logger.propagate = False

@@ -1,3 +1,4 @@
+import io
 import logging
 import re
 import sys
@@ -114,12 +115,33 @@ def test_asking_again_leaves_exactly_the_one_handler():
     assert (logger.name, logger.handlers) == ("twice-StreamHandler", [handler])
 
 
-def test_two_destinations_that_would_share_a_logger_give_a_warning():
-    for destination in ("left", "right"):
-        hybridlog.register_destination(destination, logging.StreamHandler())
-    hybridlog.get_destination_logger("shared", "left")
-    with pytest.warns(RuntimeWarning, match="'right', and no longer to 'left'"):
-        hybridlog.get_destination_logger("shared", "right")
+def test_two_destinations_never_share_a_logger():
+    streams = {"left": io.StringIO(), "right": io.StringIO()}
+    for destination, stream in streams.items():
+        hybridlog.register_destination(destination, logging.StreamHandler(stream))
+    loggers = [hybridlog.get_destination_logger("shared", name) for name in [*streams] * 2]
+    assert [one.name for one in loggers] == [
+        "shared-StreamHandler",
+        "shared-StreamHandler-right",
+    ] * 2
+    loggers[0].info("first")
+    loggers[1].info("second")
+    assert [one.getvalue().partition(": ")[2] for one in streams.values()] == [
+        "first\n",
+        "second\n",
+    ]
+
+
+def test_a_handler_keeps_the_formatter_that_it_has():
+    class Masking(logging.Formatter):
+        def format(self, record):
+            return super().format(record).replace("hunter2", "***")
+
+    handler = logging.StreamHandler(io.StringIO())
+    handler.setFormatter(Masking())
+    hybridlog.register_destination("masked", handler)
+    hybridlog.get_destination_logger("masked", "masked").info("token %s", "hunter2")
+    assert handler.stream.getvalue() == "token ***\n"
 
 
 @pytest.mark.parametrize(
