@@ -6,13 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from .collectives import UNNAMED, has_native, is_torchs_call, name_of_call, waits_in
-from .errors import Error, handled_by, raised_in, traceback_of
-from .frames import Frame, user_frame
-from .processes import GRACE, NOTICED_WITHIN, Event, Process, Stall
-from .records import integer
-from .stacks import Stacks, Thread
-from .texts import (
+from hybridlog._error_patterns import (
     Cause,
     Sign,
     cause_in,
@@ -21,6 +15,13 @@ from .texts import (
     nccl_work_in,
     sign_in,
 )
+
+from .collectives import UNNAMED, has_native, is_torchs_call, name_of_call, waits_in
+from .errors import Error, handled_by, raised_in, traceback_of
+from .frames import Frame, user_frame
+from .processes import GRACE, NOTICED_WITHIN, Event, Process, Stall
+from .records import integer
+from .stacks import Stacks, Thread
 from .wording import shortened
 
 Kind = Literal["exception", "signal", "killed", "stalled", "terminated"]

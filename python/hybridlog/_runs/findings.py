@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from hybridlog._error_patterns import Cause
+
 from .endings import Ending, Kind
 from .errors import Error
 from .frames import Frame
 from .mismatches import Party
-from .texts import Cause
 
 Story = Literal[
     "launcher failed",

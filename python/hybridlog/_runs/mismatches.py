@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from hybridlog._error_patterns import nccl_work_in
+
 from .collectives import POINT_TO_POINT, UNNAMED
 from .endings import Ending
 from .frames import Frame, is_users, user_frame
-from .texts import nccl_work_in
 
 _LAST_CALLS = ("barrier", "monitored_barrier", "destroy_process_group")
 

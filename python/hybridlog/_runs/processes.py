@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from hybridlog._error_patterns import Cause, Sign, cause_in, has_unfinished_work, sign_in
+
 from .collectives import Entered, read_groups
 from .entries import level_of
 from .errors import cut, cut_traceback, logged_in
 from .records import Record, integer
 from .series import Series
 from .stacks import Snapshot, Stacks
-from .texts import Cause, Sign, cause_in, has_unfinished_work, sign_in
 
 # Launchers and schedulers follow SIGTERM with SIGKILL in about 30 s. A process that writes on for
 # longer than this has outlived the signal.

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from hybridlog._error_patterns import sign_in
+
 from .endings import Ending, is_pending
 from .errors import raised_in
 from .evidence import Evidence, clearly_before, earliest, ranks_of
@@ -11,7 +13,6 @@ from .memory import free_memory
 from .phrases import at, last_line, memory_of, placed, raised, step_words
 from .places import place_of
 from .rules import may_hide_effect, sender_of
-from .texts import sign_in
 from .wording import duration, named, shortened, size
 
 _MOST_OF_A_KIND = 3
