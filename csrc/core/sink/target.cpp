@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -20,18 +21,26 @@
 namespace hybridlog::core {
 namespace {
 
-// How long what fstat() has said is trusted, as far as cheaper calls cannot check it.
-// The first few writes in that time look for themselves, so a file that is deleted loses no line
-// unless lines come thick and fast.
+// How long what fstat() has said of stdout or stderr is trusted, as far as cheaper calls cannot
+// check it. The first few writes in that time look for themselves.
 constexpr Nanoseconds kTrusted = kSecond / 2;
 constexpr int kCarefulWrites = 16;
 
-// fstat() before each line is slow, and on NFS it sends the file's pending writes to the server.
-// So a file that we have opened is marked, with a setting that does nothing for a file without
-// O_ASYNC. A descriptor that has the mark is ours; and it is the same one of ours, if no file has
-// been marked since.
-constexpr int kMark = 61;
-std::uint64_t files_adopted = 0;
+// Fills in which file it is, its kind and its links. That is quicker than all of fstat(), which on
+// NFS also sends the file's pending writes to the server. An empty path is for the descriptor.
+bool identify(int descriptor, const char* path, struct stat& status) {
+  struct statx found{};
+  if (statx(descriptor, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+            STATX_TYPE | STATX_INO | STATX_NLINK, &found) != 0) {
+    // An old sandbox forbids the call.
+    return errno == EPERM && fstatat(descriptor, path, &status, AT_EMPTY_PATH) == 0;
+  }
+  status.st_dev = makedev(found.stx_dev_major, found.stx_dev_minor);
+  status.st_ino = found.stx_ino;
+  status.st_mode = found.stx_mode;
+  status.st_nlink = found.stx_nlink;
+  return true;
+}
 
 // O_NONBLOCK on the descriptor itself would reach everyone who shares it, the shell included.
 int open_again_without_blocking(int descriptor) {
@@ -88,8 +97,7 @@ std::uint64_t Target::start_history_anew() {
 
 void Target::adopt_file(int descriptor) {
   own_.set(descriptor);
-  ++files_adopted;
-  if (descriptor >= 0) fcntl(descriptor, F_SETSIG, kMark);
+  looks_ = 0;
 }
 
 std::string_view Target::name() const {
@@ -120,27 +128,37 @@ int Target::open_file() {
   return 0;
 }
 
-// As logrotate does it. Looking a name up is slow on a network, so it is done twice a second.
+// As logrotate does it, which may go on to compress the file and delete it. Looking a name up can
+// be slow on a network, so it gets half a percent of the time.
 bool Target::has_been_renamed() {
-  const Nanoseconds now = monotonic_now();
-  if (!reopens_ || now - name_checked_at_ < kSecond / 2) return false;
-  name_checked_at_ = now;
+  if (!holds_file_open()) return false;
+  const Nanoseconds start = monotonic_now();
+  if (start < next_name_check_) return false;
   struct stat named{};
-  if (stat(path_.c_str(), &named) != 0) return errno == ENOENT;
-  return S_ISREG(named.st_mode) && !is_same_file(named, own_.file());
+  const bool is_renamed = identify(AT_FDCWD, path_.c_str(), named)
+                              ? S_ISREG(named.st_mode) && !is_same_file(named, own_.file())
+                              : errno == ENOENT;
+  // The quicker of two, since the thread may have lost its processor in one.
+  const Nanoseconds took = monotonic_now() - start;
+  const Nanoseconds usual = std::min(took, std::exchange(last_name_check_took_, took));
+  next_name_check_ = start + std::clamp(200 * usual, kMillisecond, kSecond / 2);
+  return is_renamed;
 }
 
 bool Target::is_as_it_was() {
+  if (!is_console()) {
+    // Before each write, since what goes to a deleted file is lost with no error.
+    struct stat status{};
+    return reopens_ && looks_ != 0 && outlet_ == own_.unchecked() &&
+           identify(outlet_, "", status) && is_same_file(status, own_.file()) &&
+           status.st_nlink != 0;
+  }
   if (const Nanoseconds now = read_clock(CLOCK_MONOTONIC_COARSE);
       now - trusted_since_ >= kTrusted) {
     trusted_since_ = now;
     looks_ = 0;
   }
   if (looks_ < kCarefulWrites) return false;
-  if (!is_console()) {
-    return reopens_ && files_adopted_ == files_adopted && outlet_ == own_.unchecked() &&
-           fcntl(outlet_, F_GETSIG) == kMark;
-  }
   // The program may have put something else in its place. What matters is whether that can block.
   if (needs_real_stderr_ || outlet_ != console_ || has_detours()) return false;
   const bool can_seek = lseek(outlet_, 0, SEEK_CUR) >= 0;
@@ -154,7 +172,6 @@ int Target::look_at_outlet() {
     if (fstat(console_, &status) != 0 || (needs_real_stderr_ && !has_stderr())) return EBADF;
     outlet_ = console_;
   } else {
-    if (has_been_renamed()) open_file();
     outlet_ = own_.get(status);
     if (!path_.empty() && (outlet_ < 0 || (reopens_ && status.st_nlink == 0))) {
       close();
@@ -167,12 +184,12 @@ int Target::look_at_outlet() {
   kind_ = status.st_mode;
   is_terminal_ = S_ISCHR(kind_) && isatty(outlet_) != 0;
   can_seek_ = S_ISREG(kind_) || (S_ISCHR(kind_) && lseek(outlet_, 0, SEEK_CUR) >= 0);
-  files_adopted_ = files_adopted;
-  looks_ = looks_before + 1;
+  looks_ = std::min(looks_before + 1, kCarefulWrites);
   return 0;
 }
 
 int Target::prepare(std::size_t size, std::size_t& room) {
+  if (has_been_renamed()) open_file();
   if (const int error = is_as_it_was() ? 0 : look_at_outlet()) return error;
   if (history_ != nullptr) {
     room = history_->room();

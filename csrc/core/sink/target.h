@@ -64,12 +64,12 @@ class Target {
   bool needs_real_stderr_ = false;
   KnownDescriptor own_;
   bool reopens_ = false;
-  Nanoseconds name_checked_at_ = 0;
+  Nanoseconds next_name_check_ = 0;
+  Nanoseconds last_name_check_took_ = 0;
 
   // What look_at_outlet() found.
   Nanoseconds trusted_since_ = 0;
   int looks_ = 0;
-  std::uint64_t files_adopted_ = 0;
   mode_t kind_ = 0;
   bool is_terminal_ = false;
   bool can_seek_ = false;

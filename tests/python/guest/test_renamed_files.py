@@ -64,6 +64,29 @@ def test_steady_stream_moves_to_the_new_file_without_losing_a_line(script, tmp_p
         assert len(old) <= 100, name
 
 
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "os.remove(name)",
+        "open('new', 'x').close(); os.replace('new', name)",
+        "os.rename(name, 'old'); os.remove('old')",
+    ],
+    ids=["deleted", "replaced", "renamed_and_deleted"],
+)
+def test_no_line_of_a_flood_goes_to_a_file_that_is_gone(script, tmp_path, harm):
+    code = f"""
+        for _ in range(100):
+            probe.info(b"before")
+        for name in {FILES}:
+            {harm}
+        for number in range(200):
+            probe.info(b"tick %d" % number)
+    """
+    script(program(START, code))
+    expected = [f"tick {number}" for number in range(200)]
+    assert {name: counted(tmp_path / name) for name in FILES} == dict.fromkeys(FILES, expected)
+
+
 def test_link_that_is_pointed_elsewhere_does_not_take_the_lines_along(script, tmp_path):
     script("""
         os.mkdir("ours"), os.mkdir("theirs"), os.symlink("ours", "latest")
