@@ -177,10 +177,18 @@ void visit_traceback(const PyObject* traceback, core::PythonStackVisitor& visito
   }
 }
 
+// A class with a __str__ of its own may hide what its args hold.
+bool shows_its_args(const PyTypeObject& type) {
+  const std::array plain{PyExc_BaseException, PyExc_OSError, PyExc_KeyError, PyExc_ImportError};
+  return std::any_of(plain.begin(), plain.end(), [&](PyObject* builtin) {
+    return reinterpret_cast<PyTypeObject*>(builtin)->tp_str == type.tp_str;
+  });
+}
+
 // str() would run Python. Most exceptions have their message as the first str among their args.
-PythonText message_of(const PyBaseExceptionObject& error) {
+PythonText message_of(const PyBaseExceptionObject& error, const PyTypeObject& type) {
   PyVarObject args{};
-  if (!peek_object(address_of(error.args), args, PyTuple_Type)) return {};
+  if (!shows_its_args(type) || !peek_object(address_of(error.args), args, PyTuple_Type)) return {};
   for (Py_ssize_t i = 0; i < std::min<Py_ssize_t>(args.ob_size, 4); ++i) {
     const void* item = nullptr;
     peek(address_of(error.args) + offsetof(PyTupleObject, ob_item) + (i * sizeof(item)), item);
@@ -210,7 +218,7 @@ void visit_exceptions(const PyObject* newest, core::PythonStackVisitor& visitor)
     std::array<char, 128> name{};
     core::peek_some(address_of(type.tp_name), name.data(), name.size() - 1);
     const char* dot = std::strrchr(name.data(), '.');
-    visitor.exception(dot != nullptr ? dot + 1 : name.data(), message_of(error));
+    visitor.exception(dot != nullptr ? dot + 1 : name.data(), message_of(error, type));
     visit_traceback(error.traceback, visitor);
     newest = error.cause != nullptr || error.suppress_context != 0 ? error.cause : error.context;
   }
