@@ -28,8 +28,16 @@ class Allowance {
   void borrow(EvidenceKind kind, std::size_t bytes) {
     share_of(kind).saved -= static_cast<double>(bytes);
   }
+  // When take() will next succeed, if nothing is taken meanwhile.
+  Nanoseconds when_saved(EvidenceKind kind, std::size_t bytes) {
+    const Share& share = share_of(kind);
+    const double days = (static_cast<double>(bytes) - share.saved) / share.a_day;
+    return share.counted_at + static_cast<Nanoseconds>(days * kDay);
+  }
 
  private:
+  static constexpr double kDay = 86400.0 * kSecond;
+
   struct Share {
     double a_day;
     double most_saved;
@@ -38,7 +46,6 @@ class Allowance {
   };
 
   Share& share_of(EvidenceKind kind) {
-    constexpr double kDay = 86400.0 * kSecond;
     Share& share = shares_[static_cast<std::size_t>(kind)];
     const Nanoseconds now = monotonic_now();
     const double earned = share.a_day * static_cast<double>(now - share.counted_at) / kDay;

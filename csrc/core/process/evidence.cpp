@@ -2,6 +2,7 @@
 
 #include "core/base/config_mutex.h"
 #include "core/process/process.h"
+#include "core/stacks/exception_texts.h"
 #include "core/stacks/snapshot.h"
 
 namespace hybridlog::core {
@@ -44,13 +45,28 @@ void Evidence::append_stacks(Buffer& out, const ucontext_t* interrupted, bool is
   Buffer stacks;
   append_snapshot(stacks, {deadline_, python != nullptr ? python->stacks : nullptr, identify,
                            interrupted, is_raised, Process::get().environment.handle_signals});
-  if (!stacks.failed()) out.append(stacks.view());
+  if (stacks.failed()) return;
+  if (withholds_texts.load()) erase_exception_texts(stacks, 0);
+  out.append(stacks.view());
+}
+
+bool Evidence::are_still_handled(std::string_view stacks) {
+  const TimedGuard guard(taking_stacks_, monotonic_now() + (300 * kMillisecond));
+  const PythonHooks* python = mirror().python.load();
+  if (!guard || python == nullptr || python->stacks == nullptr) return false;
+  Buffer handled;
+  append_handled_exceptions(handled, *python->stacks);
+  return has_exception_texts_of(handled.view(), stacks);
 }
 
 bool Evidence::add(EvidenceKind kind, const Event& event, Buffer& line) {
   consumer().lay_out_event(line, event);
+  return add(kind, line.view());
+}
+
+bool Evidence::add(EvidenceKind kind, std::string_view line) {
   if (line.empty() || !allowance.take(kind, line.size())) return false;
-  consumer().add_evidence(line.view());
+  consumer().add_evidence(line);
   return true;
 }
 

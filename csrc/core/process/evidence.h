@@ -17,11 +17,19 @@ class Evidence {
   void append_stacks(Buffer& out, const ucontext_t* interrupted = nullptr, bool is_raised = false);
   // Has whoever is at that make do with what needs no waiting.
   void hurry() { deadline_.store(0); }
+  // Whether threads still handle exceptions with all the texts that these stacks have.
+  bool are_still_handled(std::string_view stacks);
 
   // Under the consumer's lock. Lays the event out in `line`, and adds that to rank<N>.jsonl if the
   // allowance has room.
   bool add(EvidenceKind kind, const Event& event, Buffer& line);
+  bool add(EvidenceKind kind, std::string_view line);
 
+  // While it is set, stacks have no exception's text.
+  std::atomic<bool> withholds_texts{false};
+  // Until then the allowance has no room for a signal that is survived, so its stacks are not
+  // taken.
+  std::atomic<Nanoseconds> no_signals_until{0};
   Allowance allowance;
   StatusFile status;
 

@@ -2,6 +2,7 @@
 
 #include "core/format/numbers.h"
 #include "core/process/process.h"
+#include "core/stacks/exception_texts.h"
 
 namespace hybridlog::core {
 namespace {
@@ -14,11 +15,20 @@ bool has_just_been_written(int number) {
   return last_number.load() == number && monotonic_now() - last_time.load() < 2 * kSecond;
 }
 
+bool take_allowance(std::size_t bytes) {
+  Allowance& allowance = evidence().allowance;
+  if (allowance.take(EvidenceKind::Incident, bytes)) return true;
+  evidence().no_signals_until.store(allowance.when_saved(EvidenceKind::Incident, bytes));
+  return false;
+}
+
 }  // namespace
 
 SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const ucontext_t& context,
-                         bool is_crash)
-    : number_(signal.si_signo) {
+                         bool is_crash, Fate fate)
+    : number_(signal.si_signo),
+      is_over_allowance_(fate == Fate::Survives &&
+                         monotonic_now() < evidence().no_signals_until.load()) {
   const bool is_sent = signal.si_code <= 0;
   message_.append("received ");
   message_.append(name);
@@ -36,8 +46,12 @@ SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const u
   // It is how pools end their workers, which have nothing to tell.
   const bool is_routine =
       !is_crash && is_sent && signal.si_pid == getppid() && watcher().is_in_worker();
-  if (mirror().writes_events.load() && !is_routine && !has_just_been_written(number_))
+  if (mirror().writes_events.load() && !is_routine && !is_over_allowance_ &&
+      !has_just_been_written(number_)) {
     evidence().append_stacks(json_, &context, is_crash && is_sent);
+    // A fault whose outcome is unknown goes to the status file alone.
+    if (fate != Fate::Dies && !is_crash) erase_exception_texts(json_, size_without_stacks_);
+  }
   json_.append('}');
   event_ = {is_crash ? 50 : 30, message_.view(), json_.view()};
 }
@@ -47,8 +61,7 @@ void SignalEvent::write(bool is_fatal) {
   if (has_just_been_written(number_) || json_.failed()) return;
   last_number.store(number_);
   last_time.store(monotonic_now());
-  if (!is_fatal &&
-      !evidence().allowance.take(EvidenceKind::Incident, json_.size() + kRestOfLines)) {
+  if (!is_fatal && (is_over_allowance_ || !take_allowance(json_.size() + kRestOfLines))) {
     if (number_ != SIGTERM) return;
     json_.resize(size_without_stacks_);
     json_.append('}');

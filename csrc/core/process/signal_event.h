@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include <csignal>
+#include <cstdint>
 #include <string_view>
 
 #include "core/base/buffer.h"
@@ -14,8 +15,10 @@ namespace hybridlog::core {
 // For a signal handler.
 class SignalEvent {
  public:
+  enum class Fate : std::uint8_t { Survives, Unknown, Dies };  // of the process
+
   SignalEvent(std::string_view name, const siginfo_t& signal, const ucontext_t& context,
-              bool is_crash);
+              bool is_crash, Fate fate);
 
   // These two need the consumer's lock.
   void write(bool is_fatal);
@@ -24,6 +27,7 @@ class SignalEvent {
 
  private:
   const int number_;
+  const bool is_over_allowance_;
   Buffer message_;
   Buffer json_;
   std::size_t size_without_stacks_ = 0;

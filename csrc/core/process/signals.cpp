@@ -88,11 +88,19 @@ Lock* lock_held_by_this_thread() {
   return pipeline().queue.reading().held_by_this_thread() ? &pipeline().queue.reading() : nullptr;
 }
 
-void write_pending(const siginfo_t& signal, const ucontext_t& context, Outcome outcome) {
+// A native handler of a signal that is no crash is only taken to end the process.
+SignalEvent::Fate fate_of(Outcome outcome, bool is_last) {
+  if (is_last) return SignalEvent::Fate::Dies;
+  return outcome == Outcome::GoesOn ? SignalEvent::Fate::Survives : SignalEvent::Fate::Unknown;
+}
+
+void write_pending(const siginfo_t& signal, const ucontext_t& context, Outcome outcome,
+                   bool is_last) {
   const Nanoseconds start = monotonic_now();
   const Nanoseconds deadline = start + (1900 * kMillisecond);
   const bool is_termination = !is_crash(signal.si_signo);
-  SignalEvent event(kSignals[index_of(signal.si_signo)].name, signal, context, !is_termination);
+  SignalEvent event(kSignals[index_of(signal.si_signo)].name, signal, context, !is_termination,
+                    fate_of(outcome, is_last));
   if (is_termination || outcome == Outcome::Unknown) {
     // Nothing in here would be wrong if the process went on.
     as_consumer(start + kSecond, [&] {
@@ -121,12 +129,12 @@ void write_pending(const siginfo_t& signal, const ucontext_t& context, Outcome o
   });
 }
 
-void prepare_for(const siginfo_t& signal, void* context, Outcome outcome, bool ends_capture) {
+void prepare_for(const siginfo_t& signal, void* context, Outcome outcome, bool is_last) {
   const int saved_errno = errno;
   on_roomy_stack([&] {
-    if (ends_capture) Process::get().before_fatal_signal.load()(is_crash(signal.si_signo));
+    if (is_last) Process::get().before_fatal_signal.load()(is_crash(signal.si_signo));
     if (lock_held_by_this_thread() == nullptr)
-      write_pending(signal, *static_cast<ucontext_t*>(context), outcome);
+      write_pending(signal, *static_cast<ucontext_t*>(context), outcome, is_last);
     if (outcome == Outcome::Ends) show_held_output();
   });
   errno = saved_errno;

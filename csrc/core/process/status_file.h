@@ -15,7 +15,7 @@ namespace hybridlog::core {
 
 class StatusFile {
  public:
-  enum class Part : std::uint8_t { Progress, Stall, Collectives, Signal };
+  enum class Part : std::uint8_t { Progress, Stall, Collectives, Signal, Exception };
 
   // Deletes the last one. The new one is made by the first set(); "" is for none.
   void use(const std::string& path);
@@ -30,7 +30,7 @@ class StatusFile {
   KnownDescriptor file_;
   bool exists_ = false;
   std::size_t size_ = 0;
-  std::array<Buffer, 4> lines_;
+  std::array<Buffer, 5> lines_;
   Buffer all_;
 };
 

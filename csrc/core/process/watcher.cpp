@@ -8,6 +8,7 @@
 #include "core/format/numbers.h"
 #include "core/process/process.h"
 #include "core/process/signals.h"
+#include "core/stacks/exception_texts.h"
 
 namespace hybridlog::core {
 namespace {
@@ -115,6 +116,7 @@ void Watcher::run() {
       next_look_ = monotonic_now() + tick_of(*settings_);
     }
   }
+  withdraw_texts();  // nobody will see whether they are still handled
 }
 
 void Watcher::take_settings() {
@@ -128,7 +130,8 @@ void Watcher::take_settings() {
   next_look_ = began_at_ + tick_of(*settings_);
   next_stall_ = settings_->stall;
   status_written_at_ = 0;
-  activity_.reset();
+  // New settings count as progress, and must not hide a step that comes before the next look.
+  if (activity_) activity_->count = UINT64_MAX;
 }
 
 void Watcher::close_files() {
@@ -152,6 +155,10 @@ void Watcher::look(Nanoseconds now) {
   if (has_moved) {
     active_at_ = now;
     next_stall_ = settings_->stall;
+  }
+  if (!stacks_with_texts_.empty() &&
+      (has_moved || !evidence().are_still_handled(stacks_with_texts_.view()))) {
+    withdraw_texts();
   }
   if (is_stall_due(now)) record_stall(now - active_at_);
   if (settings_->is_worker) return;
@@ -187,12 +194,29 @@ void Watcher::record_stall(Nanoseconds idle) {
   json_.append('}');
   if (json_.failed() || (settings_->is_worker && waits_for_work(json_.view()))) return;
   const Event event{30, "no new step, record or collective", json_.view()};
-  const auto add = [&] { is_stall_in_file_ |= evidence().add(EvidenceKind::Stall, event, line_); };
+  // The program may get over an exception and never print it. So only the status file has the
+  // text, and keeps it only if the process ends there.
+  const auto add = [&] {
+    consumer().lay_out_event(line_, event);
+    stall_without_texts_.clear();
+    stall_without_texts_.append(line_.view());
+    const std::size_t after_fields = line_.view().find(R"(,"hybridlog":{"event":"stall")");
+    erase_exception_texts(stall_without_texts_, after_fields);
+    is_stall_in_file_ |= evidence().add(EvidenceKind::Stall, stall_without_texts_.view());
+  };
   if (!as_writer(add) || settings_->is_worker) return;
+  stacks_with_texts_.clear();
+  if (stall_without_texts_.size() != line_.size()) stacks_with_texts_.swap(json_);
   is_stalled_.store(true);
   evidence().status.set(Part::Stall, line_.view());
   status_written_at_ = 0;
   ask_for_collectives(true);
+}
+
+void Watcher::withdraw_texts() {
+  if (stacks_with_texts_.empty()) return;
+  stacks_with_texts_.release();
+  evidence().status.set(Part::Stall, stall_without_texts_.view());
 }
 
 void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall) {

@@ -60,6 +60,7 @@ class Watcher {
   bool is_stall_due(Nanoseconds now);
   bool has_rank_stalled();
   void record_stall(Nanoseconds idle);
+  void withdraw_texts();
   void record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall);
 
   ServiceThread thread_;
@@ -86,6 +87,9 @@ class Watcher {
   std::uint64_t memory_in_status_ = 0;
   std::uint64_t memory_in_file_ = 0;
   bool is_context_in_file_ = true;
+  // While the status file has the texts of exceptions: those stacks, and the stall without them.
+  Buffer stacks_with_texts_;
+  Buffer stall_without_texts_;
   Buffer json_;
   Buffer line_;
 };

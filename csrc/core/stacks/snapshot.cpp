@@ -209,4 +209,17 @@ void append_snapshot(Buffer& out, const SnapshotRequest& request) {
   Snapshot(out, request).append();
 }
 
+void append_handled_exceptions(Buffer& out, const PythonStacks& python) {
+  PythonJson json;
+  PythonThread thread;
+  thread.next = python.first_thread();
+  for (std::size_t count = 0;
+       thread.next != 0 && count < kMostThreads && python.read_thread(thread.next, thread);
+       ++count) {
+    json.clear();
+    python.visit(thread, json);
+    json.append_to(out);
+  }
+}
+
 }  // namespace hybridlog::core

@@ -32,5 +32,7 @@ struct SnapshotRequest {
 
 // Appends `,"threads":[...],"libraries":[...]`; one thread at a time.
 void append_snapshot(Buffer& out, const SnapshotRequest& request);
+// Appends each thread's `python` and `handling`, and stops no thread for it. The same rule holds.
+void append_handled_exceptions(Buffer& out, const PythonStacks& python);
 
 }  // namespace hybridlog::core

@@ -148,6 +148,36 @@ number = getattr(signal, sys.argv[1])
     assert [event.get("signal", event["event"]) for event in endings] == ["start", name, "end"]
 
 
+def test_no_stacks_are_read_for_survived_signals_once_their_allowance_is_spent(watched, tmp_path):
+    code = """
+        def reads():
+            return int(dict(row.split(":") for row in open("/proc/thread-self/io"))["syscr"])
+
+        def reads_for_signals():
+            start, before = reads(), reads()
+            for number in numbers:
+                signal.raise_signal(number)
+            return reads() - before - (before - start)
+
+        numbers = [signal.SIGUSR1, signal.SIGUSR2]
+        for number in numbers:
+            signal.signal(number, lambda *_: None)
+        hybridlog.setup(log_dir=".", stall_seconds=None)
+        assert reads_for_signals() > 0  # of /proc, for the libraries
+        written = -1
+        while written != (written := open("rank0.jsonl").read().count('"event":"signal"')):
+            for _ in range(10):
+                reads_for_signals()
+        print(sum(reads_for_signals() for _ in range(250)), flush=True)
+        signal.raise_signal(signal.SIGTERM)
+    """
+    assert watched(code, status=-signal.SIGTERM).stdout == "0\n"
+    last = events(tmp_path, "signal")[-1]
+    assert python_lines(tmp_path, main_thread(last)["python"]) == [
+        "signal.raise_signal(signal.SIGTERM)"
+    ]
+
+
 @pytest.mark.parametrize("name", OTHER_ENDINGS)
 def test_an_ignored_signal_stays_ignored_for_children_too(watched, tmp_path, name):
     code = """

@@ -114,15 +114,15 @@ def load():
     except OSError as error:
         raise BadShard("shard é", 7) from error
 
-kill_after_stalls(1)
-hybridlog.setup(log_dir=".", stall_seconds=0.3)
+kill_after_stalls(2)
+hybridlog.setup(log_dir=".", stall_seconds=0.2)
 try:
     load()
 finally:
     time.sleep(600)
 """
     until_stalled(watched, code)
-    newest, cause = main_thread(events(tmp_path, "stall")[0])["handling"]
+    newest, cause = main_thread(events(tmp_path, "stall", "*.status")[0])["handling"]
     assert (newest["type"], newest["text"]) == ("BadShard", "shard é")
     raised = 'raise BadShard("shard é", 7) from error'
     assert python_lines(tmp_path, newest["python"]) == [raised, "load()"]
