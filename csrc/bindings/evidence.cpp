@@ -1,5 +1,7 @@
 #include "bindings/evidence.h"
 
+#include <cstring>
+
 #include "bindings/binding.h"
 #include "bindings/turns.h"
 
@@ -27,6 +29,28 @@ void write_evidence(std::uint8_t kind, int level, const py::str& message, const 
   });
 }
 
+void show_exception(int level, const py::str& message, const std::string& json,
+                    const py::str& exception, const py::str& thread_name) {
+  const std::array texts{text_of(message), text_of(exception), text_of(thread_name)};
+  without_gil([&] {
+    services().watching.show_exception(core::Event{level, texts[0], json, texts[1], texts[2]});
+  });
+}
+
+// The program may replace sys.excepthook at any time, and only this event tells that its hook is
+// about to run. An audit hook written in Python would slow down each call of id().
+int on_audit_event(const char* name, PyObject* arguments, void* listener) {
+  if (std::strcmp(name, "sys.excepthook") != 0 || state->is_finalized ||
+      PyInterpreterState_Get() != PyInterpreterState_Main() || PyEval_GetFrame() != nullptr ||
+      PyTuple_Size(arguments) != 4) {
+    return 0;
+  }
+  PyObject* error = PyTuple_GetItem(arguments, 2);
+  Py_XDECREF(PyObject_CallOneArg(static_cast<PyObject*>(listener), error));
+  PyErr_Clear();
+  return 0;
+}
+
 }  // namespace
 
 void bind_evidence(py::module_& module) {
@@ -35,6 +59,14 @@ void bind_evidence(py::module_& module) {
   module.def("stop_watching", [&] { without_gil([&] { watching.watch(std::nullopt); }); });
   module.def("resume_watching", released(watching, &core::Watching::resume));
   module.def("write_evidence", write_evidence);
+  module.def("show_exception", show_exception);
+  module.def("withdraw_exception",
+             [&] { without_gil([&] { watching.show_exception(std::nullopt); }); });
+  module.def("withhold_exception_texts",
+             [&](bool withholds) { watching.withhold_exception_texts(withholds); });
+  module.def("call_before_excepthook", [](py::object listener) {
+    if (PySys_AddAuditHook(on_audit_event, listener.release().ptr()) != 0) PyErr_Clear();
+  });
   module.def("set_collectives_callback", [](const py::object& look) {
     write_locked(state->package.look_at_collectives, look);
     state->package.has_collectives = !look.is_none();

@@ -229,6 +229,18 @@ def resume_watching() -> None:
 def write_evidence(
     allowance: int, level: int, message: str, event: str, exception: str, thread_name: str, /
 ) -> None: ...
+def show_exception(
+    level: int, message: str, event: str, exception: str, thread_name: str, /
+) -> None:
+    """Puts the event in the status file, in the place of the last."""
+
+def withdraw_exception() -> None: ...
+def withhold_exception_texts(withholds: bool, /) -> None:
+    """Whether stacks leave out the texts of the exceptions that threads are handling."""
+
+def call_before_excepthook(listener: Callable[[BaseException], None], /) -> None:
+    """From now on, for an exception that nothing has caught."""
+
 def set_collectives_callback(look: Callable[[bool], int] | None, /) -> None:
     """The delivery thread calls it while the process is quiet, with True at a stall. It returns how
     many collectives have been entered."""

@@ -106,6 +106,9 @@ class Watching {
   virtual void end() = 0;
   virtual void count_collectives(std::uint64_t count) = 0;  // never waits
   virtual void write_evidence(EvidenceKind kind, const Event& event) = 0;
+  // Puts it in the status file, in the place of the last. Pass std::nullopt to take that out.
+  virtual void show_exception(std::optional<Event> event) = 0;
+  virtual void withhold_exception_texts(bool withholds) = 0;  // never waits
 };
 
 // Other people's output: see output_capture.h and torch_capture.h.

@@ -25,6 +25,16 @@ class CoreWatching final : public Watching {
     });
     if (kind == EvidenceKind::Stall) watcher().show_collectives(line.view());
   }
+
+  void show_exception(std::optional<Event> event) override {
+    Buffer line;
+    if (event) pipeline().as_consumer([&] { consumer().lay_out_event(line, *event); });
+    evidence().status.set(StatusFile::Part::Exception, line.view());
+  }
+
+  void withhold_exception_texts(bool withholds) override {
+    evidence().withholds_texts.store(withholds);
+  }
 };
 
 }  // namespace
