@@ -1,7 +1,8 @@
 """What the text of an error says about its origin. It is the last resort, and all of version 1."""
 
 import re
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, TypeVar
 
 Cause = Literal[
     "cuda_error",
@@ -13,6 +14,8 @@ Cause = Literal[
 ]
 # What a collective's library says of a failure that need not be this rank's doing.
 Sign = Literal["timed out", "lost a peer", "mismatch", "told to dump", "watchdog stuck"]
+
+_Name = TypeVar("_Name", bound=str)
 
 _CAUSES: dict[Cause, re.Pattern[str]] = {
     "cuda_out_of_memory": re.compile(
@@ -58,16 +61,33 @@ _NCCL_COUNTS = re.compile(
     r"last enqueued NCCL work: (-?\d{1,18}), last completed NCCL work: (-?\d{1,18})", re.IGNORECASE
 )
 _NCCL_NAMES = {"allreduce": "all_reduce", "allgather": "all_gather", "alltoall": "all_to_all"}
+_ABOUT_WORKER = re.compile(
+    r"DataLoader worker \(pid(\(s\))? [\d, ]+\)( is killed by signal: Terminated)?"
+)
 _WORKER_TERMINATED = re.compile(r"DataLoader worker \(pid \d+\) is killed by signal: Terminated")
 
 
+def withheld(text: str) -> str:
+    """What stands for a text that may not be kept. The functions below make the same of both."""
+    worker = _ABOUT_WORKER.search(text)
+    gist = cause_in(text) or sign_in(text) or (worker and worker[0])
+    return f"<withheld: {gist}>" if gist else "<withheld>"
+
+
+def _first_in(text: str, patterns: Iterable[tuple[_Name, re.Pattern[str]]]) -> _Name | None:
+    found = (
+        one for one, pattern in patterns if f"<withheld: {one}>" in text or pattern.search(text)
+    )
+    return next(found, None)
+
+
 def cause_in(text: str) -> Cause | None:
-    return next((cause for cause, pattern in _CAUSES.items() if pattern.search(text)), None)
+    return _first_in(text, _CAUSES.items())
 
 
 def sign_in(text: str) -> Sign | None:
     """A rank's own CUDA error may reach it by way of NCCL, and is no sign for that."""
-    sign = next((sign for sign, pattern in _SIGNS if pattern.search(text)), None)
+    sign = _first_in(text, _SIGNS)
     return None if sign and cause_in(text) else sign
 
 

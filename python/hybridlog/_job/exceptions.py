@@ -3,6 +3,7 @@
 import atexit
 import functools
 import logging
+import os
 import sys
 import threading
 import traceback
@@ -12,54 +13,89 @@ from types import TracebackType
 from typing import Any
 
 from hybridlog import _native
-from hybridlog._bridge.patch import caller_of_wrapper, when_imported, wrap
-from hybridlog._job import events, watching
-from hybridlog._job.events import Allowance
+from hybridlog._bridge import delivery
+from hybridlog._bridge.patch import caller_of_wrapper, has_hook, when_imported, wrap
+from hybridlog._job import exception_events
+from hybridlog._job.exception_events import (
+    EXIT,
+    PRINTED,
+    THREAD_END,
+    UNCAUGHT,
+    Occasion,
+    WaitingEvent,
+    finish_waiting,
+)
+from hybridlog._job.shown_output import is_plain
 from hybridlog._neighbours import workers
 
-# Makes sure that this process has written `start`. False if it has no files.
-_begin_writing: Callable[[], bool] = bool
+# Makes sure that this process has written `start`. Returns the path of its rank<N>.jsonl, or "".
+_begin_writing: Callable[[], str] = str
 _excepthook: object = None
 _last_uncaught: BaseException | None = None
+_uncaught_event: WaitingEvent | None = None
 _this_thread = threading.local()
 
 
 @contextmanager
-def _reporting() -> Iterator[None]:
-    """An exception that is printed in here has been recorded already."""
-    _this_thread.is_reporting = True
+def _reporting(event: WaitingEvent | None) -> Iterator[None]:
+    """Around what shows an exception. One that is printed in here is not recorded again."""
+    was_reporting, _this_thread.is_reporting = _is_reporting(), True
     try:
         yield
     finally:
-        _this_thread.is_reporting = False
+        _this_thread.is_reporting = was_reporting
+        if event is not None:
+            event.finish()
 
 
-def _can_write() -> bool:
-    return not hasattr(sys, "ps1") and _begin_writing()  # a prompt survives its exceptions
+def _is_reporting() -> bool:
+    return getattr(_this_thread, "is_reporting", False)
+
+
+def _path_of_file() -> str:
+    return "" if hasattr(sys, "ps1") else _begin_writing()  # a prompt survives its exceptions
+
+
+def _record(occasion: Occasion, error: BaseException, *, is_whole: bool) -> WaitingEvent | None:
+    """Unless `is_whole`, the event waits for what the program will show of the exception."""
+    # The caller is in the middle of its own trouble, which may be a want of memory or of stack.
+    with suppress(Exception):
+        if path := _path_of_file():
+            delivery.before_change()
+            if not is_whole:
+                event = WaitingEvent(occasion, error)
+                event.wait_for_output(path)
+                return event
+            exception_events.write(occasion, error)
+    return None
+
+
+def _prints_all(hook: object, default: object, wrapper: object) -> bool:
+    """Whether the hook is Python's own, with at most our wrapper around it."""
+    inner = getattr(hook, "__wrapped__", None) if has_hook(hook, wrapper) else hook
+    return inner is default and is_plain(sys.stderr)
+
+
+def _record_uncaught(error: BaseException, *, is_whole: bool) -> None:
+    global _last_uncaught, _uncaught_event
+    if error is not _last_uncaught and _path_of_file():  # it may pass more than one hook of ours
+        _last_uncaught = error
+        _uncaught_event = _record(UNCAUGHT, error, is_whole=is_whole)
 
 
 def write_uncaught(error: BaseException) -> None:
-    global _last_uncaught
-    # It may pass through more than one hook of ours.
-    if error is _last_uncaught or not _can_write():
-        return
-    _last_uncaught = error
-    message, trace, keys = events.describe(error, "uncaught")
-    events.write(logging.CRITICAL, message, trace, event="exception", **keys)
-    watching.write_collectives(Allowance.ENDING, in_detail=True)
+    """Before it goes to `sys.excepthook`."""
+    _record_uncaught(error, is_whole=_prints_all(sys.excepthook, sys.__excepthook__, _on_uncaught))
 
 
-def _write_caught(error: object, allowance: Allowance, lead: str, **event: str) -> None:
-    while isinstance(error, SystemExit):  # one way out, caught and turned into another
-        error = error.__context__
-    # The caller is in the middle of its own trouble, which may be a want of memory or of stack.
-    with suppress(Exception):
-        if isinstance(error, BaseException) and error is not _last_uncaught and _can_write():
-            message, trace, keys = events.describe(error, lead, is_evidence=True)
-            _native.deliver()
-            events.write_evidence(allowance, logging.ERROR, message, trace, **event, **keys)
-            if event["event"] == "caught":
-                watching.write_collectives(allowance, in_detail=allowance is Allowance.ENDING)
+def _before_excepthook(error: BaseException) -> None:
+    if threading.current_thread() is threading.main_thread():
+        write_uncaught(error)
+
+
+def _on_worker_exception(error: BaseException) -> None:
+    finish_waiting(is_exiting=True)
+    _record_uncaught(error, is_whole=is_plain(sys.stderr))
 
 
 def _on_uncaught(
@@ -68,27 +104,28 @@ def _on_uncaught(
     error: BaseException,
     trace: TracebackType | None,
 ) -> None:
-    try:
-        write_uncaught(error)
-    finally:
-        with _reporting():
-            report(kind, error, trace)
+    # A later hook that calls this one may have yet to print, as torch's does.
+    is_outermost = error is not _last_uncaught or sys.excepthook is _excepthook
+    write_uncaught(error)
+    with _reporting(_uncaught_event if is_outermost else None):
+        report(kind, error, trace)
 
 
-def _look_for_uncaught() -> None:
-    """Another library may have replaced our hook. Debuggers and pytest set the variable too."""
-    error = getattr(sys, "last_value", None)
-    trace = getattr(sys, "last_traceback", None)
-    is_from_top = isinstance(trace, TracebackType) and trace.tb_frame.f_back is None
-    if isinstance(error, BaseException) and is_from_top:
-        write_uncaught(error)
+def _new_error(error: object) -> BaseException | None:
+    while isinstance(error, SystemExit):  # one way out, caught and turned into another
+        error = error.__context__
+    is_new = isinstance(error, BaseException) and error is not _last_uncaught
+    return error if is_new and not _is_reporting() else None  # type: ignore[return-value]
 
 
 def _on_thread_exception(report: Callable[[Any], object], details: Any, /) -> None:
-    if not isinstance(details.exc_value, SystemExit):
-        lead = "a thread ended of"
-        _write_caught(details.exc_value, Allowance.INCIDENT, lead, event="thread_exception")
-    with _reporting():
+    event = None
+    error = None if isinstance(details.exc_value, SystemExit) else _new_error(details.exc_value)
+    if error is not None:
+        default = vars(threading)["__excepthook__"]
+        is_whole = _prints_all(threading.excepthook, default, _on_thread_exception)
+        event = _record(THREAD_END, error, is_whole=is_whole)
+    with _reporting(event):
         report(details)
 
 
@@ -96,29 +133,77 @@ def _on_print(print_exception: Callable[..., None], /, *args: Any, **kwargs: Any
     # Into any other file, such as logging's own StringIO, it is only being turned into text.
     file = args[4] if len(args) > 4 else kwargs.get("file")
     is_shown = file is None or file is sys.stderr or file is sys.stdout
-    is_new = is_shown and args and not getattr(_this_thread, "is_reporting", False)
+    event = None
     # What `logging` itself prints is a handler's error, and harmless.
-    if is_new and caller_of_wrapper().f_globals is not vars(logging):
-        error = args[1] if len(args) > 1 else kwargs.get("value", args[0])
-        _write_caught(error, Allowance.INCIDENT, "caught", event="caught", how="printed")
-    print_exception(*args, **kwargs)
+    if is_shown and args and caller_of_wrapper().f_globals is not vars(logging):
+        error = _new_error(args[1] if len(args) > 1 else kwargs.get("value", args[0]))
+        if error is not None:
+            has_chain = args[5] if len(args) > 5 else kwargs.get("chain", True)
+            is_whole = has_chain and is_plain(sys.stderr if file is None else file)
+            event = _record(PRINTED, error, is_whole=is_whole)
+    with _reporting(event):
+        print_exception(*args, **kwargs)
 
 
-def before_exit(status: object) -> None:
-    if status is not None and not (isinstance(status, int) and status == 0):
-        _write_caught(sys.exc_info()[1], Allowance.ENDING, "exit for", event="caught", how="exit")
+def _error_behind(status: object) -> BaseException | None:
+    is_failure = status is not None and not (isinstance(status, int) and status == 0)
+    return _new_error(sys.exc_info()[1]) if is_failure else None
+
+
+def _is_in_thread_hook(error: BaseException) -> bool:
+    trace = error.__traceback__
+    return trace is not None and trace.tb_frame.f_globals is vars(threading)
+
+
+def _before_hasty_exit(status: int) -> None:
+    error = _error_behind(status)
+    is_exiting = error is not None and isinstance(sys.exc_info()[1], SystemExit)
+    finish_waiting(is_exiting=is_exiting)
+    if error is not None:
+        with suppress(Exception):
+            # A hook that replaced ours has printed what it saw fit, and nothing saw what that was.
+            is_whole = not _is_in_thread_hook(error) or exception_events.is_written(error)
+            _record(EXIT, error, is_whole=is_whole)
+    exception_events.finish_all()
 
 
 def write_raised_exit(leaving: SystemExit) -> None:
-    """While `leaving` is being handled. One that came through `sys.exit` has been seen to."""
+    """While `leaving` is being handled, by the last code that could catch it."""
     frames = traceback.walk_tb(leaving.__traceback__)
-    if not any(frame.f_code is _on_exit.__code__ for frame, _ in frames):
-        before_exit(leaving.code)
+    if any(frame.f_code is _on_exit.__code__ for frame, _ in frames):
+        finish_waiting(is_exiting=True)
+    elif (error := _error_behind(leaving.code)) is not None:
+        _record(EXIT, error, is_whole=True)
+
+
+class _ExitUnderWay:
+    """Lives in a frame of the SystemExit's traceback, and so dies with that exception.
+
+    If no code is running then, the interpreter has taken it and the process ends. Otherwise the
+    program has caught it, and the text of the error behind it is not kept.
+    """
+
+    def __init__(self, error: BaseException) -> None:
+        self._event = WaitingEvent(EXIT, error)
+        self._event.wait_for_exit()
+
+    def __del__(self) -> None:
+        with suppress(Exception):
+            self._event.finish(is_whole=sys._getframe().f_back is None)
+
+
+def _begin_exit(status: object) -> _ExitUnderWay | None:
+    with suppress(Exception):
+        if (error := _error_behind(status)) is not None and _path_of_file():
+            if not exception_events.is_written(error):
+                return _ExitUnderWay(error)
+            _record(EXIT, error, is_whole=True)
+    return None
 
 
 def _on_exit(leave: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
     if threading.current_thread() is threading.main_thread():  # any other ends only itself
-        before_exit(args[-1] if args else None)
+        _under_way = _begin_exit(args[-1] if args else None)
     leave(*args, **kwargs)
 
 
@@ -126,24 +211,26 @@ def _on_quit(leave: Callable[..., object], quitter: object, code: object = None)
     _on_exit(functools.partial(leave, quitter), code)
 
 
-def follow_uncaught(begin_writing: Callable[[], bool]) -> None:
+def follow_uncaught(begin_writing: Callable[[], str]) -> None:
     global _begin_writing, _excepthook
     _begin_writing = begin_writing
     if sys.excepthook is not _excepthook:
         wrap(sys, "excepthook", _on_uncaught)
         _excepthook = sys.excepthook
-    if write_uncaught not in workers.exception_listeners:
-        workers.exception_listeners.append(write_uncaught)
+    if _on_worker_exception not in workers.exception_listeners:
+        workers.exception_listeners.append(_on_worker_exception)
 
 
 @functools.cache
 def _follow_exit() -> None:
+    _native.call_before_excepthook(_before_excepthook)
     when_imported("_sitebuiltins", lambda module: wrap(module.Quitter, "__call__", _on_quit))
-    workers.hasty_exit_listeners.append(before_exit)
-    atexit.register(_look_for_uncaught)
+    workers.hasty_exit_listeners.append(_before_hasty_exit)
+    os.register_at_fork(after_in_child=exception_events.abandon_waiting)
+    atexit.register(exception_events.finish_all)
     # Also before the other threads are waited for, which may be for ever.
     with suppress(KeyError, RuntimeError):
-        vars(threading)["_register_atexit"](_look_for_uncaught)
+        vars(threading)["_register_atexit"](finish_waiting)
 
 
 def follow_caught() -> None:

@@ -194,15 +194,15 @@ def _is_plain_console(handler: logging.Handler) -> bool:
     )
 
 
-def _begin_writing() -> bool:
+def _begin_writing() -> str:
     """The child of a plain fork has its parent's files, but has yet to say that it is there."""
     active = _active
     if active is None or (files := active.files) is None:
-        return False
+        return ""
     if not files.is_started():
         with delivery.lock():
             files.start(None)
-    return True
+    return files.json.baseFilename
 
 
 def apply(options: Options) -> None:

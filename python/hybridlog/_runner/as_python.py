@@ -106,6 +106,6 @@ def run(program: list[str]) -> None:
         trace = error.__traceback__
         while trace is not None and trace.tb_frame.f_globals is globals():
             trace = trace.tb_next
-        sys.excepthook = functools.partial(_report, sys.excepthook, trace)
         exceptions.write_uncaught(error.with_traceback(trace))
+        sys.excepthook = functools.partial(_report, sys.excepthook, trace)
         raise

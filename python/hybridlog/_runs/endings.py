@@ -209,7 +209,9 @@ def _sign_of(error: Error, ending: Ending, stacks: Stacks) -> Sign | None:
     stalled = _main_thread(ending.stall)
     if stalled and error.frames[:1] == stalled.python[:1] and _may_be_torchs(error):
         return "timed out" if error.frames and waits_in(stalled, stacks) else None
-    return None
+    # With no text to go by, an error out of a collective is more likely an effect than a cause.
+    is_unexplained = not error.text and _may_be_torchs(error) and is_torchs_call(error.frames)
+    return "lost a peer" if is_unexplained else None
 
 
 def _may_be_torchs(error: Error) -> bool:

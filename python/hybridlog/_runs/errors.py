@@ -60,7 +60,7 @@ def logged_in(record: Record) -> str:
 def as_traceback(error: Error) -> str:
     lines = ["Traceback (most recent call last):"]
     lines += [f'  File "{f.file}", line {f.line}, in {f.function}' for f in reversed(error.frames)]
-    return "\n".join([*lines, f"{error.type}: {error.text}"])
+    return "\n".join([*lines, f"{error.type}: {error.text}".removesuffix(": ")])
 
 
 def cut(text: str) -> str:

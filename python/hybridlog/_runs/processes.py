@@ -182,9 +182,14 @@ class Process:
             if self.groups_read is None or time >= self.groups_read:
                 self.groups, self.groups_read = read_groups(keys), time
         elif kind != "start":
-            snapshot = stacks.read(keys)
+            snapshot, stall = stacks.read(keys), self.open_stall
+            if snapshot and stall:
+                snapshot = snapshot.with_texts_of(stall.snapshot)
+            if "delay" in keys:  # it waited to see what the program would show
+                time = self._earlier(time, keys["delay"])
+                stall = stall if stall and stall.noticed <= time else None
             _shrink(record)
-            self._keep(Event(time, record, snapshot, self.step, self.active, self.open_stall))
+            self._keep(Event(time, record, snapshot, self.step, self.active, stall))
 
     def shrink_lines(self) -> None:
         for line in filter(None, (self.own_line, self.torch_line)):
@@ -213,12 +218,17 @@ class Process:
         self._end_stall(time)
         return True
 
+    def _earlier(self, time: datetime, seconds: object) -> datetime:
+        if not isinstance(seconds, int | float) or not seconds >= 0:
+            return time
+        return time - timedelta(seconds=min(seconds, max((time - self.began).total_seconds(), 0)))
+
     def _take_idle(self, time: datetime, keys: Record) -> datetime:
         """Returns when the last progress was."""
         idle = keys.get("idle")
         if not isinstance(idle, int | float) or not idle >= 0:
             return time
-        since = time - timedelta(seconds=min(idle, max((time - self.began).total_seconds(), 0)))
+        since = self._earlier(time, idle)
         # torch's lines about the others' timeout look like progress to a process that is stuck.
         if not (self.torch_line and abs(since - self.torch_line.time) <= NOTICED_WITHIN):
             self._progressed = max(since, self._progressed or since)
@@ -250,9 +260,11 @@ class Process:
 
 def _better(older: Snapshot | None, newer: Snapshot | None) -> Snapshot | None:
     """Native frames cannot be had at every moment, so the older may tell more of the same place."""
-    if older and newer and older.focus.python == newer.focus.python and not newer.focus.native:
-        return older if older.focus.native else newer
-    return newer or older
+    if not (older and newer):
+        return newer or older
+    if older.focus.python == newer.focus.python and older.focus.native and not newer.focus.native:
+        return older.with_texts_of(newer)
+    return newer.with_texts_of(older)
 
 
 def _adds_counts(known: Complaint, text: str) -> bool:

@@ -44,6 +44,16 @@ class Snapshot(NamedTuple):
     threads: tuple[Thread, ...]
     focus: Thread  # the one that crashed; or else the main thread
 
+    def with_texts_of(self, other: "Snapshot | None") -> "Snapshot":
+        """Only the status file's copy of a stall has the texts of the exceptions being handled."""
+        handled = (one for thread in (other.threads if other else ()) for one in thread.handling)
+        texts = {one._replace(text=""): one for one in handled if one.text}
+
+        def filled(thread: Thread) -> Thread:
+            return thread._replace(handling=tuple(texts.get(one, one) for one in thread.handling))
+
+        return Snapshot(tuple(map(filled, self.threads)), filled(self.focus)) if texts else self
+
 
 class Group(NamedTuple):
     ranks: list[int]

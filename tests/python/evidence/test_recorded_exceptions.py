@@ -29,7 +29,7 @@ def errors(folder):
         ("sys.exit('no good')", 1, ["exit"]),
         ("exit(3)", 3, ["exit"]),
         ("os._exit(4)", 4, ["exit"]),
-        ("sys.excepthook = lambda *_: None; raise", 1, ["exception"]),
+        ("sys.excepthook = lambda *a: traceback.print_exception(*a); raise", 1, ["exception"]),
         ("sys.exit()", 0, []),
         ("sys.exit(0)", 0, []),
         ("logging.exception('skipping it'); traceback.format_exc()", 0, []),
@@ -48,7 +48,7 @@ def test_it_is_recorded_however_it_is_printed_or_turned_into_an_exit(
 
 def test_one_behind_a_replaced_hook_is_recorded_while_threads_are_waited_for(watched, tmp_path):
     code = """
-sys.excepthook = lambda *_: None
+sys.excepthook = lambda *error: sys.__excepthook__(*error)
 threading.Thread(target=wait_for, args=[lambda: recorded("exception")]).start()
 fail()
 """

@@ -170,6 +170,37 @@ def test_an_error_behind_a_finally_shows_while_the_job_hangs(tmp_path):
     assert "bad batch; it then called barrier at train.py:20 main" in report["summary"]
 
 
+@pytest.mark.parametrize("gets_sigterm", [False, True])
+def test_its_text_comes_from_the_status_file(tmp_path, gets_sigterm):
+    ranks = with_evidence(tmp_path, 2)
+    ranks[0].stall(61, in_collective())
+    closing, bare = in_collective("barrier", "train.py:20 main"), ("ValueError", "", BAD_BATCH[2])
+    ranks[1].stall(61, closing, handling=[bare]).status(41).stall(61, closing, handling=[BAD_BATCH])
+    if gets_sigterm:  # which a handler in Python has, so the process may yet go on
+        ranks[0].signal(90, **stacks(in_collective()))
+        ranks[1].signal(90, **stacks(closing, handling=[bare]))
+    assert "bad batch; it then called barrier" in report_json(tmp_path)["summary"]
+
+
+def test_an_error_with_no_text_out_of_a_collective_does_not_take_the_blame(tmp_path):
+    ranks = with_evidence(tmp_path, 3)
+    is_terminated(ranks[0].stall(61, in_collective()), 90, in_collective())
+    closing, bare = (
+        in_collective("barrier", "train.py:20 main"),
+        ("RuntimeError", "", in_collective()),
+    )
+    is_terminated(ranks[1].stall(61, closing, handling=[bare]), 90, closing, handling=[bare])
+    is_terminated(ranks[2].stall(61, in_collective()), 90, in_collective())
+    assert blamed(report_json(tmp_path))[0] is None
+
+
+def test_an_error_counts_from_when_it_was_raised_and_not_from_when_its_hook_was_done(tmp_path):
+    ranks = with_evidence(tmp_path, 2)
+    ranks[0].error(6, "exception", *BAD_BATCH).end(6, 1)
+    ranks[1].error(7, "exception", *BAD_BATCH, delay=2).end(7, 1)
+    assert blamed(report_json(tmp_path)) == (1, "exception")
+
+
 def test_a_bystanders_harmless_except_does_not_take_the_blame(tmp_path):
     ranks = with_evidence(tmp_path, 3)
     missed = traceback("KeyError", "'vocabulary'", ["cache.py:5 get"])

@@ -1,0 +1,172 @@
+"""Writes an exception's event: at once, or when it is known how much of its text may be kept."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from hybridlog import _native
+from hybridlog._job import events, watching
+from hybridlog._job.events import Allowance
+from hybridlog._job.exception_text import Chain, Description, describe
+from hybridlog._job.shown_output import ShownOutput, bare_lines
+
+# In characters: of an exception's text, and of its traceback. Evidence must fit into its allowance
+# even where each takes several bytes.
+_LIMITS = (100_000, 100_000)
+_LIMITS_OF_EVIDENCE = (2_000, 30_000)
+
+
+class Occasion(NamedTuple):
+    lead: str  # of the message
+    keys: dict[str, object]
+    allowance: Allowance | None  # None for an event that is always written, to both files
+
+
+UNCAUGHT = Occasion("uncaught", {"event": "exception"}, None)
+PRINTED = Occasion("caught", {"event": "caught", "how": "printed"}, Allowance.INCIDENT)
+EXIT = Occasion("exit for", {"event": "caught", "how": "exit"}, Allowance.ENDING)
+THREAD_END = Occasion("a thread ended of", {"event": "thread_exception"}, Allowance.INCIDENT)
+
+# The last that was written whole, to know it again without keeping it alive.
+_last_written: tuple[str, str] | None = None
+_waiting: list["WaitingEvent"] = []
+
+
+def _shortened(text: str, limit: int) -> str:
+    text = text.encode(errors="backslashreplace").decode()
+    half = limit // 2
+    return text if len(text) <= 2 * half else f"{text[:half]} [...] {text[-half:]}"
+
+
+def _parts(occasion: Occasion, error: Description) -> tuple[int, str, str, dict[str, object]]:
+    """The level, the message, the traceback and the keys. All text of an exception passes here."""
+    is_evidence = occasion.allowance is not None
+    text_limit, trace_limit = _LIMITS_OF_EVIDENCE if is_evidence else _LIMITS
+    text, trace = _shortened(error.text, text_limit), _shortened(error.traceback, trace_limit)
+    return (
+        logging.ERROR if is_evidence else logging.CRITICAL,
+        f"{occasion.lead} {error.type}{text and ': '}{text}",
+        trace,
+        {**occasion.keys, "type": error.type, "text": text},
+    )
+
+
+def _write(occasion: Occasion, error: Description, thread: str, **more: object) -> None:
+    level, message, trace, keys = _parts(occasion, error)
+    if occasion.allowance is None:
+        events.write(level, message, trace, **keys, **more)
+    else:
+        events.write_evidence(occasion.allowance, level, message, trace, thread, **keys, **more)
+
+
+def _write_collectives(occasion: Occasion) -> None:
+    if occasion is not THREAD_END:
+        allowance = occasion.allowance or Allowance.ENDING
+        watching.write_collectives(allowance, in_detail=allowance is Allowance.ENDING)
+
+
+def write(occasion: Occasion, error: BaseException) -> None:
+    """For an exception that Python prints as it is, or that the process ends of."""
+    global _last_written
+    whole = describe(error)
+    _last_written = whole[:2]
+    _write(occasion, whole, threading.current_thread().name)
+    _write_collectives(occasion)
+
+
+def is_written(error: BaseException) -> bool:
+    """Whether its text is in the file already, and so is that of its chain."""
+    return describe(error)[:2] == _last_written
+
+
+class WaitingEvent:
+    """Until `finish()` it is in the status file, in case the process hangs or is killed."""
+
+    def __init__(self, occasion: Occasion, error: BaseException) -> None:
+        self.occasion = occasion
+        self._whole, self._chain = describe(error), Chain(error)
+        self._thread = threading.current_thread()
+        self._began = time.monotonic()
+        self._output: ShownOutput | None = None
+        self._unseen: list[str] = []
+
+    def wait_for_exit(self) -> None:
+        """The status file has its text, which so stays if the process ends on its way out."""
+        self._wait(self._whole)
+
+    def wait_for_output(self, path: str) -> None:
+        """Its text is kept as far as the program now prints it, or logs it to the file `path`."""
+        self._unseen = list(dict.fromkeys(bare_lines(self._whole.traceback)))
+        self._output = ShownOutput(path, self._finish_if_shown)
+        self._wait(self._chain.describe(self._is_shown))
+
+    def finish(self, *, is_whole: bool = False) -> None:
+        global _last_written
+        try:
+            _waiting.remove(self)
+        except ValueError:
+            return
+        with suppress(Exception):
+            if self._output is not None:
+                if self._unseen:
+                    self._output.catch_up()
+                self._output.close()
+                is_whole = all(map(self._output.has, self._unseen))
+            if is_whole:
+                _last_written = self._whole[:2]
+            error = self._whole if is_whole else self._chain.describe(self._is_shown)
+            delay = round(time.monotonic() - self._began, 6)
+            _write(self.occasion, error, self._thread.name, delay=delay)
+        _update_status()
+
+    def _wait(self, error: Description) -> None:
+        self._status = _parts(self.occasion, error)
+        _waiting.append(self)
+        _update_status()
+        _write_collectives(self.occasion)  # while the process group is still there
+
+    def _is_shown(self, text: str) -> bool:
+        return self._output is not None and all(map(self._output.has, bare_lines(text)))
+
+    def _finish_if_shown(self) -> None:
+        """A hook may go on to wait, or to end the process in native code."""
+        while self._unseen and self._output is not None and self._output.has(self._unseen[-1]):
+            self._unseen.pop()
+        if not self._unseen:
+            self.finish()
+
+
+def _update_status() -> None:
+    waiting = tuple(_waiting)
+    # A hook that masks may end the process with a signal.
+    _native.withhold_exception_texts(any(one._output is not None for one in waiting))
+    if waiting:
+        level, message, trace, keys = waiting[-1]._status
+        _native.show_exception(
+            level, message, events.as_json(keys), trace, waiting[-1]._thread.name
+        )
+    else:
+        _native.withdraw_exception()
+    if waiting != tuple(_waiting):  # another thread's update may have been overwritten
+        _update_status()
+
+
+def abandon_waiting() -> None:
+    """In a forked child."""
+    while _waiting:
+        if (output := _waiting.pop()._output) is not None:
+            output.close()
+
+
+def finish_waiting(*, is_exiting: bool = False) -> None:
+    """This thread's events. `is_exiting`: its SystemExit ends the process."""
+    for one in tuple(_waiting):
+        if one._thread is threading.current_thread():
+            one.finish(is_whole=is_exiting and one.occasion is EXIT)
+
+
+def finish_all() -> None:
+    for one in tuple(_waiting):
+        one.finish()
