@@ -7,5 +7,6 @@ discovery ─► lines ─► records ─┬─► entries ─► merge ─► c
 of the `landmarks` near the files' ends, and `doubt` tells whether that was early enough.
 `scan` fills in `processes`. `rules` gives one of `findings`, which `headline` and `remarks` put
 into words, and `report` and `page` show.
+`placements` tells a field named `rank` from the rank.
 `history` stands in for `lines` where the file is a rank<N>.history.
 """

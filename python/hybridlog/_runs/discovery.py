@@ -5,13 +5,14 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from .history import HISTORY_NAME, HistoryLines, is_history
 from .notes import InputError, Notes
-from .records import Batch, RecordReader, integer
+from .placements import Placements
+from .records import Batch, RecordReader, event_of, integer, own_value
 from .status_files import STATUS_NAME
 from .wording import counted
 
@@ -34,7 +35,13 @@ class RunFile:
     first_time: datetime
     world_size: int
     identity: tuple[object, ...]  # its first record, which renaming, copying and gzip all keep
-    is_history: bool = False
+    is_history: bool
+    events: Path | None  # the file that has its events
+    placements: Placements = field(compare=False)
+
+    def mark_fields(self, batch: Batch) -> None:
+        """Marks the records that have a field named `rank`, `local_rank` or `world_size`."""
+        self.placements.mark(batch, self.events)
 
     def reader(self, notes: Notes, open_histories: int = 1) -> RecordReader:
         lines = None
@@ -93,7 +100,7 @@ def find_histories(paths: Sequence[Path], notes: Notes) -> Iterator[RunFile]:
                 continue
             lines = HistoryLines(candidate, status.st_ino, notes)
             if batch := RecordReader(candidate, status.st_ino, notes, lines=lines).read(1):
-                yield replace(_run_file(candidate, status, batch), is_history=True)
+                yield _run_file(candidate, status, batch, is_history=True)
 
 
 def _history_candidates(path: Path) -> list[Path]:
@@ -110,6 +117,12 @@ def _history_candidates(path: Path) -> list[Path]:
 
 def history_beside(folder: Path, rank: int) -> Path | None:
     names = (f"rank{rank}.history", f"rank{rank}.history.gz")
+    return next(filter(os.path.isfile, (folder / name for name in names)), None)
+
+
+def lines_beside(folder: Path, rank: int | None) -> Path | None:
+    """They have the events, which a history lacks."""
+    names = () if rank is None else (f"rank{rank}.jsonl", f"rank{rank}.jsonl.gz")
     return next(filter(os.path.isfile, (folder / name for name in names)), None)
 
 
@@ -167,16 +180,28 @@ def inspect(path: Path) -> RunFile:
     return _run_file(path, status, batch)
 
 
-def _run_file(path: Path, status: os.stat_result, batch: Batch) -> RunFile:
+def _run_file(
+    path: Path, status: os.stat_result, batch: Batch, *, is_history: bool = False
+) -> RunFile:
     name = _RANK.match(path.name)
     rank = int(name[1]) if name else None
     first = batch.records[0]
     identity = (rank, *(str(first.get(key))[:200] for key in ("time", "host", "pid", "message")))
     if rank is None:
         identity += (integer(first, "rank"),)
-    world_size = integer(first, "world_size", 1)
+    placements = Placements(rank)
+    events = lines_beside(path.parent, rank) if is_history else path
+    if is_history:
+        placements.mark(batch, events)
+    elif event_of(first) or rank == integer(first, "rank"):
+        placements.trust(first)  # which spares most files a search that `--tail` has no time for
+    # A rotated part begins with no event, and a record's `world_size` may be a field.
+    stating = [first] if event_of(first) else batch.records
+    world_size = min(own_value(record, "world_size", 1) for record in stating)
     on_disk = status.st_ino, status.st_size, status.st_mtime
-    return RunFile(path, *on_disk, rank, batch.times[0], world_size, identity)
+    return RunFile(
+        path, *on_disk, rank, batch.times[0], world_size, identity, is_history, events, placements
+    )
 
 
 def without_copies(files: Sequence[RunFile], notes: Notes) -> list[RunFile]:

@@ -11,7 +11,7 @@ from operator import contains, itemgetter
 from hybridlog._levels import LEVELS
 
 from .codec import encode
-from .records import Batch, Record, call_site, event_of, integer, rank_of
+from .records import HIDDEN, Batch, Record, call_site, event_of, integer, rank_of
 
 # Sort key (the time, then the rank), time, rank, text, level, and the record as JSON if asked for.
 # A plain tuple, because making a named one costs a tenth of the whole command.
@@ -21,7 +21,7 @@ _ALWAYS_THERE = frozenset(
     {"time", "level", "levelno", "logger", "message", "file", "line", "function", "host", "pid"}
     | {"thread", "thread_name", "rank", "local_rank", "world_size"}
 )
-_NO_FIELDS = _ALWAYS_THERE | {"exception", "stack", "hybridlog"}
+_NO_FIELDS = _ALWAYS_THERE | {"exception", "stack", "hybridlog", HIDDEN}
 _EVIDENCE = ("progress", "stall", "caught", "thread_exception", "collectives")
 _UNESCAPED_BY_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _text_of, _json_of = itemgetter(3), itemgetter(5)
@@ -88,14 +88,15 @@ def _text_of_odd_record(record: Record) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _field_names(keys: tuple[str, ...]) -> list[str]:
-    return [key for key in keys if key not in _NO_FIELDS]
+def _field_names(keys: tuple[str, ...], *hiding: str) -> list[str]:
+    return [key for key in keys if key not in _NO_FIELDS or key in hiding]
 
 
 def fields_of(record: Record) -> str:
     """As they follow the message: two spaces, then `step=4 mode=eval`."""
     text, gap = "", "  "
-    for key in _field_names(tuple(record)):
+    hidden = record.get(HIDDEN)
+    for key in _field_names(tuple(record), *(hidden if isinstance(hidden, dict) else ())):
         value = record[key]
         kind = type(value)
         if kind is not int and (kind is not str or not value.isidentifier()):
@@ -131,6 +132,7 @@ def _dumps(value: object) -> str:
 
 
 def _json_text(record: Record) -> str:
+    record.pop(HIDDEN, None)
     if "ranks" in record:
         record["ranks_"] = record.pop("ranks")
     text = _dumps(record)

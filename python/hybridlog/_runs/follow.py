@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from .discovery import RunFile, candidates, inspect, why_no_files, without_copies
@@ -21,6 +22,7 @@ class Follower:
         self._notes = notes
         self._seen: dict[Path, tuple[int, int, int]] = {}
         self._readers = {file.identity: reader for file, reader in read}
+        self._placements = {file.identity: file.placements for file, _ in read}
 
     def poll(self) -> list[tuple[RunFile, RecordReader]]:
         """The files that have changed, each with a reader that starts where the last stopped."""
@@ -35,7 +37,13 @@ class Follower:
                 if not self._seen:  # later, it is a file in the act of being made or moved
                     self._notes.add(f"waiting: {error}")
         self._seen = seen
-        return [(file, self._resume(file)) for file in without_copies(changed, Notes())]
+        return [
+            (self._known(file), self._resume(file)) for file in without_copies(changed, Notes())
+        ]
+
+    def _known(self, file: RunFile) -> RunFile:
+        """So that a file is not searched for its events at each change."""
+        return replace(file, placements=self._placements.setdefault(file.identity, file.placements))
 
     def _candidates(self) -> Iterator[Path]:
         for path in self._paths:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 
 from .attempts import Attempt
-from .discovery import history_beside
+from .discovery import history_beside, lines_beside
 from .entries import Entry, entries_of
 from .history import LastHistoryLines
 from .notes import Notes
+from .placements import Placements
 from .records import RecordReader
 from .verdict import Verdict
 
@@ -35,7 +36,10 @@ def last_history(verdict: Verdict, attempts: Sequence[Attempt], notes: Notes) ->
     inode = path.stat().st_ino
     lines = LastHistoryLines(path, inode, notes, _MOST_LINES, process.host, process.pid, span)
     batch = RecordReader(path, inode, notes, lines=lines).read()
-    entries = entries_of(batch, process.rank, with_json=True) if batch else []
+    if batch is None:
+        return []
+    Placements(process.rank).mark(batch, lines_beside(process.folder, process.rank))
+    entries = entries_of(batch, process.rank, with_json=True)
     return sorted(entries, key=lambda entry: entry[1])
 
 

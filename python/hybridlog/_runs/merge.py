@@ -53,6 +53,7 @@ def merged(
             if batch is None:
                 heapq.heappop(behind)
                 continue
+            file.mark_fields(batch)
             held += convert(batch, file.rank)
             # The least of several, so that one wild time does not put the file off to the end.
             reached = min(batch.times[-3:])

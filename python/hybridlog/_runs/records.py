@@ -22,6 +22,8 @@ Record = dict[str, Any]
 
 MAX_DEPTH = 1024  # the parsers' own limits differ from one CPython to the next
 MAX_RANK = 9_999_999
+# A key that no line has. `placements` puts there the values that the record's own fields hide.
+HIDDEN = "\0hidden"
 _TIME_WIDTH = len("2026-03-01T09:30:00.123456+00:00")
 _RECORD_START = b'{"time"'
 # How the writer begins a line, for looking at a time without parsing the rest.
@@ -52,8 +54,14 @@ def integer(record: Record, key: str, default: int = 0) -> int:
     return default
 
 
+def own_value(record: Record, key: str, default: int = 0) -> int:
+    """The process's `rank`, `local_rank` or `world_size`, though a field may have that name."""
+    hidden = record.get(HIDDEN)
+    return integer(hidden if isinstance(hidden, dict) and key in hidden else record, key, default)
+
+
 def rank_of(record: Record) -> int:
-    rank = integer(record, "rank")
+    rank = own_value(record, "rank")
     return rank if 0 <= rank <= MAX_RANK else 0
 
 

@@ -11,13 +11,14 @@ from .discovery import RunFile
 from .liveness import is_alive
 from .notes import Notes
 from .processes import Moment, Process
-from .records import MAX_RANK, Batch, Record, event_of, integer, rank_of
+from .records import MAX_RANK, Batch, Record, event_of, integer, own_value, rank_of
 from .skim import skimmed
 from .stacks import Stacks
 from .status_files import StatusFiles
 
 _VERSION = 2
 _MOST_BUSY_WORKERS = 8
+_KINDS_OF_STATUS = ("progress", "stall", "collectives", "exception", "caught", "thread_exception")
 _NAN_LOSS = re.compile(r"\b(\w{0,30}loss)\w{0,30}['\"]?[ =:]{1,3}-?nan\b", re.IGNORECASE)
 
 
@@ -59,6 +60,7 @@ class _Scanner:
         process: Process | None = None
         writer = None
         touched: set[Process] = set()
+        file.mark_fields(batch)
         for record, time in zip(batch.records, batch.times, strict=True):
             rank = rank_of(record) if file.rank is None else file.rank
             event = event_of(record) if "hybridlog" in record else None
@@ -66,7 +68,7 @@ class _Scanner:
             if process is None or event or writer != previous:
                 process = self._process_of(file, rank, Moment(time, record), event)
                 touched.add(process)
-            if not process.start and record.get("rank") == rank:
+            if not process.start and own_value(record, "rank", -1) == rank:
                 process.world_size = _world_size(record)
             if event:
                 self._take_status(process, time)
@@ -157,9 +159,7 @@ def _is_status_of(process: Process, time: datetime, record: Record) -> bool:
     writer = str(record.get("host", "?")), integer(record, "pid")
     kind = (event_of(record) or {}).get("event")
     # A fault that another library's handler has may yet be mended.
-    counts = kind in ("progress", "stall", "collectives") or (
-        kind == "signal" and not process.alive
-    )
+    counts = kind in _KINDS_OF_STATUS or (kind == "signal" and not process.alive)
     return counts and writer == (process.host, process.pid) and time >= process.began
 
 
@@ -175,7 +175,7 @@ def _nan_in(record: Record) -> str | None:
 
 
 def _world_size(record: Record) -> int:
-    return min(max(integer(record, "world_size"), 1), MAX_RANK)
+    return min(max(own_value(record, "world_size"), 1), MAX_RANK)
 
 
 def _goes_on(known: Process, started: Process) -> bool:

@@ -81,7 +81,7 @@ def test_collapsing_keeps_each_ranks_own_order(tmp_path, seed):
 
 def test_the_file_names_the_rank_when_extra_replaced_it(tmp_path):
     Writer(tmp_path, 1).log(0, "adapter", rank=16)
-    assert shown(tmp_path, "--rank", "1") == ["[1] adapter"]
+    assert shown(tmp_path, "--rank", "1") == ["[1] adapter  rank=16"]
 
 
 def test_a_long_run_loses_no_line_and_puts_late_lines_in_their_place(tmp_path):
