@@ -75,16 +75,16 @@ def test_steady_stream_moves_to_the_new_file_without_losing_a_line(script, tmp_p
 )
 def test_no_line_of_a_flood_goes_to_a_file_that_is_gone(script, tmp_path, harm):
     code = f"""
-        for _ in range(100):
-            probe.info(b"before")
         for name in {FILES}:
+            for _ in range(100):
+                probe.info(b"before")
             {harm}
-        for number in range(200):
-            probe.info(b"tick %d" % number)
+            for number in range(200):
+                probe.info(b"tick %d" % number)
     """
     script(program(START, code))
-    expected = [f"tick {number}" for number in range(200)]
-    assert {name: counted(tmp_path / name) for name in FILES} == dict.fromkeys(FILES, expected)
+    ticks = [f"tick {number}" for number in range(200)]
+    assert [counted(tmp_path / name) for name in FILES] == [ticks * n for n in (4, 3, 2, 1)]
 
 
 def test_link_that_is_pointed_elsewhere_does_not_take_the_lines_along(script, tmp_path):
