@@ -74,8 +74,8 @@ if(SKBUILD)
   # As one file, since most of the time goes into reading pybind11.
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib" UNITY_BUILD ON
                                            UNITY_BUILD_BATCH_SIZE 0)
-  # It includes CPython's private headers, which no other file may see.
-  set_source_files_properties(csrc/bindings/python_stacks.cpp PROPERTIES
+  # They include CPython's private headers, which no other file may see.
+  set_source_files_properties(csrc/bindings/position.cpp csrc/bindings/python_stacks.cpp PROPERTIES
                               SKIP_UNITY_BUILD_INCLUSION ON)
 
   install(TARGETS _native LIBRARY DESTINATION hybridlog)

@@ -6,7 +6,6 @@
 
 #include "bindings/evidence.h"
 #include "bindings/python_stacks.h"
-#include "bindings/turns.h"
 #include "bindings/watch.h"
 #include "core/capture/output_capture.h"
 #include "core/pipeline/pipeline.h"
@@ -33,16 +32,36 @@ void flush_shared_streams() {
   }
 }
 
+// The interpreter makes no pending call after an operator. By the time that it does, the program
+// may have taken a lock, or be serving another request.
+bool has_moved_on(const Position& then) {
+  const Position now = present_position();
+  if (!now.is_in_context_of(then)) return true;
+  if (now.is_at_instruction_of(then)) return false;
+  const Aside aside;
+  const py::int_ code(reinterpret_cast<std::uintptr_t>(then.code));
+  return call(state->package.may_have_moved_on, code, py::int_(then.offset)).ptr() == Py_True;
+}
+
 // The main thread's records are handled, and its lines written, as its call returns.
-void see_to_main_threads_records() {
+void see_to_main_threads_records(const Position* logged_at) {
   core::Delivery& delivery = state->core.delivery;
+  Turns& turns = state->turns;
   Claim claim;
   claim.hold();
   core::Taken taken = delivery.take_few();
   if (!taken.all || taken.has_lines_for_shared_stream) flush_shared_streams();
   if (!taken.all && catch_up()) taken = delivery.take_few();
-  if (taken.has_held_lines || delivery.own_last_entry() > delivery.queue().handled())
-    deliver_queued({}, claim);
+  const std::uint64_t own = delivery.own_last_entry();
+  if (taken.has_held_lines || own > delivery.queue().handled()) {
+    Wait wait;
+    wait.late_up_to = std::exchange(turns.overdue, own);
+    if (logged_at != nullptr && has_moved_on(*logged_at)) {
+      wait.late_up_to = Turns::kNone;
+      wait.deadline = 0;  // the handlers may be waiting for this thread
+    }
+    deliver_queued(wait, claim);
+  }
   if (taken.has_lines) without_gil([&] { delivery.write_unbuffered(); });
 }
 
@@ -59,7 +78,7 @@ int on_pending_call(void* /*nothing*/) {
     turns.has_logged_again = true;
     for (int round = 0; round < kRounds && std::exchange(turns.has_logged_again, false); ++round) {
       state->core.delivery.watch_main_thread();
-      see_to_main_threads_records();
+      see_to_main_threads_records(round == 0 ? &turns.logged_at : nullptr);
     }
   });
   turns.call_is_scheduled = false;
@@ -81,6 +100,7 @@ void thread_logged(bool is_due_on_return) {
   Turns& turns = state->turns;
   turns.has_logged_again = true;
   if (std::exchange(turns.call_is_scheduled, true)) return;
+  turns.logged_at = present_position();
   if (Py_AddPendingCall(on_pending_call, nullptr) == 0) return;
   turns.call_is_scheduled = false;
   state->core.delivery.watch_main_thread();
@@ -131,13 +151,22 @@ void deliver_earlier(py::handle logger) {
   deliver_queued({kNever, 0, true, logger}, claim);
 }
 
-bool flush(core::Nanoseconds deadline, core::Nanoseconds patience, bool handles_own) {
+void await_own_records() {
   core::Delivery& delivery = state->core.delivery;
-  const Wait wait{deadline, std::max<core::Nanoseconds>(patience, 1), handles_own};
+  if (!delivery.has_thread_logged()) return;
+  if (!delivery.take_few().all) catch_up();
   Claim claim;
-  state->core.captures.catch_up_with_output(std::min(deadline - core::monotonic_now(), patience));
-  if (delivery.take_few().has_lines_for_shared_stream && handles_own) flush_shared_streams();
-  bool is_done = catch_up(deadline, patience);
+  if (delivery.own_last_entry() > delivery.queue().handled())
+    deliver_queued({kNever, 0, false}, claim);
+}
+
+bool flush(const Wait& wait) {
+  core::Delivery& delivery = state->core.delivery;
+  Claim claim;
+  state->core.captures.catch_up_with_output(
+      std::min(wait.deadline - core::monotonic_now(), wait.patience));
+  if (delivery.take_few().has_lines_for_shared_stream && wait.handles_own) flush_shared_streams();
+  bool is_done = catch_up(wait.deadline, wait.patience);
   is_done = deliver_queued(wait, claim) && is_done;
   // The warning about dropped records may need the room that this has made.
   if (is_done && without_gil([&] { return delivery.report_drops(); }))
@@ -185,8 +214,10 @@ void after_fork_in_child() {
   turns.holder = 0;
   turns.call_is_scheduled = false;
   turns.logger = turns.record = nullptr;
+  turns.unwritten.release();
   turns.claims.clear();
   turns.left_at = turns.limit = turns.stalled_at = Turns::kNone;
+  turns.overdue = 0;
   turns.forks = 0;
   turns.collectives_asked_for = 0;
 }

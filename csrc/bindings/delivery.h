@@ -1,9 +1,7 @@
 // The moments at which the program's threads see to native records.
 #pragma once
 
-#include <optional>
-
-#include "bindings/state.h"
+#include "bindings/turns.h"
 
 namespace hybridlog::bindings {
 
@@ -12,8 +10,10 @@ extern const core::PythonHooks kHooks;
 // Before a Python record of `logger`, or before a change of handlers if that is null: has the
 // earlier native records handled, or gives up on them within a second or two.
 void deliver_earlier(py::handle logger);
-// The same for flush(), with `patience` for a wait that makes no progress. False if one ran out.
-bool flush(core::Nanoseconds deadline, core::Nanoseconds patience, bool handles_own);
+// For a thread that ends, so that whoever joins it finds its records handled.
+void await_own_records();
+// The same for flush(), whose wait has some patience. False if it ran out.
+bool flush(const Wait& wait);
 
 // On that thread.
 void set_main_thread();

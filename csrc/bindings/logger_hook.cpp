@@ -46,11 +46,11 @@ bool is_new_and_plain(py::handle logger) {
 }
 
 void watch_lists(py::handle logger) {
-  for (const py::handle name :
-       {py::handle(state->names.handlers), py::handle(state->names.filters)}) {
-    const py::object list = call(state->package.list_class);
-    store(list, state->names.first_owner, logger);
-    store(logger, name, list);
+  const Names& names = state->names;
+  for (const py::object* name : {&names.handlers, &names.filters}) {
+    const py::object list = logger.attr(*name);
+    adopt_list(list);
+    put(state->package.list_owners, own(PyLong_FromVoidPtr(list.ptr())), logger.attr(names.name));
   }
 }
 
@@ -76,6 +76,14 @@ PyObject* set_attribute(PyObject* logger, PyObject* const* args, Py_ssize_t coun
 }
 
 }  // namespace
+
+// A copy would not do, since the program may keep the list that it has assigned, and change it. The
+// class adds no field to a list, so this is all that assigning __class__ would do.
+void adopt_list(py::handle list) {
+  if (!PyList_CheckExact(list.ptr())) return;
+  Py_SET_TYPE(list.ptr(),
+              reinterpret_cast<PyTypeObject*>(state->package.list_class.inc_ref().ptr()));
+}
 
 py::object make_logger_hook() {
   static PyMethodDef definition{

@@ -9,4 +9,7 @@ namespace hybridlog::bindings {
 
 py::object make_logger_hook();
 
+// Makes a plain list one that reports its changes.
+void adopt_list(py::handle list);
+
 }  // namespace hybridlog::bindings

@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include <optional>
+#include <tuple>
 
 #include "bindings/binding.h"
 #include "bindings/delivery.h"
@@ -74,11 +75,16 @@ void bind_package(py::module_& module) {
   using Object = const py::object&;
   Package& package = state->package;
   module.attr("kept") = package.kept;
-  module.def("set_callbacks", [&](Object encode_json, Object keep_waiting, Object follow) {
+  module.def("set_callbacks", [&](Object encode_json, Object keep_waiting, Object waits_for_reader,
+                                  Object may_have_moved_on, Object write_plainly, Object follow) {
     package.encode_json = encode_json;
     package.keep_waiting = keep_waiting;
+    package.waits_for_reader = waits_for_reader;
+    package.may_have_moved_on = may_have_moved_on;
+    package.write_plainly = write_plainly;
     package.follow_patches = follow;
   });
+  module.def("tag_python_records", [&] { package.tags_python_records = true; });
   module.def("always_call_handlers", [&] { package.always_calls_handlers = true; });
   module.def("look_up_logging", [] { write_locked(state->logging, Logging()); });
   module.def("set_plain_make_record",
@@ -87,37 +93,47 @@ void bind_package(py::module_& module) {
              [&](Object swap) { write_locked(package.swap_frame_hook, swap); });
   module.def("set_shared_streams",
              [&](const py::tuple& streams) { write_locked(package.shared_streams, streams); });
-  module.def("logger_hook", [&](Object assign, const py::dict& mirrored, const py::set& changed,
-                                const py::set& plain, Object list_class) {
-    write_locked(package.assign_to_logger, assign);
-    if (!package.list_class) {  // a reload of `logging` brings the same ones again
-      package.mirrored_attributes = mirrored;
-      package.changed_loggers = changed;
-      package.plain_classes = plain;
-      package.list_class = list_class;
-    }
-    return make_logger_hook();
-  });
+  module.def("logger_hook",
+             [&](Object assign, const py::dict& mirrored, const py::set& changed,
+                 const py::set& plain, Object list_class, const py::dict& list_owners) {
+               write_locked(package.assign_to_logger, assign);
+               if (!package.list_class) {  // a reload of `logging` brings the same ones again
+                 package.mirrored_attributes = mirrored;
+                 package.changed_loggers = changed;
+                 package.plain_classes = plain;
+                 package.list_class = list_class;
+                 package.list_owners = list_owners;
+               }
+               return make_logger_hook();
+             });
+  module.def("adopt_list", adopt_list);
   module.def("watch", watch);
   module.def("watch_stream", watch_stream);
 }
 
 void bind_mirror(py::module_& module) {
-  module.def("set_logger",
-             [](const py::str& name, const py::str& parent, int level, bool disabled,
-                bool propagate, bool screened, bool has_python_handlers,
-                std::vector<core::SinkId> sinks, std::optional<int> level_without_history) {
-               const core::LoggerSettings settings{text_of(parent),  level,
-                                                   disabled,         propagate,
-                                                   screened,         has_python_handlers,
-                                                   std::move(sinks), level_without_history};
-               const std::string own_name = text_of(name);
-               const auto note = screened ? PySet_Add : PySet_Discard;
-               if (note(state->package.screened_loggers.ptr(),
-                        to_str(own_name.empty() ? "root" : own_name).ptr()) < 0)
-                 throw py::error_already_set();
-               without_gil([&] { services().config.set_logger(own_name, settings); });
-             });
+  module.def(
+      "set_logger", [](const py::str& name, const py::str& parent, int level, bool disabled,
+                       bool propagate, bool screened, bool has_python_handlers,
+                       std::vector<core::SinkId> sinks, std::optional<int> level_without_history,
+                       const std::tuple<bool, int, bool, std::optional<std::size_t>>& traits) {
+        const auto [any, python_level, has_own_code, sinks_before_mask] = traits;
+        const core::LoggerSettings settings{text_of(parent),
+                                            level,
+                                            disabled,
+                                            propagate,
+                                            screened,
+                                            has_python_handlers,
+                                            std::move(sinks),
+                                            level_without_history,
+                                            {any, python_level, has_own_code, sinks_before_mask}};
+        const std::string own_name = text_of(name);
+        const auto note = screened ? PySet_Add : PySet_Discard;
+        if (note(state->package.screened_loggers.ptr(),
+                 to_str(own_name.empty() ? "root" : own_name).ptr()) < 0)
+          throw py::error_already_set();
+        without_gil([&] { services().config.set_logger(own_name, settings); });
+      });
   module.def("set_tree", [](int disabled_up_to, bool all_screened,
                             const std::map<int, std::string>& level_names) {
     state->package.are_all_screened = all_screened;
@@ -128,6 +144,7 @@ void bind_mirror(py::module_& module) {
   module.def("set_process", [](const py::str& name, double started) {
     write_locked(state->parts.process_name, name);
     state->parts.logging_started = started;
+    state->parts.pid = getpid();
     state->parts.are_templates_outdated = true;
     const std::string text = text_of(name);
     without_gil([&] { services().config.set_process(text, started); });
@@ -165,6 +182,7 @@ bool add_missing(py::handle attributes, py::handle fields) {
 }
 
 PyObject* add_context(PyObject* /*module*/, PyObject* record) {
+  if (!state->package.tags_python_records) return Py_NewRef(record);
   const auto attributes =
       py::reinterpret_steal<py::object>(PyObject_GenericGetDict(record, nullptr));
   if (!attributes) PyErr_Clear();  // a factory's record may have no __dict__
@@ -179,8 +197,14 @@ void bind_delivery(py::module_& module) {
   if (PyModule_AddFunctions(module.ptr(), quick.data()) != 0) throw py::error_already_set();
   module.def("deliver", [] { deliver_earlier(nullptr); });
   module.def("flush", [](std::optional<double> deadline, double patience, bool handles_own) {
-    return flush(to_deadline(deadline), to_nanoseconds(patience), handles_own);
+    return flush({to_deadline(deadline), std::max<core::Nanoseconds>(to_nanoseconds(patience), 1),
+                  handles_own});
   });
+  module.def("flush_for_exit", [](double patience) {
+    follow_patches();
+    return flush({core::kNever, to_nanoseconds(patience), false, {}, Turns::kNone, true});
+  });
+  module.def("await_own_records", await_own_records);
   module.def("wait_for_sinks", [](std::optional<double> deadline, double patience) {
     return without_gil([&] {
       return services().delivery.wait_for_sinks(to_deadline(deadline), to_nanoseconds(patience));
@@ -198,9 +222,12 @@ void bind_captures(py::module_& module) {
     if (duplicate < 0) own(PyErr_SetFromErrno(PyExc_OSError));
     return duplicate;
   });
-  module.def("direct_captured_output", [](const py::str& logger, int shown_by_python) {
+  module.def("direct_captured_output", [](const py::str& logger) {
     const std::string name = text_of(logger);
-    without_gil([&] { services().captures.direct_captured_output(name, shown_by_python); });
+    without_gil([&] { services().captures.direct_captured_output(name); });
+  });
+  module.def("set_captured_fate", [](int shown_by_python, bool passes_stdout) {
+    services().captures.set_captured_fate({shown_by_python, passes_stdout});
   });
   module.def("start_output_capture",
              released(services().captures, &core::Captures::start_output_capture));

@@ -20,6 +20,8 @@ PythonRecord::PythonRecord(py::handle log_record, py::handle keys) {
       if (key.is_none()) {  // it comes last, and stands for all the fields
         fields_.clear();
         read_all_fields();
+      } else if (key.is(names.true_rank)) {
+        read_place();
       } else if (!read_attribute(key)) {
         read_named_field(key);
       }
@@ -33,11 +35,26 @@ PythonRecord::PythonRecord(py::handle log_record, py::handle keys) {
     read_all_fields();
   }
   record_.fields = fields_;
-  // One that came by another way than Logger.makeRecord, such as logging.makeLogRecord().
-  if (!attribute(names.rank)) {
-    context_ = present_context(&Context::encoded);
-    record_.context = *context_;
+  // One that was not tagged as it was made.
+  if (!attribute(names.local_rank) || !attribute(names.world_size)) record_.context = context();
+}
+
+std::string_view PythonRecord::context() {
+  if (context_ == nullptr) context_ = present_context(&Context::encoded);
+  return *context_;
+}
+
+// A field may have the name `rank`. Only another process's record knows better than we do.
+void PythonRecord::read_place() {
+  if (!record_.place.empty()) return;
+  const Names& names = state->names;
+  const Found process = attribute(names.process);
+  if (process && PyLong_CheckExact(process.ptr()) && integer(names.process) != state->parts.pid) {
+    for (const py::object* key : {&names.rank, &names.local_rank, &names.world_size}) {
+      if (const Found value = attribute(*key)) encode_field(place_, *key, value);
+    }
   }
+  record_.place = place_.empty() ? context() : place_.insert(0, context());
 }
 
 bool PythonRecord::read_attribute(py::handle key) {
@@ -111,6 +128,7 @@ void PythonRecord::read_named_field(py::handle key) {
 }
 
 void PythonRecord::read_all_fields() {
+  read_place();
   // A copy: encoding an object runs Python, which may change the record.
   for (const auto& [key, value] : py::dict(own(PyDict_Copy(attributes_.ptr())))) {
     if (!PyUnicode_CheckExact(key.ptr()) ||

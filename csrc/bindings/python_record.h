@@ -28,11 +28,14 @@ class PythonRecord {
   bool read_attribute(py::handle key);
   void read_named_field(py::handle key);
   void read_all_fields();
+  void read_place();
+  std::string_view context();
 
   py::object attributes_;
   std::array<py::object, 12> texts_;
   std::size_t text_count_ = 0;
   std::string fields_;
+  std::string place_;
   std::shared_ptr<const std::string> context_;
   core::Record record_;
   bool exact_ = true;

@@ -1,6 +1,6 @@
 // Reads Python's stacks without the GIL, which a thread that hangs or crashes may hold.
 //
-// CPython has no public way to do that. So this file alone includes its private headers, for the
+// CPython has no public way to do that. So this file includes its private headers, for the
 // layout of a frame. It only ever works on copies, and checks the type of each object.
 #define Py_BUILD_CORE_MODULE
 #include "bindings/python_stacks.h"

@@ -15,7 +15,8 @@ using core::SinkId;
 void configure_sink(SinkId id, int level, bool native, std::size_t follows, bool json,
                     const py::list& pieces, std::string date_format, bool utc,
                     bool shows_missing_fields, bool terminal, std::string line_prefix,
-                    bool takes_events, bool shares_stream, bool buffered, std::uint8_t share) {
+                    bool takes_events, bool shares_stream, bool buffered, std::uint8_t share,
+                    bool follows_program) {
   const std::array<bool (*)(), 3> checks{nullptr, is_expected_stream<1>, is_expected_stream<2>};
   core::SinkSettings settings{
       level,
@@ -26,7 +27,8 @@ void configure_sink(SinkId id, int level, bool native, std::size_t follows, bool
       takes_events,
       shares_stream,
       buffered,
-      static_cast<Share>(share)};
+      static_cast<Share>(share),
+      follows_program};
   for (const py::handle piece : pieces) {
     const auto [conversion, text, spec] = piece.cast<std::tuple<char, py::str, py::str>>();
     settings.layout.pieces.push_back({conversion, text_of(text), text_of(spec)});
@@ -57,13 +59,33 @@ py::object as_text(py::handle record) {
   }());
 }
 
+// As `logging` does. Signal handlers run meanwhile, and Ctrl-C ends it.
+void wait_for_reader(std::optional<SinkId> id, bool even_if_own) {
+  bool is_interrupted = false;
+  const auto goes_on = [&] {
+    const PyGILState_STATE gil = or_hang_at_exit(PyGILState_Ensure);
+    is_interrupted = PyErr_CheckSignals() != 0;
+    PyGILState_Release(gil);
+    return !is_interrupted;
+  };
+  without_gil([&] { services().sinks.wait_for_reader(id, {even_if_own, goes_on}); });
+  if (is_interrupted) throw py::error_already_set();
+}
+
+template <class Write>
+bool write_and_wait(SinkId id, const Write& write) {
+  const core::Written written = without_gil(write);
+  if (written == core::Written::OnceRead) wait_for_reader(id, true);
+  return written != core::Written::No;
+}
+
 bool write_record(SinkId id, py::handle record, py::handle keys) {
   const PythonRecord reader(record, keys);
   if (!reader.is_exact() && !keys.is_none()) return false;
   const core::Serial serial = serial_of(record);
   core::SinkControl& sinks = services().sinks;
   return sinks.try_to_buffer(id, reader.record(), serial) ||
-         without_gil([&] { return sinks.write_record(id, reader.record(), serial); });
+         write_and_wait(id, [&] { return sinks.write_record(id, reader.record(), serial); });
 }
 
 bool is_for_history(py::handle attributes) {
@@ -76,18 +98,19 @@ bool is_for_history(py::handle attributes) {
          services().sinks.is_for_history(utf8_of(name), static_cast<int>(number));
 }
 
+bool is_for(SinkId id, std::uint8_t share_number, py::handle record) {
+  // The levels may have changed since, so the consumer has decided about the history too.
+  if (const std::optional<bool> settled = is_settled(record, id)) return !*settled;
+  const auto share = static_cast<Share>(share_number);
+  return share == Share::All || (share == Share::History) == is_for_history(dict_of(record));
+}
+
 bool handle_record(py::handle handler, py::handle record) {
   follow_patches();  // not every record comes by way of makeRecord
   const py::object route = handler.attr(state->names.route);
   const auto part = [&](Py_ssize_t index) { return PyTuple_GET_ITEM(route.ptr(), index); };
   const auto id = static_cast<SinkId>(PyLong_AsLong(part(0)));
-  const auto share = static_cast<Share>(PyLong_AsLong(part(1)));
-  if (const std::optional<bool> settled = is_settled(record, id)) {
-    // The levels may have changed since, so the consumer has decided about the history too.
-    if (*settled) return true;
-  } else if (share != Share::All && (share == Share::History) != is_for_history(dict_of(record))) {
-    return true;
-  }
+  if (!is_for(id, static_cast<std::uint8_t>(PyLong_AsLong(part(1))), record)) return true;
   if (part(2) != Py_True) return false;
   const Found error = find(dict_of(record), state->names.exc_info);
   return (!error || error.is_none()) && write_record(id, record, part(3));
@@ -124,12 +147,15 @@ void bind_sinks(py::module_& module) {
   module.def("flush_sink", released(services().sinks, &core::SinkControl::flush_sink));
   module.def("close_sink", released(services().sinks, &core::SinkControl::close_sink));
   module.def("destroy_sink", released(services().sinks, &core::SinkControl::destroy_sink));
+  module.def("wait_for_reader", [](std::optional<SinkId> id) { wait_for_reader(id, false); });
+  module.def("is_read_here", released(services().sinks, &core::SinkControl::is_read_here));
+  module.def("is_for", is_for);
   module.def("write_record", write_record);
   module.def("write_line", [](SinkId id, const py::object& line, int level, py::handle record) {
     const std::string text =
         PyBytes_Check(line.ptr()) ? line.cast<std::string>() : text_of(py::str(line));
     const core::Serial serial = serial_of(record);
-    without_gil([&] { services().sinks.write_line(id, text, level, serial); });
+    write_and_wait(id, [&] { return services().sinks.write_line(id, text, level, serial); });
   });
   module.def("write_event", [](int level, const py::str& message, const std::string& event,
                                const py::str& exception) {

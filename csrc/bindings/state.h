@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "bindings/locked.h"
+#include "bindings/position.h"
 #include "core/api/services.h"
 
 namespace hybridlog::bindings {
@@ -40,6 +41,9 @@ struct Names {
   py::object process = intern("process");
   py::object process_name = intern("processName");
   py::object rank = intern("rank");
+  py::object local_rank = intern("local_rank");
+  py::object world_size = intern("world_size");
+  py::object true_rank = intern("_rank");
 
   py::object call_handlers = intern("callHandlers");
   py::object disabled = intern("disabled");
@@ -49,12 +53,15 @@ struct Names {
   py::object get_message = intern("getMessage");
   py::object handle = intern("handle");
   py::object handlers = intern("handlers");
+  py::object is_owned = intern("_is_owned");
   py::object level = intern("level");
-  py::object first_owner = intern("first_owner");
+  py::object lock = intern("lock");
   py::object make_record = intern("makeRecord");
   py::object parent = intern("parent");
   py::object propagate = intern("propagate");
+  py::object release = intern("release");
   py::object route = intern("_route");
+  py::object stream = intern("stream");
   py::object stderr_ = intern("stderr");
   py::object stdout_ = intern("stdout");
 };
@@ -64,6 +71,9 @@ struct Logging {
   py::object module = py::module_::import("logging");
   py::object record_class = module.attr("LogRecord");
   py::object logger_class = module.attr("Logger");
+  py::object stream_handler_class = module.attr("StreamHandler");
+  py::object file_handler_class = module.attr("FileHandler");
+  py::object null_class = module.attr("NullHandler");
   py::object get_logger = module.attr("getLogger");
   py::object level_names = module.attr("_levelToName");
   py::object root = module.attr("root");
@@ -75,6 +85,9 @@ struct Package {
   py::dict kept;
   py::object encode_json;
   py::object keep_waiting;
+  py::object waits_for_reader;
+  py::object may_have_moved_on;
+  py::object write_plainly;
   py::object follow_patches;
   py::object plain_make_record = py::none();    // locked
   py::object swap_frame_hook;                   // locked
@@ -86,10 +99,12 @@ struct Package {
   py::object changed_loggers;
   py::object plain_classes;
   py::object list_class;
+  py::object list_owners;
   // As the core was last told. The records of any other logger need none of its methods called.
   py::set screened_loggers;
   std::atomic<bool> are_all_screened{true};
   std::atomic<bool> always_calls_handlers{false};
+  std::atomic<bool> tags_python_records{false};
 };
 
 // The rank's fields and those of set_context(), for as long as a record may need them.
@@ -118,6 +133,7 @@ struct RecordParts {
   std::unordered_map<std::uint32_t, Prepared> prepared;  // locked
   py::object process_name;                               // locked
   std::atomic<double> logging_started{0};
+  std::atomic<int> pid{0};
   std::atomic<bool> are_templates_outdated{false};
 };
 
@@ -133,8 +149,9 @@ struct Turns {
   // Not on the holder's stack, which a green thread gives up while it waits.
   // Other threads may read it under the lock, while `record` is set.
   core::Queued queued{};
-  py::handle logger;  // locked
-  py::handle record;  // locked
+  py::handle logger;     // locked
+  py::handle record;     // locked
+  py::object unwritten;  // if its handlers are all plain: a list of those that have yet to write it
 
   std::vector<unsigned long> claims;  // locked: threads that are here to handle their own records
   // The delivery thread stays away while the queue stands at `left_at`, from `limit` on, and while
@@ -144,13 +161,15 @@ struct Turns {
   std::atomic<int> forks{0};
   std::atomic<int> collectives_asked_for{0};  // the delivery thread's other errand
 
-  // Locked: where a waiting thread last found the queue standing, and since when.
+  // Locked: where a waiting thread last found the queue standing, and for how long.
   std::uint64_t stalled_at = kNone;
-  core::Nanoseconds stalled_since = 0;
+  core::Waited stalled;
 
   // The main thread's own, with or without the GIL.
   bool call_is_scheduled = false;
   bool has_logged_again = false;
+  Position logged_at;         // by the first call that the pending call is for
+  std::uint64_t overdue = 0;  // the queue's last entry that an earlier pending call has left
 };
 
 // A class or a dict in which things can be replaced with no hook firing. See watch.h.
@@ -193,6 +212,7 @@ struct State {
   Turns turns{};
   Watches watches{};
   py::object thread_variables = py::module_::import("_thread").attr("__dict__");
+  py::object lock_class = py::module_::import("_thread").attr("RLock");
   py::object record_attributes{};  // a frozenset
   bool is_finalized = false;
 };

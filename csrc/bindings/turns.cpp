@@ -1,10 +1,10 @@
 #include "bindings/turns.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "bindings/evidence.h"
-#include "bindings/make_record.h"
-#include "bindings/watch.h"
+#include "bindings/handling.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -16,11 +16,6 @@ using core::Nanoseconds;
 const core::PythonQueue& queue() { return state->core.delivery.queue(); }
 
 py::object python_ident() { return call(find(state->thread_variables, state->names.get_ident)); }
-
-void forget_record() {
-  const Locked locked;
-  state->turns.logger = state->turns.record = nullptr;
-}
 
 // Takes the turn if it is free.
 class Turn {
@@ -43,59 +38,6 @@ class Turn {
   unsigned long thread_ = PyThread_get_thread_ident();
 };
 
-// What Logger.handle() comes to for a logger that is not screened, in a quarter of the time. False,
-// with nothing done, if the logger is disabled, has filters, or has no handlers on its way.
-bool call_handlers(py::object logger, py::handle record) {
-  const Names& names = state->names;
-  // The filters too, since no hook reports those of a logger that has been renamed.
-  if (py::bool_(logger.attr(names.disabled)) || py::bool_(logger.attr(names.filters))) return false;
-  bool has_any = false;
-  while (!logger.is_none()) {
-    const py::object handlers = logger.attr(names.handlers);
-    const py::object list = PyList_Check(handlers.ptr()) ? handlers : py::list(handlers);
-    // By index, as Python would: a handler may change the list.
-    for (Py_ssize_t i = 0; const py::object handler = item_of(list, i); ++i) {
-      has_any = true;
-      if (record.attr(names.levelno) >= handler.attr(names.level))
-        call_method(handler, names.handle, record);
-    }
-    if (!py::bool_(logger.attr(names.propagate))) break;
-    logger = logger.attr(names.parent);
-  }
-  return has_any;
-}
-
-void handle(const core::Queued& queued) {
-  const Names& names = state->names;
-  Turns& turns = state->turns;
-  const std::uint64_t number = queued.number;
-  py::object logger;
-  py::object record;
-  try {
-    succeeds_or_reports(logger, [&] {
-      follow_patches();
-      logger = logger_of(queued);
-      write_locked(turns.logger, logger);
-      const bool screened = is_screened(queued);
-      record = make_record(queued, logger, screened);
-      write_locked(turns.record, record);
-      if (!screened && !state->package.always_calls_handlers && call_handlers(logger, record))
-        return;
-      // Our own notices get through even where dictConfig has disabled their logger.
-      const bool is_forced =
-          queued.entry.facts.serial == 0 && py::bool_(logger.attr(names.disabled));
-      call_method(logger, is_forced ? names.call_handlers : names.handle, record);
-    });
-  } catch (const py::error_already_set&) {
-    forget_record();
-    // One that no handler has seen stays for the next turn.
-    if (record) state->core.delivery.pop(number);
-    throw;
-  }
-  forget_record();
-  state->core.delivery.pop(number);
-}
-
 // Does nothing if another thread has the turn.
 template <class Wants>
 void handle_while(const Wants& wants) {
@@ -105,6 +47,25 @@ void handle_while(const Wants& wants) {
   turns.holders_ident = python_ident();
   while (turn.is_held() && state->core.delivery.peek(turns.queued) && wants(turns.queued))
     handle(turns.queued);
+}
+
+// This thread has the turn further up its stack. Standard handlers are safe on any thread.
+bool catch_up_inside_handler(std::uint64_t last) {
+  Turns& turns = state->turns;
+  if (!complete_interrupted()) return false;
+  while (turns.is_mine() && state->core.delivery.peek(turns.queued) &&
+         turns.queued.number <= last && turns.queued.entry.facts.is_standard) {
+    handle(turns.queued);
+  }
+  return queue().handled() >= last;
+}
+
+// Where the system refuses us a thread. The handlers must not see this one's context variables.
+void handle_in_empty_context(std::uint64_t last) {
+  const py::object context = own(PyContext_New());
+  if (PyContext_Enter(context.ptr()) != 0) throw py::error_already_set();
+  const std::unique_ptr<PyObject, int (*)(PyObject*)> leave(context.ptr(), PyContext_Exit);
+  handle_while([&](const core::Queued& one) { return one.number <= last; });
 }
 
 // In one step, or a claim that is withdrawn meanwhile would leave the record to nobody.
@@ -132,12 +93,13 @@ void sleep_until_due(std::uint64_t last, bool has_claim) {
   });
 }
 
-Nanoseconds stalled_since(Nanoseconds now) {
+// Since the queue last moved.
+Nanoseconds time_stalled() {
   Turns& turns = state->turns;
   const Locked locked;
   const std::uint64_t handled = queue().handled();
-  if (std::exchange(turns.stalled_at, handled) != handled) turns.stalled_since = now;
-  return turns.stalled_since;
+  if (std::exchange(turns.stalled_at, handled) != handled) turns.stalled = {};
+  return turns.stalled.so_far();
 }
 
 py::object logger_in_turn() {
@@ -145,18 +107,22 @@ py::object logger_in_turn() {
   return py::reinterpret_borrow<py::object>(state->turns.logger ? state->turns.logger : Py_None);
 }
 
-bool keeps_waiting(const Wait& wait, Nanoseconds start, bool has_own_records) {
-  const Nanoseconds now = monotonic_now();
-  const Nanoseconds since = stalled_since(now);
-  const Nanoseconds stalled = now - (wait.patience == 0 ? since : std::max(since, start));
-  if (now >= wait.deadline || stalled >= (wait.patience == 0 ? core::kSecond : wait.patience))
-    return false;
+bool keeps_waiting(const Wait& wait, core::Waited& waited, bool has_own_records) {
+  const Package& package = state->package;
+  const py::handle logger = wait.logger ? wait.logger : py::handle(Py_None);
+  const bool keeps_order = wait.patience == 0;
+  const Nanoseconds stalled =
+      std::min(time_stalled(), keeps_order ? core::kNever : waited.so_far());
+  if (monotonic_now() >= wait.deadline) return false;
+  if (stalled >= (keeps_order ? core::kSecond : wait.patience)) {
+    return (wait.logger || wait.is_for_exit) &&
+           call(package.waits_for_reader, logger, logger_in_turn()).ptr() == Py_True;
+  }
   if (stalled < 2 * kMillisecond) return true;
   // A busy machine can hold any handler up for a moment.
-  const bool may_leave = wait.patience == 0 && !has_own_records && stalled > 20 * kMillisecond;
+  const bool may_leave = keeps_order && stalled > 20 * kMillisecond;
   const py::object stuck = may_leave ? logger_in_turn() : py::none();
-  return call(state->package.keep_waiting, wait.logger ? wait.logger : py::handle(Py_None), stuck)
-             .ptr() == Py_True;
+  return call(package.keep_waiting, logger, stuck, py::bool_(has_own_records)).ptr() == Py_True;
 }
 
 bool has_records_to_handle() {
@@ -247,25 +213,28 @@ bool deliver_queued(const Wait& wait, Claim& claim) {
   const auto has_own_records = [&] { return delivery.own_last_entry() > queue().handled(); };
   if (is_done()) return true;
   const Aside aside;
-  if (is_inside_handler()) return false;
+  if (is_inside_handler()) return wait.logger && catch_up_inside_handler(last);
   allow_delivery_up_to(last);
   if (wait.handles_own && has_own_records()) claim.hold();
   const unsigned long self = PyThread_get_thread_ident();
-  Nanoseconds start = 0;
+  const auto is_own = [&](const core::Queued& one) {
+    return one.number <= last && one.entry.facts.thread == self;
+  };
+  core::Waited waited;
   for (int changes = 0;;) {
     if (claim && !state->turns.is_taken()) {
       const std::uint64_t before = queue().handled();
+      bool is_late = false;
       handle_while([&](const core::Queued& one) {
-        return one.number <= last && one.entry.facts.thread == self;
+        is_late = is_own(one) && !one.entry.facts.is_standard && one.number <= wait.late_up_to;
+        return is_own(one) && !is_late;
       });
       if (is_done()) return true;
-      if (queue().handled() != before && ++changes == kChangesOfThread) claim.withdraw();
+      if (is_late || (queue().handled() != before && ++changes == kChangesOfThread))
+        claim.withdraw();
     }
-    if (!delivery.wake_delivery() && !state->turns.is_taken()) {  // there is no thread to be had
-      handle_while([&](const core::Queued& one) { return one.number <= last; });
-    }
-    if (start == 0) start = monotonic_now();
-    if (!is_done() && !keeps_waiting(wait, start, has_own_records())) return false;
+    if (!delivery.wake_delivery() && !state->turns.is_taken()) handle_in_empty_context(last);
+    if (!is_done() && !keeps_waiting(wait, waited, has_own_records())) return false;
     if (!is_done()) sleep_until_due(last, static_cast<bool>(claim));
     if (is_done()) return true;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();

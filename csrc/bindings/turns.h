@@ -1,8 +1,9 @@
 // Hands the records in the core's queue to their handlers, one thread at a time.
 //
-// A thread of the program handles only what it has logged itself, as with `logging` alone. Another
-// thread's record might need a lock that it holds. Those are left to the delivery thread, for which
-// it waits a bounded time.
+// A thread of the program runs the program's handlers only for a call that has just returned, as
+// with `logging` alone. For any other record it might hold a lock that they need, or be in the
+// context of another request. Those are left to the delivery thread, for which it waits a bounded
+// time. Standard handlers depend on neither, so it runs those for all records of its own.
 #pragma once
 
 #include "bindings/state.h"
@@ -54,7 +55,9 @@ struct Wait {
   // stopped, or sooner if the package says so.
   core::Nanoseconds patience = 0;
   bool handles_own = true;
-  py::handle logger{};  // the one that is about to log
+  py::handle logger{};                      // the one that is about to log
+  std::uint64_t late_up_to = Turns::kNone;  // later entries are of a call that has just returned
+  bool is_for_exit = false;
 };
 
 // Returns once the queue's present entries have been handled; false if the wait ran out. Throws

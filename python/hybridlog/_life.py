@@ -9,18 +9,30 @@ import os
 import threading
 
 from hybridlog import _native
-from hybridlog._bridge import context, delivery, hooks, levels, modules, patch, threads
+from hybridlog._bridge import (
+    context,
+    delivery,
+    hooks,
+    late,
+    levels,
+    modules,
+    patch,
+    plain_handlers,
+    threads,
+)
 from hybridlog._neighbours import ipython, pytest, torch, workers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import ModuleType
 
 # os._exit() is for leaving at once. The core ends the process 1.9 s after the call, at the latest.
 _LAST_UPLOAD_SECONDS = 1.7
 
 
 def _after_fork_in_child() -> None:
+    delivery.mirror_lock._at_fork_reinit()
     _native.after_fork_in_child()
     threads.push_name(threading.current_thread(), os.getpid())  # the child's one thread has that id
     context.push_process()
@@ -41,6 +53,26 @@ def _exit_hastily(exit_now: Callable[[int], None], status: int) -> None:
             exit_now(status)
         finally:  # a test's stand-in for it may return
             _native.cancel_exit()
+
+
+def _exec(execute: Callable[..., None], /, *args: object, **kwargs: object) -> None:
+    delivery.flush_for_exit()
+    delivery.finish_writing()
+    execute(*args, **kwargs)
+
+
+def _hook_os(module: ModuleType) -> None:
+    patch.wrap(module, "_exit", _exit_hastily)  # which is also how a forked worker ends
+    for name in ("execv", "execve"):  # which the rest of the family calls
+        patch.wrap(module, name, _exec)
+
+
+def _join_threads(join: Callable[[], None]) -> None:
+    """This comes before any exit function, which may stop what a handler needs."""
+    try:
+        join()
+    finally:
+        delivery.flush_for_exit()
 
 
 def _abandon_stuck_handlers() -> None:
@@ -66,11 +98,15 @@ class _Exit:
 
     def __call__(self) -> None:
         self._last_steps = (_native.stop_delivery, _native.detach)
+        has_stopped = False
         try:
-            delivery.flush_for_exit()
-        finally:
-            # From here on, logging.shutdown() may have closed the handlers.
-            if not _native.stop_delivery():
+            try:
+                delivery.flush_for_exit()
+            finally:
+                # From here on, logging.shutdown() may have closed the handlers.
+                has_stopped = _native.stop_delivery()
+        finally:  # Ctrl-C may have come during either
+            if not has_stopped:
                 self._last_steps = ()
                 _native.detach()
                 _abandon_stuck_handlers()
@@ -94,7 +130,14 @@ def restore() -> None:
 
 @functools.cache
 def begin() -> None:
-    _native.set_callbacks(_encode_json, delivery.keep_waiting, hooks.follow_patches)
+    _native.set_callbacks(
+        _encode_json,
+        delivery.keep_waiting,
+        delivery.waits_for_reader,
+        late.may_have_moved_on,
+        plain_handlers.write,
+        hooks.follow_patches,
+    )
     context.begin(is_worker=workers.is_worker())
     hooks.install()
     threads.follow()
@@ -106,8 +149,8 @@ def begin() -> None:
         after_in_child=_after_fork_in_child,
     )
     atexit.register(_Exit())
-    # Which is also how a forked worker ends.
-    patch.when_imported("os", lambda module: patch.wrap(module, "_exit", _exit_hastily))
+    patch.when_imported("threading", lambda module: patch.wrap(module, "_shutdown", _join_threads))
+    patch.when_imported("os", _hook_os)
     _native.attach()
     workers.follow()
     torch.follow()

@@ -56,10 +56,16 @@ kept: dict[str, Any]
 
 def set_callbacks(
     encode_json: Callable[[object], str],
-    keep_waiting: Callable[[logging.Logger | None, logging.Logger | None], bool],
+    keep_waiting: Callable[[logging.Logger | None, logging.Logger | None, bool], bool],
+    waits_for_reader: Callable[[logging.Logger | None, logging.Logger | None], bool],
+    may_have_moved_on: Callable[[int, int], bool],
+    write_plainly: Callable[[logging.LogRecord, list[Any]], None],
     follow_patches: Callable[[], None],
     /,
 ) -> None: ...
+def tag_python_records() -> None:
+    """From now on `add_context` does its work."""
+
 def always_call_handlers() -> None:
     """From now on no native record skips `Logger.callHandlers`, though that counts as original."""
 
@@ -81,9 +87,13 @@ def logger_hook(
     changed_loggers: set[str],
     plain_classes: set[type],
     list_class: type,
+    list_owners: dict[int, Any],
     /,
 ) -> object:
     """A `__setattr__` for Logger, which calls `assign` wherever the core must hear of it."""
+
+def adopt_list(items: list[Any], /) -> None:
+    """Makes `list_class` its class."""
 
 def watch(owner: type | dict[Any, Any], names: tuple[str, ...], /) -> None:
     """Has `follow_patches` called when one of the names changes; with none, when anything does."""
@@ -102,6 +112,7 @@ def set_logger(
     has_python_handlers: bool,
     sinks: list[int],
     level_without_history: int | None,
+    handler_traits: tuple[bool, int, bool, int | None],
     /,
 ) -> None: ...
 def set_tree(disabled_up_to: int, all_screened: bool, level_names: dict[int, str], /) -> None: ...
@@ -123,14 +134,20 @@ def add_context(record: logging.LogRecord, /) -> logging.LogRecord: ...
 def flush(deadline: float | None, patience: float, handles_own: bool, /) -> bool:
     """`patience` is how long to bear with no progress."""
 
+def flush_for_exit(patience: float, /) -> bool:
+    """A handler whose reader pauses is waited for all the same."""
+
+def await_own_records() -> None: ...
 def wait_for_sinks(deadline: float | None, patience: float, /) -> bool: ...
 def counts() -> tuple[int, int, int]: ...
 
 # Other people's output.
 
 def duplicate_high(descriptor: int, /) -> int: ...
-def direct_captured_output(logger: str, shown_by_python: int, /) -> None:
-    """Python's own handlers show that logger's records on the terminal from that level up."""
+def direct_captured_output(logger: str, /) -> None: ...
+def set_captured_fate(shown_by_python: int, passes_stdout: bool, /) -> None:
+    """Python's own handlers show that logger's records on the terminal from that level up. With
+    `passes_stdout`, what is written to descriptor 1 goes to the terminal and makes no record."""
 
 def start_output_capture(terminals: list[int], /) -> int:
     """Takes duplicates of descriptors 1 and 2, or -1 to leave one alone. Returns errno, or 0."""
@@ -179,6 +196,7 @@ def configure_sink(
     shares_stream: bool,
     buffered: bool,
     share: int,
+    follows_program: bool,
     /,
 ) -> None: ...
 def use_stream(sink: int, descriptor: int, /) -> None: ...
@@ -193,6 +211,14 @@ def use_history(sink: int, path: bytes, capacity: int, is_new_attempt: bool, /) 
 def flush_sink(sink: int, /) -> None: ...
 def close_sink(sink: int, /) -> None: ...
 def destroy_sink(sink: int, /) -> None: ...
+def wait_for_reader(sink: int | None, /) -> None:
+    """Until the sink, or every sink, has written what it holds. Ctrl-C ends that, and so does
+    a pause of a reader in this process, which may be waiting for the caller."""
+
+def is_read_here(descriptor: int, /) -> bool: ...
+def is_for(sink: int, share: int, record: logging.LogRecord, /) -> bool:
+    """Whether the record is of that share, and the core has not given it to the sink already."""
+
 def handle_record(handler: logging.Handler, record: logging.LogRecord, /) -> bool:
     """Whether nothing is left to do: the record is not for the handler's `_route`, the core has
     given it to the sink already, or this call has."""

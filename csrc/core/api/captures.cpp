@@ -7,9 +7,10 @@ namespace {
 class CoreCaptures final : public Captures {
  public:
   int duplicate_high(int descriptor) override { return core::duplicate_high(descriptor); }
-  void direct_captured_output(std::string_view logger, int shown_by_python) override {
-    core::direct_captured_output(logger, shown_by_python);
+  void direct_captured_output(std::string_view logger) override {
+    core::direct_captured_output(logger);
   }
+  void set_captured_fate(CapturedFate fate) override { core::set_captured_fate(fate); }
   int start_output_capture(std::array<int, 2> terminals) override {
     return core::start_output_capture(terminals);
   }

@@ -22,6 +22,7 @@ void set_way(Node& node, Node* parent, const LoggerSettings& settings) {
     node.propagate = settings.propagate;
     node.screened = settings.screened;
     node.has_python_handlers = settings.has_python_handlers;
+    node.handlers = settings.handlers;
     node.level_without_history = settings.level_without_history.value_or(settings.level);
     registry().tree.update_shown(node);
     registry().tree.note_change_of_way();

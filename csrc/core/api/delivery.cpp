@@ -51,6 +51,8 @@ class CoreDelivery final : public Delivery {
 
   const PythonQueue& queue() override { return pipeline().queue; }
 
+  bool has_thread_logged() override { return pipeline().rings.producers.current() != nullptr; }
+
   std::uint64_t own_last_entry() override {
     const Producer* producer = pipeline().rings.producers.current();
     return producer != nullptr ? producer->last_queued.load() : 0;

@@ -39,7 +39,7 @@ class CoreLifecycle final : public Lifecycle {
   void detach() override {
     const TimedGuard as_consumer(consumer().lock(), monotonic_now() + (2 * kSecond));
     if (as_consumer) consumer().rescue(monotonic_now() + (60 * kSecond));
-    mirror().python.store(nullptr);
+    mirror().lose_python();
   }
 
   // The caller may be stuck on a disk by then, or waiting for the GIL.

@@ -8,13 +8,15 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "core/api/histories.h"
+#include "core/capture/output_capture.h"
 #include "core/history/opening.h"
 #include "core/layout/record.h"
-#include "core/pipeline/consumer.h"
+#include "core/pipeline/pipeline.h"
 #include "core/process/allowance.h"
 #include "core/process/environment.h"
 #include "core/process/watcher.h"
@@ -72,6 +74,12 @@ class Configuration {
                          bool clear_line) = 0;
 };
 
+enum class Written : std::uint8_t {
+  No,        // the sink's layout cannot do the record
+  Yes,       // or it is buffered
+  OnceRead,  // the caller is to wait for the reader
+};
+
 // Sinks. One that is destroyed must not be in use by another thread.
 class SinkControl {
  public:
@@ -90,11 +98,13 @@ class SinkControl {
   virtual bool is_for_history(std::string_view logger, int level) = 0;
   // write_record() for a buffered sink, if that can be done with no wait.
   virtual bool try_to_buffer(SinkId id, const Record& record, Serial serial) = 0;
-  // These three return once the line is written or buffered, so they wait for a disk that hangs.
-  // False if the sink's layout cannot do the record.
-  virtual bool write_record(SinkId id, const Record& record, Serial serial) = 0;
-  virtual void write_line(SinkId id, std::string_view line, int level, Serial serial) = 0;
+  // These three wait for a disk that hangs.
+  virtual Written write_record(SinkId id, const Record& record, Serial serial) = 0;
+  virtual Written write_line(SinkId id, std::string_view line, int level, Serial serial) = 0;
   virtual void write_event(const Event& event) = 0;
+  // Until the sink, or every sink, has written what it holds now, or the wait is not to go on.
+  virtual void wait_for_reader(std::optional<SinkId> id, const ReaderWait& wait) = 0;
+  virtual bool is_read_here(int descriptor) = 0;  // see own_pipe.h
 };
 
 // The evidence for `hybridlog report`: see Watcher and Evidence.
@@ -115,7 +125,8 @@ class Watching {
 class Captures {
  public:
   virtual int duplicate_high(int descriptor) = 0;  // see descriptor.h
-  virtual void direct_captured_output(std::string_view logger, int shown_by_python) = 0;
+  virtual void direct_captured_output(std::string_view logger) = 0;
+  virtual void set_captured_fate(CapturedFate fate) = 0;  // never waits
   virtual int start_output_capture(std::array<int, 2> terminals) = 0;
   virtual void end_output_capture(bool failing) = 0;
   virtual void pause_output_capture() = 0;
@@ -148,6 +159,7 @@ class Delivery {
 
   // None of the rest waits.
   virtual const PythonQueue& queue() = 0;
+  virtual bool has_thread_logged() = 0;
   // The number of this thread's newest entry in the queue, or 0.
   virtual std::uint64_t own_last_entry() = 0;
   // No record that is still to be handled has an older context than this.

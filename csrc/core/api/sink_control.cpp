@@ -1,12 +1,21 @@
 #include "core/api/parts.h"
+#include "core/base/own_pipe.h"
 
 namespace hybridlog::core {
 namespace {
 
-// How long a Python caller waits for a reader that takes nothing. After that its lines are
-// buffered, and nobody waits again until the reader moves.
+// How long we wait for a reader that takes nothing, where no Python caller does the waiting. After
+// that the lines are buffered, and nobody waits again until the reader moves.
 constexpr Nanoseconds kWritePatience = kSecond / 4;
 constexpr Nanoseconds kClosePatience = 2 * kSecond;
+// What a buffered sink may hold before a Python caller waits for its reader.
+constexpr std::size_t kMostBuffered = std::size_t{1} << 20;
+
+bool must_wait(const Sink& sink) {
+  const Backlog& backlog = sink.backlog();
+  if (!sink.settings().buffered) return !backlog.empty();
+  return backlog.size() > kMostBuffered && backlog.waits_for_reader();
+}
 
 // Under the consumer's lock, by a caller that may wait for a disk.
 Sink& sink_of(SinkId id) {
@@ -21,7 +30,7 @@ void count_line() {
 }
 
 template <class Add>
-bool write_through(SinkId id, const Add& add) {
+Written write_through(SinkId id, Serial serial, const Add& add) {
   std::unique_lock guard(consumer().lock());
   Sink& sink = sink_of(id);
   bool is_added = false;
@@ -30,14 +39,17 @@ bool write_through(SinkId id, const Add& add) {
   } else {
     is_added = add(sink);
   }
-  if (!is_added) return false;
+  if (!is_added) return Written::No;
   count_line();
   consumer().write_sinks(SinkWriter::Which::Unbuffered);
-  const bool is_done = sink.settings().buffered || sink.backlog().empty();
+  const bool is_done = !must_wait(sink);
+  // A native record never waits long, since the files' lines come after it.
+  const bool is_callers_wait = !is_done && serial == 0 && sink.backlog().waits_for_reader();
   guard.release();
   pipeline().hand_over_and_unlock();
+  if (is_callers_wait) return Written::OnceRead;
   if (!is_done) pipeline().wait_for_sinks(kNever, kWritePatience, id);
-  return true;
+  return Written::Yes;
 }
 
 // It gives up on what the old target has not taken. Close that first: a disk that hangs must not be
@@ -138,32 +150,45 @@ class CoreSinkControl final : public SinkControl {
     Sink& sink = *Process::get().sinks.at(id);
     bool is_added = false;
     // Under the lock, so the drain cannot park before it has seen the line.
-    if (sink.settings().buffered && stages.wake_drain()) {
+    if (sink.settings().buffered && !must_wait(sink) && stages.wake_drain()) {
       stages.writer.without_writing([&] { is_added = stages.writer.add(sink, record, serial); });
     }
     if (is_added) count_line();
     return is_added;
   }
 
-  bool write_record(SinkId id, const Record& record, Serial serial) override {
-    return write_through(id,
-                         [&](Sink& sink) { return pipeline().writer.add(sink, record, serial); });
+  Written write_record(SinkId id, const Record& record, Serial serial) override {
+    const auto add = [&](Sink& sink) { return pipeline().writer.add(sink, record, serial); };
+    return write_through(id, serial, add);
   }
 
-  void write_line(SinkId id, std::string_view line, int level, Serial serial) override {
-    write_through(id, [&](Sink& sink) {
+  Written write_line(SinkId id, std::string_view line, int level, Serial serial) override {
+    const auto add = [&](Sink& sink) {
       pipeline().writer.add_line(sink, line, level, serial);
       return true;
-    });
+    };
+    return write_through(id, serial, add);
   }
 
   void write_event(const Event& event) override {
     change([] { mirror().writes_events = true; });
-    write_through(0, [&](Sink&) {
+    write_through(0, 0, [&](Sink&) {
       consumer().write_event(event);
       return true;
     });
   }
+
+  void wait_for_reader(std::optional<SinkId> id, const ReaderWait& wait) override {
+    bool is_interrupted = false;
+    const auto goes_on = [&] {
+      is_interrupted = !wait.goes_on();
+      return !is_interrupted;
+    };
+    pipeline().wait_for_sinks(kNever, kNever, id, {wait.even_if_own, goes_on});
+    mirror().exit_patience = is_interrupted ? 2 * kSecond : kNever;
+  }
+
+  bool is_read_here(int descriptor) override { return core::is_read_here(descriptor); }
 
  private:
   std::atomic<SinkId> last_id_{0};

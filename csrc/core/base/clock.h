@@ -1,8 +1,10 @@
 // The counter that stamps records, and its conversion to the time of day.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <ctime>
+#include <utility>
 
 namespace hybridlog::core {
 
@@ -24,6 +26,20 @@ inline void sleep_for(Nanoseconds time) {
   const timespec span{time / kSecond, time % kSecond};
   nanosleep(&span, nullptr);
 }
+
+// How long a thread that looks every few milliseconds has waited. A long gap counts as a short one,
+// since the whole process may have been stopped, and with it whoever is waited for.
+class Waited {
+ public:
+  Nanoseconds so_far() {
+    const Nanoseconds now = monotonic_now();
+    return total_ += std::min(now - std::exchange(last_look_, now), 100 * kMillisecond);
+  }
+
+ private:
+  Nanoseconds last_look_ = monotonic_now();
+  Nanoseconds total_ = 0;
+};
 
 // Whether the processor's counter runs evenly and agrees between cores.
 bool counter_is_reliable();

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstring>
 
@@ -18,6 +19,7 @@ namespace hybridlog::core {
 namespace {
 
 constexpr Nanoseconds kBurstGap = 2 * kSecond;
+constexpr int kPauseMilliseconds = 100;
 constexpr long kCloseRange = 436;  // the system call, which older headers do not name
 
 int events_of(int descriptor) {
@@ -65,14 +67,35 @@ void LinePipe::log(const abi::Gate* logger, std::string_view line) const {
   log_text(logger, level_, line, source_, 0, "");
 }
 
+// We take only what is there now, so that a writer who never stops cannot keep us.
+std::size_t LinePipe::bytes_waiting() {
+  const int events = events_of(read_end());
+  if (events == POLLHUP) close();
+  int waiting = 0;
+  if ((events & POLLIN) == 0 || ioctl(read_end(), FIONREAD, &waiting) != 0) return 0;
+  return static_cast<std::size_t>(waiting);
+}
+
+void LinePipe::pass_on(int terminal) {
+  std::size_t left = bytes_waiting();
+  // In pieces that a pipe takes at once. What a paused reader has no room for stays in ours.
+  for (pollfd room{terminal, POLLOUT, 0}; left + line_size_ != 0;) {
+    if (terminal >= 0 && poll(&room, 1, kPauseMilliseconds) == 0) return;
+    if (line_size_ == 0) {
+      const long count = ::read(read_end(), line_.data(), std::min<std::size_t>(left, PIPE_BUF));
+      if (count <= 0) return;
+      left -= line_size_ = static_cast<std::size_t>(count);
+    }
+    const long written = write(terminal, line_.data(), line_size_);
+    // After any other error, the writer would have lost it too.
+    const std::size_t done = written >= 0 ? written : errno == EAGAIN ? 0 : line_size_;
+    std::memmove(line_.data(), &line_[done], line_size_ -= done);
+  }
+}
+
 void LinePipe::read(const abi::Gate* logger) {
   const int descriptor = read_end();
-  const int events = events_of(descriptor);
-  if (events == POLLHUP) close();
-  // Only what is there now, so that a writer who never stops cannot keep us here.
-  int waiting = 0;
-  if ((events & POLLIN) == 0 || ioctl(descriptor, FIONREAD, &waiting) != 0) return;
-  for (auto left = static_cast<std::size_t>(waiting); left != 0;) {
+  for (std::size_t left = bytes_waiting(); left != 0;) {
     const long count =
         ::read(descriptor, &line_[line_size_], std::min(left, line_.size() - line_size_));
     if (count <= 0) return;

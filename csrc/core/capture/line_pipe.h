@@ -27,6 +27,8 @@ class LinePipe {
   bool open(KnownDescriptor& write_end);
   // Logs the whole lines that have arrived. Never waits.
   void read(const abi::Gate* logger);
+  // Copies what has arrived to `terminal` instead. It waits a little for room there.
+  void pass_on(int terminal);
   // Logs what has no newline yet.
   void end_line(const abi::Gate* logger);
   // The end of the latest burst of output, unless that is long past.
@@ -40,6 +42,7 @@ class LinePipe {
  private:
   static constexpr std::size_t kLastWords = 4096;
 
+  std::size_t bytes_waiting();
   void log(const abi::Gate* logger, std::string_view line) const;
   void remember(std::string_view bytes);
 

@@ -13,6 +13,7 @@
 #include "core/base/signal_stack.h"
 #include "core/capture/line_pipe.h"
 #include "core/capture/standard_streams.h"
+#include "core/pipeline/way.h"
 #include "core/process/process.h"
 #include "core/process/signals.h"
 #include "core/sink/detour.h"
@@ -62,19 +63,22 @@ class LineBuffering {
   bool changed_ = false;
 } line_buffering;
 
-// Whether a record of this level is sure to reach the terminal. Under the consumer's lock.
-bool is_shown(const Node& logger, int level, int shown_by_python) {
-  if (level < __atomic_load_n(&logger.level, __ATOMIC_RELAXED)) return false;
+// Whether a failing process should print what it has captured at this level, as it is. Not if the
+// records will be on the terminal anyway, or if the program may mean to hide what they say. Under
+// the consumer's lock.
+bool needs_showing(const Node& logger, int level, int shown_by_python) {
+  const Way way(logger, mirror().screens_all());
   bool has_sinks = false;
-  for (const Node* node = &logger; node != nullptr;
-       node = node->propagate ? node->parent : nullptr) {
-    for (Sink* sink : node->sinks) {
-      if (sink->target().is_console() && level >= sink->settings().level) return true;
-      has_sinks = true;
-    }
-  }
+  bool has_console = false;
+  way.for_each_sink([&](Sink& sink, bool /*may_differ*/) {
+    has_sinks = true;
+    has_console |= sink.target().is_console() && level >= sink.settings().level;
+  });
+  const bool is_silenced = way.has_handlers() && !has_sinks && !way.has_python_handlers();
+  if (way.may_hide() || is_silenced) return false;
   // What Python has yet to handle is rescued to our sinks, and to stderr only if there are none.
-  return !has_sinks && level >= shown_by_python;
+  return level < __atomic_load_n(&logger.level, __ATOMIC_RELAXED) ||
+         !(has_sinks ? has_console : level >= shown_by_python);
 }
 
 void write_to_terminal(int number, std::string_view text) {
@@ -98,13 +102,17 @@ class Capture {
 
   Lock steering;
 
-  void direct(const Node& logger, int shown_by_python) {
+  void direct(const Node& logger) {
     if (is_on_.load()) {
       flush_stdio();
       read_to_the_end(kPatience);
     }
     logger_.store(&logger);
-    shown_by_python_ = shown_by_python;
+  }
+
+  void set_fate(CapturedFate fate) {
+    shown_by_python_ = fate.shown_by_python;
+    passes_stdout_ = fate.passes_stdout;
   }
 
   int start(std::array<int, 2> terminals) {
@@ -195,9 +203,14 @@ class Capture {
       poll(wanted.data(), wanted.size(), has_bell ? -1 : 50);
       ++steps_;
       const bool ends_lines = ends_lines_.load();
-      for (LinePipe& pipe : pipes_) {
-        pipe.read(logger_.load());
-        if (ends_lines) pipe.end_line(logger_.load());
+      if (passes_stdout_.load()) {
+        pipes_[0].pass_on(detours[0].terminal.get());
+      } else {
+        pipes_[0].read(logger_.load());
+      }
+      pipes_[1].read(logger_.load());
+      if (ends_lines) {
+        for (LinePipe& pipe : pipes_) pipe.end_line(logger_.load());
       }
       if (ends_lines) ends_lines_.store(false);
       ++steps_;
@@ -228,9 +241,8 @@ class Capture {
     const TimedGuard guard(consumer().lock(), monotonic_now() + (kSecond / 4));
     for (std::size_t i = 0; i < 2; ++i) {
       const std::string_view words = pipes_[i].last_words();
-      if (words.empty() || (guard && is_shown(*logger(), pipes_[i].level(), shown_by_python_))) {
+      if (words.empty() || !guard || !needs_showing(*logger(), pipes_[i].level(), shown_by_python_))
         continue;
-      }
       write_to_terminal(number_of(i), words);
       if (words.back() != '\n') write_to_terminal(number_of(i), "\n");
     }
@@ -240,7 +252,8 @@ class Capture {
   ServiceThread reader_;
   KnownDescriptor bell_;  // a pipe, since one eventfd cannot be told from another
   KnownDescriptor bell_pull_;
-  int shown_by_python_ = INT_MAX;
+  std::atomic<int> shown_by_python_{INT_MAX};
+  std::atomic<bool> passes_stdout_{false};
   std::atomic<const Node*> logger_{nullptr};
   std::atomic<bool> is_on_{false};
   std::atomic<bool> ends_lines_{false};
@@ -277,12 +290,14 @@ void abandon_output_capture(bool failing) {
 
 }  // namespace
 
-void direct_captured_output(std::string_view logger, int shown_by_python) {
+void direct_captured_output(std::string_view logger) {
   const Node& node = registry().tree.logger(logger);
   Capture& current = get_capture();
   const std::lock_guard guard(current.steering);
-  current.direct(node, shown_by_python);
+  current.direct(node);
 }
+
+void set_captured_fate(CapturedFate fate) { get_capture().set_fate(fate); }
 
 int start_output_capture(std::array<int, 2> terminals) {
   if (Process::get().environment.handle_signals) {

@@ -73,7 +73,10 @@ void append_number(Buffer& out, std::string_view lead, Integer number) {
 void append_shown_fields(Buffer& out, const Record& record, Scratch& scratch) {
   std::string_view gap = "  ";
   for_each_field(record, scratch, [&](std::string_view key, const Value& value) {
-    if (key == "rank" || key == "local_rank" || key == "world_size") return;
+    if (Value own; (key == "rank" || key == "local_rank" || key == "world_size") &&
+                   find_field(record.true_place(), key, own) && own.bytes == value.bytes) {
+      return;
+    }
     out.append(std::exchange(gap, " "));
     append_json_escaped(out, key);
     out.append(is_taken(key) ? "_=" : "=");

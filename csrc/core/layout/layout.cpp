@@ -32,6 +32,7 @@ enum class Layout::Source : std::uint8_t {
   ThreadName,
   Pid,
   ProcessName,
+  Rank,
   Field,
   AllFields,
 };
@@ -92,7 +93,7 @@ Layout::Source Layout::source_of(const Piece& piece) {
   if (piece.conversion == 'C') return Source::Colour;
   if (piece.conversion == 'R') return Source::ColourEnd;
   if (piece.conversion == 'F') return Source::AllFields;
-  static constexpr std::array<std::pair<std::string_view, Source>, 17> kAttributes{{
+  static constexpr std::array<std::pair<std::string_view, Source>, 18> kAttributes{{
       {"asctime", Source::Time},
       {"created", Source::Created},
       {"msecs", Source::Msecs},
@@ -110,6 +111,7 @@ Layout::Source Layout::source_of(const Piece& piece) {
       {"threadName", Source::ThreadName},
       {"process", Source::Pid},
       {"processName", Source::ProcessName},
+      {"_rank", Source::Rank},
   }};
   for (const auto& [name, source] : kAttributes) {
     if (name == piece.text) return source;
@@ -155,7 +157,7 @@ LayoutSettings Layout::plain(bool terminal) {
   };
   add("[", "asctime");
   add("][", "levelname");
-  add("][rank ", "rank");
+  add("][rank ", "_rank");
   add("][", "name");
   add("][", "filename");
   add(":", "lineno");
@@ -299,6 +301,10 @@ bool Layout::append_step(Buffer& out, const Step& step, const Record& record, Sc
       return number(Tag::Int, record.pid);
     case Source::ProcessName:
       return text(record.process_name, true);
+    case Source::Rank: {
+      Value rank;
+      return find_field(record.true_place(), "rank", rank) && append_value(out, step, rank, true);
+    }
     case Source::Field:
       return append_field(out, step, record, scratch);
     case Source::AllFields:

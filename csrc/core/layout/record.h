@@ -56,6 +56,8 @@ struct Record {
   // Encoded values. A field hides one of the same key in the context, which holds the rank.
   std::string_view fields;
   std::string_view context;
+  // Where the true rank is, whatever the fields say. Empty if that is `context`.
+  std::string_view place;
 
   std::string_view exception;
   std::string_view stack;
@@ -76,6 +78,8 @@ struct Record {
     }
     relative = (created - started) * 1000;
   }
+
+  std::string_view true_place() const { return place.empty() ? context : place; }
 
   bool has_fields() const {
     Value field;

@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "core/base/clock.h"
 #include "core/registry/levels.h"
 #include "core/stacks/python_stacks.h"
 
@@ -49,10 +50,13 @@ struct Mirror {
   std::atomic<std::uint64_t> main_thread{0};
   bool is_synchronous = false;  // HYBRIDLOG_SYNC
   std::uint64_t changes_made = 0;
-  bool all_screened = false;  // by a custom record factory or logger class
+  std::atomic<bool> all_screened{false};  // by a custom record factory or logger class
   // False in a forked child until it has written its own `start`, so that it ends no one else's.
   std::atomic<bool> writes_events{false};
   std::uint64_t python_lines = 0;  // given to our sinks; under the consumer's lock alone
+
+  // For a reader that pauses. It is short once Ctrl-C has ended a wait for one.
+  std::atomic<Nanoseconds> exit_patience{kNever};
 
   std::atomic<int> rank{0};
   std::string context;  // encoded fields, the rank's among them
@@ -70,6 +74,16 @@ struct Mirror {
   std::atomic<std::uint64_t> changes_postponed{0};
   std::atomic<std::uint64_t> changes_applied{0};
 
+  // Whether Python must see every record first. Safe in a signal handler.
+  bool screens_all() const {
+    const PythonHooks* hooks = python.load();
+    return all_screened || (hooks != nullptr && hooks->may_have_changed());
+  }
+  // From now on nobody will follow a patch, so one that may have been made is taken to be there.
+  void lose_python() {
+    all_screened = screens_all();
+    python.store(nullptr);
+  }
   bool has_postponed() const { return changes_applied.load() != changes_postponed.load(); }
 };
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/base/config_mutex.h"
-#include "core/sink/sink.h"
+#include "core/pipeline/way.h"
 
 namespace hybridlog::core {
 namespace {
@@ -16,19 +16,16 @@ int find_on_return_level(const Registry& registry, const Mirror& mirror, const N
   const std::unique_lock guard(config_mutex, std::try_to_lock);
   if (!guard) return INT_MIN;
   int lowest = INT_MAX;
-  bool needs_python = mirror.all_screened || logger.screened;
   bool has_sinks = false;  // with no handler at all, it is for logging.lastResort
-  for (const Node* node = &logger; node != nullptr; node = node->next_on_way()) {
-    needs_python = needs_python || node->has_python_handlers;
-    for (const Sink* sink : node->sinks) {
-      has_sinks = true;
-      const SinkSettings& settings = sink->settings();
-      if (settings.buffered) continue;
-      const int floor = settings.share == Share::AllButHistory ? logger.shown_from.load() : INT_MIN;
-      lowest = std::min(lowest, std::max(settings.level, floor));
-    }
-  }
-  if (needs_python || !has_sinks) lowest = INT_MIN;
+  const Way way(logger, mirror.all_screened);
+  way.for_each_sink([&](const Sink& sink, bool /*may_differ*/) {
+    has_sinks = true;
+    const SinkSettings& settings = sink.settings();
+    if (settings.buffered) return;
+    const int floor = settings.share == Share::AllButHistory ? logger.shown_from.load() : INT_MIN;
+    lowest = std::min(lowest, std::max(settings.level, floor));
+  });
+  if (way.is_screened() || way.has_python_handlers() || !has_sinks) lowest = INT_MIN;
   logger.on_return.store((std::uint64_t{registry.tree.way_version().load()} << 32) |
                              static_cast<std::uint32_t>(lowest),
                          std::memory_order_relaxed);

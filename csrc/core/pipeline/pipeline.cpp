@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/config_mutex.h"
+#include "core/base/own_pipe.h"
 
 namespace hybridlog::core {
 namespace {
@@ -25,16 +26,31 @@ class AwaitedLines {
     }
   }
 
-  // When a sink that still holds some last took a byte; nothing once all are written.
-  std::optional<Nanoseconds> last_progress(const Sinks& sinks) const {
-    std::optional<Nanoseconds> latest;
+  struct Stall {
+    Nanoseconds since = 0;  // when a sink that still holds some last took a byte
+    bool is_readers = false;
+  };
+
+  // Nothing once all are written.
+  std::optional<Stall> stall(const Sinks& sinks) const {
+    std::optional<Stall> found;
     const auto* end = reinterpret_cast<const Mark*>(marks_.end());
     for (const auto* mark = reinterpret_cast<const Mark*>(marks_.data()); mark != end; ++mark) {
       const Sink* sink = sinks[mark->sink].get();
       if (sink == nullptr || sink->backlog().done() >= mark->end) continue;
-      latest = std::max(latest.value_or(0), sink->backlog().stalled_since());
+      const Stall before = found.value_or(Stall{});
+      found = Stall{std::max(before.since, sink->backlog().stalled_since()),
+                    before.is_readers || sink->backlog().waits_for_reader()};
     }
-    return latest;
+    return found;
+  }
+
+  void forget_own_pipes(const Sinks& sinks) {
+    auto* end = reinterpret_cast<Mark*>(marks_.end());
+    for (auto* mark = reinterpret_cast<Mark*>(marks_.data()); mark != end; ++mark) {
+      Sink* sink = sinks[mark->sink].get();
+      if (sink != nullptr && is_read_here(sink->target().outlet())) mark->end = 0;
+    }
   }
 
  private:
@@ -148,7 +164,10 @@ bool Pipeline::as_consumer(const std::function<void()>& work) {
   while (!consumer.lock().lock_until(0)) {
     const std::uint64_t progress = writer.progress();
     if (is_stuck()) return false;
-    if (consumer.lock().lock_until(monotonic_now() + kStuckPatience)) break;
+    bool is_locked = false;
+    for (Waited waited; !is_locked && waited.so_far() < kStuckPatience;)
+      is_locked = consumer.lock().lock_until(monotonic_now() + kPoll);
+    if (is_locked) break;
     stuck_at_.store(progress);
   }
   std::unique_lock guard(consumer.lock(), std::adopt_lock);
@@ -199,16 +218,17 @@ bool Pipeline::postpone(std::function<void()> apply, Nanoseconds deadline, Nanos
   ++waiting_for_pass_;
   drain_.hurry();
   std::uint64_t progress = writer.progress();
-  Nanoseconds moved_at = monotonic_now();
+  Waited waited;
   while (true) {
     const std::uint32_t seen = passed_.rings();
     // Each time, since another thread may stop the drain for a fork.
     if (mirror_.changes_applied < number && !wake_drain()) drain_here();
     const Nanoseconds now = monotonic_now();
     if (const std::uint64_t before = std::exchange(progress, writer.progress()); before != progress)
-      moved_at = now;
-    if (now - moved_at >= kStuckPatience) stuck_at_.store(progress);
-    if (mirror_.changes_applied >= number || now >= deadline || now - moved_at >= patience ||
+      waited = {};
+    const Nanoseconds stalled = waited.so_far();
+    if (stalled >= kStuckPatience) stuck_at_.store(progress);
+    if (mirror_.changes_applied >= number || now >= deadline || stalled >= patience ||
         (is_stuck() && patience <= kStuckPatience)) {
       break;
     }
@@ -219,23 +239,30 @@ bool Pipeline::postpone(std::function<void()> apply, Nanoseconds deadline, Nanos
 }
 
 bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds patience,
-                              std::optional<SinkId> only) {
+                              std::optional<SinkId> only, const ReaderWait& for_reader) {
+  // Only a reader may pause for as long as it likes.
+  const Nanoseconds for_files = patience == kNever ? 2 * kSecond : patience;
+  const Nanoseconds for_lock = std::max(for_files, kStuckPatience);
+  bool has_looked_for_readers = patience != kNever || for_reader.even_if_own;
   AwaitedLines lines;
   for (bool is_first = true;; is_first = false) {
+    Nanoseconds stalled = 0;
     {
-      const TimedGuard guard(
-          consumer.lock(),
-          std::min(deadline, monotonic_now() + std::max(patience, kStuckPatience)));
+      const TimedGuard guard(consumer.lock(), std::min(deadline, monotonic_now() + for_lock));
       if (!guard) return false;
       consumer.write_sinks();
       if (writer.all_written()) return true;
       if (is_first) lines.mark(writer.sinks(), only);
-      const std::optional<Nanoseconds> progress = lines.last_progress(writer.sinks());
-      if (!progress) return true;
+      const auto stall = lines.stall(writer.sinks());
+      if (!stall) return true;
       const Nanoseconds now = monotonic_now();
-      if (now >= deadline || now - *progress >= patience) return false;
+      stalled = now - stall->since;
+      if (now >= deadline || stalled >= (stall->is_readers ? patience : for_files)) return false;
+      if (stalled >= for_files && !std::exchange(has_looked_for_readers, true))
+        lines.forget_own_pipes(writer.sinks());
     }
-    sleep_for(kMillisecond / 5);
+    if (stalled > kPoll && for_reader.goes_on && !for_reader.goes_on()) return false;
+    sleep_for(stalled > kPoll ? kPoll : kMillisecond / 5);
   }
 }
 

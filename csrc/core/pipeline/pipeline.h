@@ -15,6 +15,12 @@ namespace hybridlog::core {
 // one such wait, nobody waits again until the consumer moves.
 constexpr Nanoseconds kStuckPatience = kSecond;
 
+// How a wait with endless patience treats a reader that pauses.
+struct ReaderWait {
+  bool even_if_own = false;         // a pipe that this process reads may be waiting for the caller
+  std::function<bool()> goes_on{};  // asked again and again during the pause
+};
+
 // Any thread may call any method.
 class Pipeline {
  public:
@@ -57,7 +63,8 @@ class Pipeline {
   bool catch_up(Nanoseconds deadline, Nanoseconds patience);
   // Waits, without the lock, until the sinks have written what they hold now. Gives up at the
   // deadline, or when none has taken a byte for `patience`.
-  bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience, std::optional<SinkId> only = {});
+  bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience, std::optional<SinkId> only = {},
+                      const ReaderWait& for_reader = {});
   // Waits in the same way until Python has handled what is in its queue now.
   bool wait_for_python(Nanoseconds deadline, Nanoseconds patience) const;
 

@@ -21,6 +21,9 @@ struct Entry {
     Nanoseconds time;
     std::uint64_t thread;
     std::uint64_t context_version;
+    // As its Way was. They are set as it is queued.
+    bool is_standard = false;
+    bool meets_mask = false;
   } facts;
   std::string_view thread_name;
   std::string_view settled;  // SinkIds that have had the record, and skip it when Python calls

@@ -6,11 +6,14 @@
 #include <climits>
 #include <utility>
 
+#include "core/base/text.h"
 #include "core/format/encode.h"
 #include "core/format/numbers.h"
 
 namespace hybridlog::core {
 namespace {
+
+constexpr std::string_view kWithheld = " [values withheld: the program's filters could not run]";
 
 // Our own notices are shown whatever the levels.
 bool is_for_history(const Entry& entry, const Call& call) {
@@ -65,16 +68,34 @@ void Router::add_message(const Entry& entry, const Call& call) {
   record_.message = renderer_.render(call, entry.facts.time);
 }
 
-const Record& Router::record_of(const Entry& entry, const Call& call) {
+const Record& Router::record_of(const Entry& entry, const Call& call, bool withholds) {
   describe(entry, call);
-  add_message(entry, call);
+  if (!withholds || call.values.empty() || entry.facts.serial == 0) {
+    add_message(entry, call);
+    return record_;
+  }
+  withheld_.clear();
+  append_utf8(withheld_, record_.format.value_or("{}"));
+  withheld_.append(kWithheld);
+  record_.message = withheld_.view();
+  record_.format.reset();
+  record_.fields = {};
+  record_.context = numbers_of_context();
   return record_;
 }
 
-void Router::look_at_python() {
-  const PythonHooks* python = mirror_.python.load();
-  all_screened_ = mirror_.all_screened || (python != nullptr && python->may_have_changed());
+std::string_view Router::numbers_of_context() {
+  numbers_.clear();
+  ValueReader reader(mirror_.context);
+  std::string_view from = reader.rest();
+  for (Value field; reader.next_field(field); from = reader.rest()) {
+    if (field.tag != Tag::String && field.tag != Tag::Json)
+      numbers_.append(from.substr(0, from.size() - reader.rest().size()));
+  }
+  return numbers_.view();
 }
+
+void Router::look_at_python() { all_screened_ = mirror_.screens_all(); }
 
 void Router::begin_pass(std::uint64_t era) {
   era_ = era;
@@ -102,30 +123,27 @@ bool Router::find_way(const Entry& entry) {
     write_without_python(entry, call, false);
     return true;
   }
-  const bool screened = all_screened_ || call.site.logger->screened;
+  const Way way(*call.site.logger, all_screened_);
   const bool is_historys = is_for_history(entry, call);
-  bool for_python = screened;
+  const bool for_python = way.is_screened() || way.has_python_handlers();
   bool is_described = false;
   bool has_message = false;
   Sink* written = nullptr;
   int writes = 0;
   settled_.clear();
   awaiting_.clear();
-  for (const Node* node = call.site.logger; node != nullptr; node = node->next_on_way()) {
-    for_python = for_python || node->has_python_handlers;
-    for (Sink* sink : node->sinks) {
-      // A filter may change the record's level.
-      bool settled = !sink->wants(screened ? INT_MAX : call.site.level, is_historys);
-      if (!screened && !settled && sink->takes_native()) {
-        if (!std::exchange(is_described, true)) describe(entry, call, true);
-        if (!(sink->is_history() && record_.format) && !std::exchange(has_message, true))
-          add_message(entry, call);
-        settled = writer_.add_in_order(*sink, record_, entry.facts.serial);
-        if (settled && ++writes == 1) written = sink;
-      }
-      (settled ? settled_ : awaiting_).append_object(sink->id());
+  way.for_each_sink([&](Sink& sink, bool may_differ) {
+    // A filter may change the record's level.
+    bool settled = !sink.wants(way.is_screened() ? INT_MAX : call.site.level, is_historys);
+    if (!may_differ && !settled && sink.takes_native()) {
+      if (!std::exchange(is_described, true)) describe(entry, call, true);
+      if (!(sink.is_history() && record_.format) && !std::exchange(has_message, true))
+        add_message(entry, call);
+      settled = writer_.add_in_order(sink, record_, entry.facts.serial);
+      if (settled && ++writes == 1) written = &sink;
     }
-  }
+    (settled ? settled_ : awaiting_).append_object(sink.id());
+  });
   const bool has_no_handler = !for_python && awaiting_.empty() && settled_.empty();
   if (!for_python && awaiting_.empty() && !has_no_handler) {
     if (writes == 1 && registry_.sites.with_own_logger(entry.facts.site) != nullptr)
@@ -134,16 +152,18 @@ bool Router::find_way(const Entry& entry) {
   }
   repeatable_for_ = nullptr;
   if (mirror_.is_synchronous && writes == 0) {
-    show(entry);
+    show(entry, call, way, 0);
     if (has_no_handler) return true;
   }
   // With no handler at all, it is for logging.lastResort to decide.
-  return queue_for_python(entry, entry.facts.serial == 0 ? 50 : call.site.level);
+  return queue_for_python(entry, way, entry.facts.serial == 0 ? 50 : call.site.level);
 }
 
-bool Router::queue_for_python(const Entry& entry, int level) {
+bool Router::queue_for_python(const Entry& entry, const Way& way, int level) {
   Entry queued = entry;
   queued.settled = settled_.view();
+  queued.facts.is_standard = way.is_standard();
+  queued.facts.meets_mask = way.has_mask();
   if (!queue_.push(queued, level)) return false;
   const auto* awaiting = reinterpret_cast<const SinkId*>(awaiting_.data());
   for (std::size_t i = 0; i < awaiting_.size() / sizeof(SinkId); ++i) {
@@ -153,31 +173,42 @@ bool Router::queue_for_python(const Entry& entry, int level) {
 }
 
 void Router::rescue(const Entry& entry) {
+  look_at_python();
   write_without_python(entry, registry_.sites.resolve(entry.facts.site, entry.payload), true);
 }
 
 void Router::show(const Entry& entry) {
+  look_at_python();
   const Call call = registry_.sites.resolve(entry.facts.site, entry.payload);
-  writer_.add(writer_.last_resort(), record_of(entry, call), 0, &plain_);
+  show(entry, call, Way(*call.site.logger, all_screened_), 0);
+}
+
+// Not if the program has handlers for it and none would take it: a silent logger stays silent.
+void Router::show(const Entry& entry, const Call& call, const Way& way, Serial serial) {
+  bool is_wanted =
+      entry.facts.serial == 0 || !way.has_handlers() || way.python_takes(call.site.level);
+  way.for_each_sink([&](const Sink& sink, bool /*may_differ*/) {
+    is_wanted |= sink.wants(call.site.level, is_for_history(entry, call));
+  });
+  if (is_wanted)
+    writer_.add(writer_.last_resort(), record_of(entry, call, way.may_hide()), serial, &plain_);
 }
 
 // With no Python, a record belongs on stderr as well as in our files; a console of ours decides
 // that for itself, so a quiet rank stays quiet.
 void Router::write_without_python(const Entry& entry, const Call& call, bool is_rescue) {
-  const Record& record = record_of(entry, call);
+  const Way way(*call.site.logger, all_screened_);
+  std::optional<bool> is_withheld;  // in `record_`, once that is made
   bool covered = false;
-  for (const Node* node = call.site.logger; node != nullptr; node = node->next_on_way()) {
-    for (Sink* sink : node->sinks) {
-      if (!sink->target().exists()) continue;
-      const bool wanted = sink->wants(call.site.level, is_for_history(entry, call));
-      covered =
-          covered || sink->target().is_console() || (wanted && (is_rescue || sink->is_history()));
-      if (wanted && !entry.is_settled(sink->id())) {
-        writer_.add(*sink, record, entry.facts.serial, &plain_);
-      }
-    }
-  }
-  if (!covered) writer_.add(writer_.last_resort(), record, entry.facts.serial, &plain_);
+  way.for_each_sink([&](Sink& sink, bool may_differ) {
+    if (!sink.target().exists()) return;
+    const bool wanted = sink.wants(call.site.level, is_for_history(entry, call));
+    covered |= sink.target().is_console() || (wanted && (is_rescue || sink.is_history()));
+    if (!wanted || entry.is_settled(sink.id())) return;
+    if (std::exchange(is_withheld, may_differ) != may_differ) record_of(entry, call, may_differ);
+    writer_.add(sink, record_, entry.facts.serial, &plain_);
+  });
+  if (!covered) show(entry, call, way, entry.facts.serial);
 }
 
 Entry Router::notice(std::string_view text) {
@@ -199,6 +230,9 @@ std::optional<Record> Router::record_of(const Event& event) {
   Call call = registry_.sites.resolve(kRuntimeSite, entry.payload);
   call.site.level = event.level;
   Record record = record_of(entry, call);
+  // No filter sees an event.
+  if (Way(registry_.own_logger, mirror_.screens_all()).may_hide())
+    record.context = numbers_of_context();
   record.event = event.json;
   record.exception = event.exception;
   return record;

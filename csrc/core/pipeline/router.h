@@ -8,6 +8,7 @@
 #include "core/pipeline/event.h"
 #include "core/pipeline/mirror.h"
 #include "core/pipeline/python_queue.h"
+#include "core/pipeline/way.h"
 #include "core/registry/registry.h"
 #include "core/sink/sink_writer.h"
 
@@ -22,10 +23,11 @@ class Router {
   void begin_pass(std::uint64_t era);
   // False if Python should have had the record and its queue has no room.
   bool route(const Entry& entry) { return repeat(entry) || find_way(entry); }
-  // For when Python will never see the record: the sinks that have not had it get it, whatever
-  // their filters and formatters, and stderr does if none of ours is on its way.
+  // For when Python will never see the record: the sinks that have not had it get it, and stderr
+  // does in the place of Python's handlers. Where the program's code might have hidden its values,
+  // they are withheld.
   void rescue(const Entry& entry);
-  // To stderr alone.
+  // The same, to stderr alone.
   void show(const Entry& entry);
 
   // A WARNING on the logger `hybridlog`, whatever the levels. It lasts until the next call.
@@ -45,11 +47,13 @@ class Router {
   // All but the message, which add_message() renders for the sinks that need it.
   void describe(const Entry& entry, const Call& call, bool is_from_ring = false);
   void add_message(const Entry& entry, const Call& call);
-  const Record& record_of(const Entry& entry, const Call& call);
+  const Record& record_of(const Entry& entry, const Call& call, bool withholds = false);
   std::optional<Record> record_of(const Event& event);
-  bool queue_for_python(const Entry& entry, int level);
+  bool queue_for_python(const Entry& entry, const Way& way, int level);
+  std::string_view numbers_of_context();
   void look_at_python();
   std::string_view level_name(int level);
+  void show(const Entry& entry, const Call& call, const Way& way, Serial serial);
   void write_without_python(const Entry& entry, const Call& call, bool is_rescue);
 
   const Registry& registry_;
@@ -69,6 +73,8 @@ class Router {
   Buffer awaiting_;
   Buffer notice_;
   Buffer level_name_;
+  Buffer withheld_;
+  Buffer numbers_;
 };
 
 }  // namespace hybridlog::core

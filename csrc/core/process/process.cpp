@@ -116,7 +116,7 @@ void Process::finish(int status, Nanoseconds deadline) {
     if (!guard) return;
     if (mirror.has_postponed()) pipeline().consumer.pass(within(kSecond / 4));
     pipeline().consumer.rescue(within(60 * kSecond));
-    mirror.python.store(nullptr);  // if it is still there, native code has called exit()
+    mirror.lose_python();  // if it is still there, native code has called exit()
     Buffer message;
     Buffer event;
     message.append("process ended with status ");
@@ -126,7 +126,8 @@ void Process::finish(int status, Nanoseconds deadline) {
     event.append('}');
     pipeline().consumer.write_event({20, message.view(), event.view()});
   }
-  pipeline().wait_for_sinks(deadline, 2 * kSecond);
+  pipeline().wait_for_sinks(deadline,
+                            deadline == kNever ? mirror.exit_patience.load() : 2 * kSecond);
   const TimedGuard guard(pipeline().consumer.lock(), within(2 * kSecond));
   if (!guard) return;
   for (const auto& sink : sinks) {

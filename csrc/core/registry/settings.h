@@ -1,6 +1,8 @@
 // What Python tells the core about its loggers and handlers.
 #pragma once
 
+#include <climits>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -48,7 +50,16 @@ struct SinkSettings {
   bool shares_stream = false;  // with print(), whose buffer Python flushes before our lines
   bool buffered = false;       // no thread of the program writes its lines as a call returns
   Share share = Share::All;
-  bool keeps_order = true;  // see held_lines.h
+  bool follows_program = false;  // it holds no more of a record than the program's handlers show
+  bool keeps_order = true;       // see held_lines.h
+};
+
+// What one logger's handlers may do with a record. See _bridge/masks.py.
+struct HandlerTraits {
+  bool any = false;            // a NullHandler counts
+  int python_level = INT_MAX;  // the lowest that one takes which is no sink
+  bool has_own_code = false;   // the program's, or another library's
+  std::optional<std::size_t> sinks_before_mask = std::nullopt;  // set if one has a mask
 };
 
 struct LoggerSettings {
@@ -60,6 +71,7 @@ struct LoggerSettings {
   bool has_python_handlers = false;
   std::vector<SinkId> sinks;
   std::optional<int> level_without_history = std::nullopt;  // set if a history gave `level`
+  HandlerTraits handlers{};
 };
 
 }  // namespace hybridlog::core

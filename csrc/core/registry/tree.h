@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/registry/settings.h"
+
 namespace hybridlog::core {
 
 class Sink;
@@ -33,6 +35,7 @@ struct Node : abi::Gate {
   bool propagate = true;
   bool screened = false;  // a filter or a custom class must see each record first
   bool has_python_handlers = false;
+  HandlerTraits handlers;
   std::vector<Sink*> sinks;
   int level_without_history = 0;
   // The effective one of those, for anyone to read. Records below it are the history's.

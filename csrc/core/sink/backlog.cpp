@@ -29,7 +29,8 @@ void Backlog::lose(Serial serial, int cause) {
 
 void Backlog::commit(std::size_t start, int level, Serial serial) {
   const bool no_memory = text_.failed() || !lines_.reserve(sizeof(Line));
-  if (no_memory || !find_room(level)) {
+  // Whoever adds a line that is not native waits for the reader, so those cannot pile up.
+  if (no_memory || ((serial != 0 || !has_reader_) && !find_room(level))) {
     text_.clear();  // for its flag
     text_.resize(start);
     return lose(serial, no_memory ? ENOMEM : EAGAIN);
@@ -83,6 +84,7 @@ int Backlog::write_to(Target& target) {
   int error = 0;
   while (!empty() && error == 0) error = write_some(target);
   if (error != 0 && stalled_since_ == kNever) stalled_since_ = monotonic_now();
+  has_reader_ = target.may_have_reader();
   compact();
   tried_up_to_ = text_.size();
   return error;

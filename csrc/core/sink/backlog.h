@@ -49,6 +49,8 @@ class Backlog {
   // Since when the target has taken nothing; kNever if nothing waits.
   Nanoseconds stalled_since() const { return stalled_since_; }
 
+  bool waits_for_reader() const { return has_reader_ && stalled_since_ != kNever; }
+
   // The lines lost since the last forget_losses(), and why the last was; EAGAIN for a stall.
   std::uint64_t lost() const { return lost_; }
   std::uint64_t ever_lost() const { return ever_lost_; }
@@ -82,6 +84,7 @@ class Backlog {
   std::uint64_t native_lines_ = 0;
   Nanoseconds stalled_since_ = kNever;
 
+  bool has_reader_ = false;
   bool in_line_ = false;  // the last write ended inside a line
   bool torn_ = false;     // and the rest of that line was dropped
   bool wrote_since_loss_ = false;

@@ -39,6 +39,8 @@ class Target {
 
   bool exists() const { return is_console() || own_.is_set() || !path_.empty(); }
   bool is_console() const { return console_ >= 0; }
+  bool may_have_reader() const { return !reopens_; }  // as a pipe or a terminal has
+  int outlet() const { return outlet_; }
   bool is_stderr() const { return console_ == STDERR_FILENO; }
   bool holds_file_open() const { return reopens_ && own_.is_set(); }
   std::string_view name() const;

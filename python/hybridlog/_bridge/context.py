@@ -32,6 +32,7 @@ _sources: dict[str, Place | None] = dict.fromkeys(("set_rank", "group", "kept", 
 _holder: int | None = None  # the process that is this rank, and not merely a worker of it
 _parent: Place | None = None  # in a worker, the place of the process that started it
 _context: dict[str, object] = {}
+tags_records = False  # Python's own, too
 _problems_seen: set[str] = set()
 
 # Called, under the lock, after the place or its holder has changed.
@@ -56,6 +57,21 @@ def holds_rank() -> bool:
 
 def context() -> dict[str, object]:
     return dict(_context)
+
+
+def tag_records() -> None:
+    """For when the program asks for anything that involves the rank. The import alone does not."""
+    global tags_records
+    tags_records = True
+    _native.tag_python_records()
+
+
+def format_defaults(record: logging.LogRecord) -> dict[str, object]:
+    """What any format may name. `_rank` is the true rank, even if a field has that name."""
+    own = place()
+    is_foreign = getattr(record, "process", None) not in (None, os.getpid())
+    rank = getattr(record, "rank", own.rank) if is_foreign else own.rank
+    return {**own._asdict(), "_rank": rank}
 
 
 def _push_context() -> None:
@@ -166,6 +182,7 @@ def set_rank(rank: int, world_size: int | None = None, local_rank: int | None = 
         world_size = max(now.world_size, rank + 1)
     local_rank = now.local_rank if local_rank is None else _count("local_rank", local_rank, 0)
     _move(claim=True, set_rank=Place(rank, local_rank, _count("world_size", world_size, rank + 1)))
+    tag_records()
 
 
 def set_context(**fields: object) -> None:
@@ -175,6 +192,7 @@ def set_context(**fields: object) -> None:
             raise ValueError(f"{key!r} is reserved: set it with hybridlog.set_rank()")
         if key in _native.RECORD_ATTRIBUTES or hasattr(logging.LogRecord, key):
             raise ValueError(f"{key!r} is reserved: it is an attribute of every LogRecord")
+    tag_records()
     with lock():
         for key, value in fields.items():
             if value is None:

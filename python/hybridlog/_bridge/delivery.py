@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import logging
 import threading
 from collections import namedtuple
@@ -26,12 +27,16 @@ uploaders = SharedWeakSet()
 
 _FLUSH_PATIENCE = 10.0
 _EXIT_PATIENCE = 5.0
-_READER_PATIENCE = 2.0
+
+# Orders the changes that the core is told of. No other lock is taken under it. It cannot be
+# `logging`'s: a handler may make a change while dictConfig() holds that and waits for the handler.
+mirror_lock: Any = _thread.RLock()
+_is_exit_stuck = False
 
 
 def lock() -> Any:
-    """`logging`'s own, which it holds across a fork. It orders every change that the core is told
-    of. Green thread libraries replace it, so it is looked up each time."""
+    """`logging`'s own, which it holds across a fork. Green thread libraries replace it, so it is
+    looked up each time."""
     return vars(logging)["_lock"]
 
 
@@ -60,14 +65,16 @@ def flush(timeout: float | None = None) -> bool:
 
 def flush_for_exit() -> None:
     """A handler that is stuck cannot hold this thread. The core sees to its sinks afterwards."""
-    _native.flush(None, _EXIT_PATIENCE, False)
+    global _is_exit_stuck
+    patience, _is_exit_stuck = 0.1 if _is_exit_stuck else _EXIT_PATIENCE, True  # if Ctrl-C comes
+    _is_exit_stuck = not _native.flush_for_exit(patience)
 
 
 def finish_writing() -> None:
     """For a worker, whose os._exit() would have no patience with a slow disk, reader or store."""
     for handler in uploaders.members():
         handler.upload()
-    _native.wait_for_sinks(None, _READER_PATIENCE)
+    _native.wait_for_reader(None)
 
 
 def stats() -> Stats:
@@ -97,18 +104,40 @@ def handlers_of(logger: logging.Logger | None) -> list[logging.Handler]:
     return handlers or list(filter(None, [logging.lastResort]))
 
 
-def keep_waiting(logger: logging.Logger | None, stuck: logging.Logger | None) -> bool:
-    """Called while this thread waits for another's records, before it logs to `logger`.
+def _shared(logger: logging.Logger | None, stuck: logging.Logger) -> list[logging.Handler]:
+    theirs = handlers_of(stuck)
+    return theirs if logger is None else [one for one in handlers_of(logger) if one in theirs]
+
+
+def keep_waiting(
+    logger: logging.Logger | None, stuck: logging.Logger | None, has_own_records: bool
+) -> bool:
+    """Called while this thread waits for earlier records, before it logs to `logger`.
 
     `stuck` is the logger of a record whose handlers take long, if this thread is free to go ahead.
     """
     try:
         if stuck is not None:
-            theirs = handlers_of(stuck)
-            shares_one = logger is None or any(one in theirs for one in handlers_of(logger))
-            if not shares_one or lock()._is_owned() or any(map(_is_locked_here, theirs)):
+            is_in_the_way = lock()._is_owned() or any(map(_is_locked_here, handlers_of(stuck)))
+            if is_in_the_way or not (has_own_records or _shared(logger, stuck)):
                 return False
         threading.Event().wait(0.0005)  # so that green threads, which may be what it needs, can run
     except Exception:  # such as that their scheduler itself cannot wait
         return False
     return True
+
+
+def waits_for_reader(logger: logging.Logger | None, stuck: logging.Logger | None) -> bool:
+    """Whether that record's handler only has a full pipe, which this thread would wait for too."""
+    import select
+
+    for handler in _shared(logger, stuck) if stuck is not None else ():
+        try:
+            descriptor = vars(handler)["stream"].fileno()
+        except Exception:  # it has none
+            continue
+        pipe = select.poll()
+        pipe.register(descriptor, select.POLLOUT)
+        if not pipe.poll(0):
+            return not _is_locked_here(handler) and not _native.is_read_here(descriptor)
+    return False

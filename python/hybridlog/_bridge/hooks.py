@@ -4,10 +4,19 @@ from __future__ import annotations
 
 import functools
 import logging
+from types import SimpleNamespace
 
 from hybridlog import _native
-from hybridlog._bridge import context, delivery, methods, mirror, modules, patch
-from hybridlog._bridge.watched_list import WatchedList
+from hybridlog._bridge import (
+    context,
+    delivery,
+    masks,
+    methods,
+    mirror,
+    modules,
+    patch,
+    watched_list,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,6 +45,8 @@ def _change(apply: Callable[..., None], logger: logging.Logger, name: str, *valu
         return apply(logger, name, *value)
     if name != "level":  # which only decides later calls
         delivery.before_change()
+    elif logger is logging.root:
+        mirror.has_root_level = True
     apply(logger, name, *value)
     # unittest.mock deletes an attribute before it puts the old value back.
     if hasattr(logger, name):
@@ -54,7 +65,8 @@ def _hook_loggers() -> None:
             _MIRRORED_ATTRIBUTES,
             mirror.changed_loggers,
             mirror.plain_classes,
-            WatchedList,
+            watched_list.WatchedList,
+            watched_list.owners,
         )
     owner.__delattr__ = lambda self, name: delete(self, name)
 
@@ -69,6 +81,46 @@ def _hook_manager() -> None:
             mirror.push_tree()
 
     owner.__setattr__ = set_attribute
+
+
+def _hook_handlers() -> None:
+    owner: Any = logging.Handler
+
+    def hook(name: str) -> None:
+        apply: Callable[..., None] = patch.inherited(owner, name)
+
+        def change(handler: logging.Handler, attribute: str, *value: object) -> None:
+            if attribute not in masks.OF_HANDLERS:
+                return apply(handler, attribute, *value)
+            loggers = watched_list.owners_of(getattr(handler, "filters", None))
+            if loggers:
+                delivery.before_change(handler)
+            apply(handler, attribute, *value)
+            mirror.push_owners(loggers)
+
+        setattr(owner, name, change)
+
+    hook("__setattr__")
+    hook("__delattr__")
+
+
+def _hook_styles() -> None:
+    owner: Any = logging.PercentStyle  # the base of all three
+    original = owner.format
+
+    @functools.wraps(original)
+    def format(self: Any, record: logging.LogRecord) -> Any:
+        try:
+            return original(self, record)
+        except ValueError as error:
+            defaults = context.format_defaults(record)
+            missing = error.__context__.args[0] if type(error.__context__) is KeyError else None
+            if missing not in defaults:
+                raise
+        defaults.update(getattr(self, "_defaults", None) or {})
+        return original(self, SimpleNamespace(**{**defaults, **vars(record)}))
+
+    owner.format = format
 
 
 def _hook_make_record() -> None:
@@ -130,6 +182,17 @@ def _hook_config(config: ModuleType) -> None:
     patch.wrap(config, "fileConfig", _deliver_first)
 
 
+def _start_listener(start: Callable[[Any], None], listener: Any) -> None:
+    masks.queue_listeners.add(listener)
+    mirror.push_everything()
+    start(listener)
+
+
+def _hook_queues(handlers: ModuleType) -> None:
+    patch.wrap(handlers.QueueListener, "start", _start_listener)
+    patch.wrap(handlers.QueueListener, "stop", _deliver_first)
+
+
 def _check_hooks() -> None:
     """The hooks lean on how CPython's `logging` is written. If that changes, say so at once."""
     pushed = []
@@ -168,6 +231,9 @@ def _install(module: ModuleType) -> None:
     _hook_loggers()
     _hook_manager()
     _check_hooks()
+    mirror.has_root_level = logging.root.level != logging.WARNING
+    _hook_handlers()
+    _hook_styles()
     _hook_make_record()
     for owner, names in (
         (logging.Logger, ("addHandler",)),
@@ -175,13 +241,14 @@ def _install(module: ModuleType) -> None:
         (logging.Handler, ("setLevel", "setFormatter")),
         (logging.StreamHandler, ("setStream",)),
         (logging.FileHandler, ("close",)),
-        (logging, ("basicConfig", "shutdown")),
+        (logging, ("basicConfig", "shutdown", "addLevelName", "setLogRecordFactory")),
     ):
         for name in names:
             patch.wrap(owner, name, _deliver_first)
     patch.wrap(logging.Logger, "removeHandler", _remove_handler)
     methods.watch(logging.RootLogger)
     methods.watch(logging.LogRecord)
+    methods.watch(logging.Filter)
     _native.watch(vars(logging), ("_logRecordFactory", "_loggerClass", "_defaultFormatter"))
     _native.watch(vars(logging)["_levelToName"], ())
     follow_patches()
@@ -190,3 +257,4 @@ def _install(module: ModuleType) -> None:
 def install() -> None:
     patch.when_imported("logging", _install)
     patch.when_imported("logging.config", _hook_config)
+    patch.when_imported("logging.handlers", _hook_queues)

@@ -23,19 +23,20 @@ OF_FORMATTERS = (
 )
 OF_STYLES = ("format", "_format", "usesTime")
 _SETTINGS = ("converter", "default_time_format", "default_msec_format", "terminator")
-_WATCHED = tuple({*OF_LOGGERS, *OF_HANDLERS, *OF_FORMATTERS, *OF_STYLES, *_SETTINGS})
+ON_THE_WAY = frozenset((*OF_LOGGERS, *OF_HANDLERS, *OF_FORMATTERS, *OF_STYLES))
+_WATCHED = (*ON_THE_WAY, *_SETTINGS)
 
 _watched_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
-def is_original(function: object) -> bool:
+def is_original(function: object, homes: frozenset[str] = frozenset(("logging",))) -> bool:
     # By its exact type, since a proxy answers for the function that it wraps.
     if type(function) is not FunctionType:
         return False
     home = str(function.__globals__.get("__name__"))
     wrapped = vars(function).get("__wrapped__")
-    is_known = home == "logging" or home.startswith("hybridlog.")
-    return is_known and (wrapped is None or is_original(wrapped))
+    is_known = home in homes or home.startswith("hybridlog.")
+    return is_known and (wrapped is None or is_original(wrapped, homes))
 
 
 def watch(owner: type) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 
 from hybridlog import _native
-from hybridlog._bridge import methods, watched_list
-from hybridlog._bridge.delivery import lock
+from hybridlog._bridge import masks, methods, watched_list
+from hybridlog._bridge.delivery import mirror_lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +20,13 @@ changed_loggers: set[str] = set()
 plain_classes: set[type] = set()
 # Gives the handlers that take the root's records without being in its list, for `hybridlog run`.
 unseen_handlers: Callable[[], list[logging.Handler]] = list
+# Whether a level has been given to the root, if only the one that it had.
+has_root_level = False
+# Whether the program has had a mask anywhere, or a patch that may be one. See when_masked().
+has_met_mask = False
+_mask_listeners: list[Callable[[], None]] = []
+# Called after the core has been told of any change.
+listeners: list[Callable[[], None]] = []
 
 
 class HistoryLevel(int):
@@ -43,6 +50,10 @@ def has_sink(handler: object) -> bool:
     return getattr(type(handler), "_has_sink", False) is True
 
 
+def follows_program(handler: object) -> bool:
+    return has_sink(handler) and getattr(handler, "_follows_program", False)
+
+
 def _needs_python(handler: object) -> bool:
     # A library's NullHandler is no reason to wake Python for what our handlers can write.
     return not has_sink(handler) and type(handler) is not logging.NullHandler
@@ -55,31 +66,70 @@ def is_in_tree(logger: logging.Logger) -> bool:
     )
 
 
-def _list_changed(items: watched_list.WatchedList) -> None:
-    for logger in items.owners():
-        if logger is not None:
+def push_owners(names: tuple[str | None, ...]) -> None:
+    for name in names:
+        logger = logging.root if name == "" else logging.root.manager.loggerDict.get(name or "")
+        if isinstance(logger, logging.Logger):
             push_logger(logger)
 
 
-watched_list.listeners.append(_list_changed)
+watched_list.listeners.append(lambda items: push_owners(watched_list.owners_of(items)))
+
+
+def _notify() -> None:
+    for listener in listeners:
+        listener()
+
+
+def when_masked(listener: Callable[[], None]) -> None:
+    """Calls it now if the program has had a mask, and whenever one is met."""
+    if listener not in _mask_listeners:
+        _mask_listeners.append(listener)
+    if has_met_mask:
+        listener()
+
+
+def _meet_mask() -> None:
+    global has_met_mask
+    has_met_mask = True
+    for listener in _mask_listeners:
+        listener()
+
+
+def _traits(handlers: list[logging.Handler], name: str) -> tuple[bool, int, bool, int | None]:
+    """As HandlerTraits in the core's settings.h."""
+    has_own_code, sinks_before_mask = False, None
+    for index, first in enumerate(handlers):
+        for handler in masks.with_those_behind(first):
+            # That is also how a change of the handler itself finds its loggers.
+            watched_list.watch(getattr(handler, "filters", None), name)
+            has_own_code = has_own_code or masks.has_own_code(handler)
+            if sinks_before_mask is None and masks.has_mask(handler):
+                sinks_before_mask = sum(map(has_sink, handlers[:index]))
+    if sinks_before_mask is not None:
+        _meet_mask()
+    levels = [to_level(getattr(one, "level", 0)) for one in handlers if _needs_python(one)]
+    return bool(handlers), min(levels, default=2**31 - 1), has_own_code, sinks_before_mask
 
 
 def push_logger(logger: logging.Logger) -> None:
-    with lock():
+    with mirror_lock:
         if not is_in_tree(logger):
             return
-        for attribute in ("handlers", "filters"):
-            watched_list.watch(logger, attribute, logger)
+        name = "" if logger is logging.root else logger.name
+        watched_list.watch(logger.handlers, name)
+        watched_list.watch(logger.filters, name)
         handlers = list(logger.handlers or ())  # also keeps their sinks alive during the call
         if logger is logging.root:
             handlers += unseen_handlers()
         ours = [handler for handler in handlers if has_sink(handler)]
         parent = logger.parent or logging.root
-        name = "" if logger is logging.root else logger.name
         changed_loggers.add(name)
         is_plain = methods.has_original(logger, methods.OF_LOGGERS)
         if is_plain:
             plain_classes.add(type(logger))
+        if not is_plain or masks.has_own_filter(logger):
+            _meet_mask()
         _native.set_logger(
             name,
             "" if parent is logging.root else str(parent.name),
@@ -90,11 +140,13 @@ def push_logger(logger: logging.Logger) -> None:
             any(_needs_python(handler) for handler in handlers),
             [vars(handler)["_sink"] for handler in ours],
             to_level(logger.level.otherwise) if type(logger.level) is HistoryLevel else None,
+            _traits(handlers, name),
         )
+        _notify()
 
 
 def push_tree() -> None:
-    with lock():
+    with mirror_lock:
         manager = logging.root.manager
         names = {
             level: str(name).encode(errors="backslashreplace").decode()
@@ -108,16 +160,20 @@ def push_tree() -> None:
         is_plain = has_plain_records and methods.is_original(make_record)
         _native.set_plain_make_record(make_record if is_plain else None)
         logger_class = manager.loggerClass or logging.getLoggerClass()
+        if not has_plain_records:
+            _meet_mask()
         _native.set_tree(
             to_level(manager.disable),
             not (has_plain_records and methods.are_original(logger_class, methods.OF_LOGGERS)),
             {5: "TRACE", **names},
         )
+        _notify()
 
 
 def push_everything() -> None:
-    with lock():
+    with mirror_lock:
         plain_classes.clear()
+        masks.own_methods.clear()
         push_tree()
         for logger in (logging.root, *logging.root.manager.loggerDict.values()):
             if isinstance(logger, logging.Logger):
@@ -125,8 +181,10 @@ def push_everything() -> None:
 
 
 def forget_loggers() -> None:
-    with lock():
+    with mirror_lock:
         while changed_loggers:
             name = changed_loggers.pop()
             parent = name.rpartition(".")[0]
-            _native.set_logger(name, parent, 0, False, True, False, False, [], None)
+            _native.set_logger(
+                name, parent, 0, False, True, False, False, [], None, _traits([], name)
+            )

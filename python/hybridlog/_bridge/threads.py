@@ -25,14 +25,19 @@ def push_name(thread: threading.Thread, native_id: int | None = None) -> None:
 
 
 class _NameInCore:
-    """Dies with its thread, whose ids may then be given to a native one."""
+    """Dies with its thread, whose ids may then be given to a native one. That is before anybody
+    can join it."""
 
     def __init__(self, thread: Any) -> None:
         ids = (thread.native_id, thread.ident)
         self._forget = functools.partial(_native.forget_thread_name, ids)
+        self._ident, self._get_ident = thread.ident, threading.get_ident
+        self._await_records = _native.await_own_records
         _native.set_thread_name(ids, thread.name)
 
     def __del__(self) -> None:
+        if self._get_ident() == self._ident:  # and not a thread that forks or finalizes
+            self._await_records()
         self._forget()
 
 

@@ -1,7 +1,8 @@
-"""A list that tells its owners when it changes, for `handlers` and `filters`."""
+"""Lists that tell of their changes, for `handlers` and `filters`."""
 
 from __future__ import annotations
 
+from hybridlog import _native
 from hybridlog._bridge import delivery
 
 TYPE_CHECKING = False
@@ -11,33 +12,36 @@ if TYPE_CHECKING:
 
 
 class WatchedList(list["Any"]):
-    """Several loggers can share one, as after `ours.handlers = theirs.handlers`."""
+    """The class that a plain list is given, so that it stays the object that the program has."""
 
-    # The first has a slot of its own, since most lists have one and loggers can be many.
-    __slots__ = ("first_owner", "other_owners")
-    other_owners: tuple[Any, ...]
-
-    def owners(self) -> tuple[Any, ...]:
-        """The loggers that have had it, and None if a handler has."""
-        first = (self.first_owner,) if hasattr(self, "first_owner") else ()
-        return (*first, *getattr(self, "other_owners", ()))
+    __slots__ = ()
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return list, (list(self),)  # a copy belongs to nobody
 
 
+# By a list's id: the names of the loggers that it has concerned, and None for a handler of ours.
+# Most have one, and loggers can be many, so that needs no set.
+owners: dict[int, str | set[str | None] | None] = {}
 # Called after any such list has changed.
 listeners: list[Callable[[WatchedList], None]] = []
 
 
-def watch(owner: object, attribute: str, logger: object = None) -> None:
-    """Makes the list `owner.attribute` report its changes."""
-    items = getattr(owner, attribute, None)
+def owners_of(items: object) -> tuple[str | None, ...]:
+    found = owners.get(id(items), set()) if type(items) is WatchedList else set()
+    return tuple(found) if isinstance(found, set) else (found,)
+
+
+def watch(items: object, owner: str | None) -> None:
     if type(items) is list:
-        object.__setattr__(owner, attribute, WatchedList(items))  # past the hook
-        items = getattr(owner, attribute)
-    if isinstance(items, WatchedList) and not any(one is logger for one in items.owners()):
-        items.other_owners = (*getattr(items, "other_owners", ()), logger)
+        owners[id(items)] = owner
+        _native.adopt_list(items)
+    elif type(items) is WatchedList:
+        known = owners.get(id(items))
+        if isinstance(known, set):
+            known.add(owner)
+        elif known != owner:
+            owners[id(items)] = {known, owner}
 
 
 def _notifying(method: Callable[..., Any]) -> Callable[..., Any]:

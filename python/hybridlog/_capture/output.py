@@ -28,23 +28,48 @@ class _Request:
 
 # Under logging's lock. The last request names the logger.
 _requests: list[_Request] = []
+_logger: logging.Logger | None = None
 _terminals: dict[int, Terminal] = {}
 _reader_pid = 0  # a forked child has the pipes, but its parent reads them
 
 
-def _level_shown_by_python(name: str) -> int:
+def _level_shown_by_python(logger: logging.Logger) -> int:
     """The lowest level at which a standard handler puts that logger's records on the terminal."""
     levels = [
         mirror.to_level(handler.level)
-        for handler in delivery.handlers_of(logging.getLogger(name))
+        for handler in delivery.handlers_of(logger)
         if isinstance(handler, logging.StreamHandler)
         and getattr(handler, "stream", None) in (sys.__stdout__, sys.__stderr__)
     ]
     return min(levels, default=_NEVER)
 
 
+def _is_left_unconfigured(logger: logging.Logger) -> bool:
+    """Whether nothing has been set that takes a line from stdout, or that drops it."""
+    if logger.disabled or logging.root.manager.disable >= logging.INFO:
+        return False
+    source = logger
+    while not source.level and source.parent is not None:
+        source = source.parent
+    if source.level > logging.INFO:
+        return source is logging.root and not mirror.has_root_level
+    last_resort = logging.lastResort
+    is_taken = logger.hasHandlers() or (last_resort and last_resort.level <= logging.INFO)
+    return not is_taken and not logger.filters
+
+
+def _tell_fate() -> None:
+    if _logger is not None:
+        _native.set_captured_fate(_level_shown_by_python(_logger), _is_left_unconfigured(_logger))
+
+
 def _direct(name: str) -> None:
-    _native.direct_captured_output(name, _level_shown_by_python(name))
+    global _logger
+    logger = logging.getLogger(name)
+    _native.direct_captured_output(name)
+    with delivery.mirror_lock:
+        _logger = logger
+        _tell_fate()
 
 
 def _start() -> None:
@@ -120,7 +145,6 @@ def _exec(execute: Callable[..., None], *args: Any, **kwargs: Any) -> None:
     with delivery.lock():
         _end()
     try:
-        delivery.flush()
         return execute(*args, **kwargs)
     finally:
         with delivery.lock():
@@ -162,6 +186,7 @@ def _install_hooks() -> None:
         wrap(os, name, _fork)
     for name in ("execv", "execve"):  # which the rest of the family calls
         wrap(os, name, _exec)
+    mirror.listeners.append(_tell_fate)
     workers.errands["capture"] = _ForWorker()
 
 

@@ -129,4 +129,5 @@ class FileHandler(SinkHandler, logging.FileHandler):
                 self.mode = "a"  # or the standard handler would drop that record
         super().close()
         if "_sink" in vars(self):
+            _native.wait_for_reader(self._sink)
             _native.close_sink(self._sink)

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from hybridlog import _native
-from hybridlog._handlers.json import JsonFormatter, add_traceback
+from hybridlog._handlers.json import RankFileFormatter, add_traceback
 from hybridlog._handlers.sink_handler import Share, SinkHandler
 
 _ATTRIBUTES = {"message": "msg", "exception": "exc_text", "stack": "stack_info"}
@@ -16,10 +16,12 @@ class HistoryHandler(SinkHandler):
     """Stores the records that only a history's level lets through, unformatted."""
 
     _share = Share.HISTORY
+    _follows_program = True
+    _is_programs_wish = False
 
     def __init__(self, path: str, capacity: int, *, is_new_attempt: bool) -> None:
         super().__init__()
-        self.formatter = JsonFormatter()
+        self.formatter = RankFileFormatter()
         self._add_sink(buffered=True)
         error, self.has_set_aside = _native.use_history(
             self._sink, os.fsencode(path), capacity, is_new_attempt

@@ -7,8 +7,10 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from hybridlog import _native
+from hybridlog._bridge import context
 from hybridlog._handlers import arrays
 
 _DEPTH_LIMIT = 16
@@ -74,6 +76,17 @@ def add_traceback(record: logging.LogRecord, formatter: logging.Formatter) -> No
 class JsonFormatter(logging.Formatter):
     """Formats a record as one JSON object on one line, whatever its message and fields hold."""
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        context.tag_records()
+
     def format(self, record: logging.LogRecord) -> str:
         add_traceback(record, self)
         return _native.to_json(record)
+
+
+class RankFileFormatter(JsonFormatter):
+    """The same for `hybridlog run`, under which the program's records stay as they are."""
+
+    def __init__(self) -> None:
+        logging.Formatter.__init__(self)

@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Mapping
 
 from hybridlog import _native
+from hybridlog._bridge import context
 
 _PLACEHOLDER = re.compile(r"%%|%\((\w+)\)([-+ #0]*)(\d*)(?:\.\d*)?[hlL]?[a-zA-Z]")
 
@@ -12,16 +12,15 @@ _PLACEHOLDER = re.compile(r"%%|%\((\w+)\)([-+ #0]*)(\d*)(?:\.\d*)?[hlL]?[a-zA-Z]
 class LineFormatter(logging.Formatter):
     """Shows `-` for a field that a record lacks, as `%(step)d` before the first step."""
 
-    def __init__(self, format: str, defaults: Mapping[str, object], shows_fields: bool) -> None:
-        super().__init__(format, defaults=defaults)
-        self.defaults = defaults
+    def __init__(self, format: str, shows_fields: bool) -> None:
+        super().__init__(format)
         self.shows_fields = shows_fields
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         try:
             line = super().formatMessage(record)
         except ValueError:
-            values = {**self.defaults, **vars(record)}
+            values = {**context.format_defaults(record), **vars(record)}
 
             def dash_if_missing(match: re.Match[str]) -> str:
                 name, flags, width = match.groups()

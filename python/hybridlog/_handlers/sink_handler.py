@@ -10,8 +10,9 @@ from types import ModuleType
 from typing import Any
 
 from hybridlog import _native
-from hybridlog._bridge import delivery, hooks, methods, mirror, patch, watched_list
+from hybridlog._bridge import context, delivery, hooks, methods, mirror, patch, watched_list
 from hybridlog._bridge.weak_set import SharedWeakSet
+from hybridlog._handlers import as_shown
 from hybridlog._handlers.json import JsonFormatter, add_traceback
 from hybridlog._handlers.layout import JSON, NONE, translate
 
@@ -82,16 +83,20 @@ class SinkHandler(logging.Handler):
     _takes_events = False
     _shares_stream = False  # with print(), which has a buffer of its own
     _share = Share.ALL
+    _follows_program = False  # see as_shown.py
+    _is_programs_wish = True  # `hybridlog run` makes handlers too
     _writes_plainly = True  # there is nothing to do around the sink's own write
 
     def _add_sink(self, buffered: bool) -> None:
+        if self._is_programs_wish:
+            context.tag_records()
         self._is_buffered = wants_buffering(buffered)
         if self._is_buffered:  # its lines are pending even with no setup() and no native record
             _native.catch_termination(True)
         methods.watch(next(base for base in type(self).__mro__ if SinkHandler in base.__bases__))
         self._sink_owner = _SinkOwner()
         self._sink = self._sink_owner.sink
-        with delivery.lock():
+        with delivery.mirror_lock:
             _handlers.add(self)
         self._configure()
 
@@ -109,8 +114,8 @@ class SinkHandler(logging.Handler):
             self._configure()
 
     def _configure(self) -> None:
-        with delivery.lock():
-            watched_list.watch(self, "filters")
+        with delivery.mirror_lock:
+            watched_list.watch(self.filters, None)
             formatter = self.formatter or vars(logging)["_defaultFormatter"]
             layout = None
             if self.terminator == "\n" and methods.has_original(self, ("format",)):
@@ -131,6 +136,7 @@ class SinkHandler(logging.Handler):
                 self._shares_stream,
                 self._is_buffered,
                 self._share,
+                self._follows_program,
             )
             self._translated = formatter if layout is not None else None
             self._field_names = layout.field_names() if layout is not None else ()
@@ -147,6 +153,8 @@ class SinkHandler(logging.Handler):
             self._route = (self._sink, self._share, is_direct, self._field_names)
 
     def handle(self, record: logging.LogRecord) -> Any:
+        if as_shown.underway and self._follows_program and as_shown.hold_back(self, record):
+            return True
         try:
             if _native.handle_record(self, record):
                 return True
@@ -204,10 +212,11 @@ class SinkHandler(logging.Handler):
             super().flush()  # the stream's own buffer
             delivery.before_change(self)
             _native.flush_sink(self._sink)
+            _native.wait_for_reader(self._sink)
 
 
 def live_handlers() -> list[SinkHandler]:
-    with delivery.lock():
+    with delivery.mirror_lock:
         return _handlers.members()
 
 
@@ -217,7 +226,7 @@ def _configure_all() -> None:
 
 
 def _filters_changed(filters: watched_list.WatchedList) -> None:
-    for handler in live_handlers() if None in filters.owners() else ():
+    for handler in live_handlers() if None in watched_list.owners_of(filters) else ():
         if handler.filters is filters:
             handler._configure()
 
@@ -227,12 +236,13 @@ def _hook_changes(owner: type, name: str) -> None:
     apply = patch.inherited(owner, name)
 
     def change(instance: object, attribute: str, *value: object) -> None:
-        is_change = hasattr(instance, attribute)
+        is_change, is_method = hasattr(instance, attribute), attribute in methods.ON_THE_WAY
         apply(instance, attribute, *value)
         for handler in live_handlers() if is_change else ():
             formatter = handler.formatter or vars(logging)["_defaultFormatter"]
             if instance is formatter or instance is getattr(formatter, "_style", None):
                 handler._configure()
+                mirror.push_owners(watched_list.owners_of(handler.filters) if is_method else ())
 
     if not patch.has_hook(vars(owner).get(name), _hook_changes):
         setattr(owner, name, patch.mark(change, _hook_changes))

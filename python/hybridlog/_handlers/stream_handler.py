@@ -1,13 +1,15 @@
 """hybridlog.StreamHandler."""
 
+import functools
 import logging
 import sys
 import weakref
+from types import BuiltinMethodType
 from typing import Any, TextIO
 
 from hybridlog import _native
 from hybridlog._bridge import delivery
-from hybridlog._handlers import tqdm
+from hybridlog._handlers import echo, tqdm
 from hybridlog._handlers.sink_handler import SinkHandler, descriptor_of, live_handlers
 
 _SYS_STREAMS = {1: "stdout", 2: "stderr"}
@@ -30,7 +32,7 @@ def _stream_handlers() -> list["StreamHandler"]:
 
 def _follow(number: int) -> None:
     """Points the handlers that follow sys.stdout or sys.stderr at the file that it now is."""
-    with delivery.lock():
+    with delivery.mirror_lock:
         stream = getattr(sys, _SYS_STREAMS[number], None)
         if descriptor_of(stream) < 0:
             stream = _followed.get(number, getattr(sys, f"__{_SYS_STREAMS[number]}__"))
@@ -52,6 +54,7 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
     _default_stream = 2
     _stream: Any = None
     _connected_to: Any = None
+    _echoing: Any = None  # a stand-in for the stream that it follows, which logs what it is given
     _descriptor = -1
     _is_connected = False
     _writes_plainly = False
@@ -63,11 +66,15 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
 
     @property
     def stream(self) -> Any:
-        return getattr(sys, _SYS_STREAMS[self._follows], None) if self._follows else self._stream
+        if not self._follows:
+            return self._stream
+        stream = getattr(sys, _SYS_STREAMS[self._follows], None)
+        return self._connected_to if stream is self._echoing and stream is not None else stream
 
     @stream.setter
     def stream(self, stream: Any) -> None:
         delivery.before_change(self)
+        _native.wait_for_reader(self._sink)
         self._stream = stream
         self._follows = self._default_stream if stream is None else 0
         self._connect(stream)
@@ -75,7 +82,7 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             _follow(self._follows)
 
     def _connect(self, stream: Any) -> None:
-        with delivery.lock():
+        with delivery.mirror_lock:
             self._is_connected = False
             self._configure()
             self._connected_to = stream
@@ -88,7 +95,7 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             _share_streams()
 
     def _configure(self) -> None:
-        with delivery.lock():
+        with delivery.mirror_lock:
             self._shares_screen = self._is_terminal and tqdm.has_bars()
             self._line_prefix = tqdm.line_prefix() if self._is_terminal else ""
             super()._configure()
@@ -117,6 +124,14 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
         if stream is None:  # as under pythonw, or late in the interpreter's exit
             return
         line = self.format(self._as_shown(record, _is_terminal(stream))) + self.terminator
+        write = functools.partial(self._write_to, stream, line)
+        if not self._follows or type(stream.write) is BuiltinMethodType:
+            write()
+        elif echo.comes_back(line, write) and stream is not self._connected_to:
+            self._echoing = stream
+            self._write(record)
+
+    def _write_to(self, stream: Any, line: str) -> None:
         self.acquire()
         try:
             stream.write(line)
@@ -128,6 +143,7 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
     def _let_go(self) -> None:
         # The core's duplicate would keep a pipe's reader waiting. The next record connects again.
         if self._descriptor > 2:
+            _native.wait_for_reader(self._sink)
             self._connect(None)
 
     def close(self) -> None:

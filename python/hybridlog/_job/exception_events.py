@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hybridlog import _native
+from hybridlog._bridge import mirror
 from hybridlog._job import events, watching
 from hybridlog._job.events import Allowance
 from hybridlog._job.exception_text import Chain, Description, describe
@@ -138,10 +139,15 @@ class WaitingEvent:
             self.finish()
 
 
+def withhold_texts_if_masked() -> None:
+    """Of the exceptions in stacks, which no filter sees. A hook that masks may raise a signal."""
+    has_hook = any(one._output is not None for one in tuple(_waiting))
+    _native.withhold_exception_texts(has_hook or mirror.has_met_mask)
+
+
 def _update_status() -> None:
     waiting = tuple(_waiting)
-    # A hook that masks may end the process with a signal.
-    _native.withhold_exception_texts(any(one._output is not None for one in waiting))
+    withhold_texts_if_masked()
     if waiting:
         level, message, trace, keys = waiting[-1]._status
         _native.show_exception(
@@ -158,6 +164,7 @@ def abandon_waiting() -> None:
     while _waiting:
         if (output := _waiting.pop()._output) is not None:
             output.close()
+    withhold_texts_if_masked()
 
 
 def finish_waiting(*, is_exiting: bool = False) -> None:

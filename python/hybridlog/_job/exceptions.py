@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Any
 
 from hybridlog import _native
-from hybridlog._bridge import delivery
+from hybridlog._bridge import delivery, mirror
 from hybridlog._bridge.patch import caller_of_wrapper, has_hook, when_imported, wrap
 from hybridlog._job import exception_events
 from hybridlog._job.exception_events import (
@@ -62,11 +62,16 @@ def _record(occasion: Occasion, error: BaseException, *, is_whole: bool) -> Wait
     with suppress(Exception):
         if path := _path_of_file():
             delivery.before_change()
+            # Nothing prints the error behind an exit, and the program may have logged it masked.
+            is_masked = occasion is EXIT and mirror.has_met_mask
+            if is_whole and (not is_masked or exception_events.is_written(error)):
+                exception_events.write(occasion, error)
+                return None
+            event = WaitingEvent(occasion, error)
+            event.wait_for_output(path)
             if not is_whole:
-                event = WaitingEvent(occasion, error)
-                event.wait_for_output(path)
                 return event
-            exception_events.write(occasion, error)
+            event.finish()
     return None
 
 
@@ -195,7 +200,7 @@ class _ExitUnderWay:
 def _begin_exit(status: object) -> _ExitUnderWay | None:
     with suppress(Exception):
         if (error := _error_behind(status)) is not None and _path_of_file():
-            if not exception_events.is_written(error):
+            if not mirror.has_met_mask and not exception_events.is_written(error):
                 return _ExitUnderWay(error)
             _record(EXIT, error, is_whole=True)
     return None
@@ -225,6 +230,7 @@ def follow_uncaught(begin_writing: Callable[[], str]) -> None:
 def _follow_exit() -> None:
     _native.call_before_excepthook(_before_excepthook)
     when_imported("_sitebuiltins", lambda module: wrap(module.Quitter, "__call__", _on_quit))
+    mirror.when_masked(exception_events.withhold_texts_if_masked)
     workers.hasty_exit_listeners.append(_before_hasty_exit)
     os.register_at_fork(after_in_child=exception_events.abandon_waiting)
     atexit.register(exception_events.finish_all)

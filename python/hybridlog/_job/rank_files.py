@@ -6,13 +6,16 @@ import os
 from hybridlog import _identity, _native
 from hybridlog._bridge import context
 from hybridlog._handlers.file_handler import FileHandler
-from hybridlog._handlers.json import JsonFormatter
+from hybridlog._handlers.json import RankFileFormatter
 from hybridlog._job import events, watching
 
 FORMAT_VERSION = 2
 
 
 class _EventFile(FileHandler):
+    _follows_program = True
+    _is_programs_wish = False
+
     def __init__(self, path: str) -> None:
         super().__init__(path)
         _end_last_line(path)
@@ -78,7 +81,7 @@ class RankFiles:
             self.json = _EventFile(os.path.join(folder, f"rank{rank}.jsonl"))
         except OSError as error:
             raise cannot_open(error, folder) from None
-        self.json.setFormatter(JsonFormatter())
+        self.json.setFormatter(RankFileFormatter())
         self.handlers = (self.text, self.json)
 
     def is_started(self) -> bool:

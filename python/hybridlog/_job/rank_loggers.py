@@ -116,6 +116,7 @@ def get_logger(
     level. With setup(), its records go through setup's console and files instead.
     """
     number = int(parse_level(level))
+    context.tag_records()
     asked_for = dict(context.read_environment())
     logger = logging.getLogger(name)
     delivery.before_change()
@@ -169,6 +170,7 @@ def init_logger(
     """
     if not isinstance(logger, logging.Logger):
         raise TypeError(f"init_logger() takes a logging.Logger, not {logger!r}")
+    context.tag_records()
     is_first = context.get_rank() == 0
     level = logging.INFO if is_first or dist_launcher != "pytorch" else logging.ERROR
     logger.setLevel(dict(context.read_environment()).get(logger.name, level))

@@ -24,6 +24,5 @@ def is_among(rank: int, size: int, ranks: Iterable[int]) -> bool:
 def tagged_formatter(format: str, show_fields: bool = False) -> logging.Formatter:
     """In a job, one that puts `[Rank N]` before the message, unless the format has the rank."""
     if context.in_job() and "%(rank)" not in format:
-        format = _MESSAGE.sub(r"[Rank %(rank)s] \g<0>", format, count=1)
-    # The default is for records that Logger.makeRecord did not make.
-    return LineFormatter(format, context.place()._asdict(), show_fields)
+        format = _MESSAGE.sub(r"[Rank %(_rank)s] \g<0>", format, count=1)
+    return LineFormatter(format, show_fields)

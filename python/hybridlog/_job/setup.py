@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from hybridlog import _native, formats
 from hybridlog._bridge import context, delivery, levels, mirror
 from hybridlog._bridge.patch import when_imported, wrap
+from hybridlog._handlers import as_shown
 from hybridlog._handlers.sink_handler import Share, wants_buffering
 from hybridlog._handlers.stream_handler import StreamHandler
 from hybridlog._job import exceptions, rank_loggers, watching
@@ -28,7 +29,7 @@ _Files = tuple[RankFiles | None, histories.RankHistory | None]
 
 
 class Options(NamedTuple):
-    level: int
+    level: int | None  # None leaves the root's as it is
     log_dir: str | None
     console_ranks: tuple[int, ...] | None  # None for all
     format: str
@@ -45,7 +46,7 @@ class Options(NamedTuple):
                 # A fork server may have imported the program, which has then chosen a level.
                 root = logging.root
                 has_chosen = self.is_unseen and (root.handlers or root.level != logging.WARNING)
-                apply(self._replace(level=root.level) if has_chosen else self)
+                apply(self._replace(level=None) if has_chosen else self)
             else:
                 _active.follow_rank()
         except OSError as error:
@@ -53,6 +54,9 @@ class Options(NamedTuple):
 
 
 class _Console(StreamHandler):
+    _is_console = True
+    _is_programs_wish = False
+
     def _configure(self) -> None:
         wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self._is_coloured = self._is_terminal and wanted
@@ -89,7 +93,13 @@ class _Setup:
         history = [self.history.handler] if self.history else []
         return [*(self.files.handlers if self.files else ()), *history]
 
-    def use(self, files: RankFiles | None, history: histories.RankHistory | None) -> None:
+    def use(
+        self,
+        files: RankFiles | None,
+        history: histories.RankHistory | None,
+        *,
+        takes_console: bool = False,
+    ) -> None:
         place = context.place()
         ranks = self.options.console_ranks
         is_shown = ranks is None or is_among(place.rank, place.world_size, ranks)
@@ -101,6 +111,7 @@ class _Setup:
         if self.given is None or self.console.formatter is self.given[1]:
             self.console.setFormatter(formatter)
         self.given = (level, formatter)
+        self.console._follows_program = self.options.is_unseen
         if files is not None:
             files.text.setFormatter(formatter)
         for handler in (self.console, *(files.handlers if files else ())):
@@ -113,7 +124,10 @@ class _Setup:
             old.leave()
         if files is not None:
             files.start(self.options.stall_seconds)
-        if old_handlers != self.file_handlers():
+        if takes_console:
+            old_handlers += filter(_is_plain_console, logging.root.handlers)
+            _swap_handlers(old_handlers, [self.console, *self.file_handlers()])
+        elif old_handlers != self.file_handlers():
             _swap_handlers(old_handlers, [] if self.options.is_unseen else self.file_handlers())
 
     def follow_rank(self) -> None:
@@ -175,7 +189,7 @@ def _swap_handlers(old: Iterable[logging.Handler], new: Iterable[logging.Handler
     """In one step, so that no other thread's record is lost or doubled."""
     old, new = list(old), list(new)
     kept = [handler for handler in logging.root.handlers if handler not in old + new]
-    logging.root.handlers[:] = kept + new
+    logging.root.handlers = kept + new  # another thread may be half-way through the old list
     for handler in old:
         if handler not in new:
             handler.close()
@@ -209,6 +223,8 @@ def apply(options: Options) -> None:
     global _active, _log_dir_of_run
     if options.is_unseen:
         _log_dir_of_run = options.log_dir
+    else:
+        context.tag_records()
     context.read_environment()
     delivery.before_change()
     with delivery.lock():
@@ -221,17 +237,16 @@ def apply(options: Options) -> None:
         exceptions.follow_uncaught(_begin_writing)
         if options.log_dir is not None:
             exceptions.follow_caught()
+            mirror.when_masked(as_shown.follow)  # a program with no mask pays nothing
             wrap(logging, "basicConfig", _keep_files)
             when_imported("logging.config", _follow_config)
         active.given = None
         active.options = options
         workers.errands["setup"] = options.apply_in_worker
         histories.take_levels_back()
-        active.use(*files)
-        if not options.is_unseen:
-            ours = [active.console, *active.file_handlers()]
-            _swap_handlers(filter(_is_plain_console, logging.root.handlers), ours)
-        logging.root.setLevel(options.level)
+        active.use(*files, takes_console=not options.is_unseen)
+        if options.level is not None:
+            logging.root.setLevel(options.level)
         levels.apply_environment()
         rank_loggers.hand_over_to_root()
         if options.history is not None:
@@ -263,7 +278,7 @@ def _console_ranks_from_environment(default: tuple[int, ...] | None) -> tuple[in
 
 
 def parse_options(
-    level: int | str,
+    level: int | str | None,
     log_dir: str | os.PathLike[str] | None,
     console_ranks: object,
     format: str | None = None,
@@ -277,7 +292,7 @@ def parse_options(
     format = formats.BRACKETED if format is None else format
     logging.Formatter(format)
     return Options(
-        parse_level(level),
+        None if level is None else parse_level(level),
         None if log_dir is None else os.path.abspath(log_dir),
         _console_ranks_from_environment(_parse_console_ranks(console_ranks)),
         format,
@@ -316,7 +331,7 @@ def setup(
     """
     apply(
         parse_options(
-            level,
+            parse_level(level),
             _log_dir_of_run if log_dir is None else log_dir,
             console_ranks,
             format,

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 _MOST_CHARACTERS = 4_000_000
+_RECENT_BYTES = 1 << 16
 # Pretty printers colour a text, wrap it and draw boxes around it.
 _DECORATION = re.compile(r"\x1b\[[0-9;]*m|[\s|\u2500-\u257f]+")
 
@@ -54,7 +55,7 @@ class _Tap:
 
 
 class ShownOutput:
-    """What reaches stdout, stderr and the JSON lines at `path`, from now until `close()`.
+    """What reaches stdout and stderr from now until `close()`, and the last JSON lines at `path`.
 
     `grown` is called after each write of this thread.
     """
@@ -65,7 +66,7 @@ class ShownOutput:
         self._thread = threading.get_ident()
         self._path, self._offset = path, 0
         with suppress(OSError):
-            self._offset = os.path.getsize(path)
+            self._offset = max(os.path.getsize(path) - _RECENT_BYTES, 0)
         self._taps: list[_Tap] = []
         streams: tuple[Any, ...] = (sys.stderr, sys.stdout, sys.__stderr__, sys.__stdout__)
         for stream in streams:

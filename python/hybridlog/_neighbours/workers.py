@@ -38,6 +38,8 @@ class _Inheritance:
             if type(value) in (bool, int, float, str)
         }
         self.errands = [*first_errands.values(), *errands.values(), *last]
+        if context.tags_records:
+            self.errands.insert(0, context.tag_records)
 
     def take(self) -> None:
         context.inherit(self.place, self.context)

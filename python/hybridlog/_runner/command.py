@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--log-dir", default="logs", metavar="DIR", help="for the ranks' files; logs by default")
-    add("--level", type=level_argument, default="INFO", help="the root logger's; INFO by default")
+    add("--level", type=level_argument, help="the root logger's, which is otherwise left alone")
     add("--history", metavar="SPEC", help="levels to keep in rank<N>.history, as in myops=DEBUG")
     add(
         "--console-ranks",

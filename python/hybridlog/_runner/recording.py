@@ -16,6 +16,7 @@ from hybridlog import _native
 from hybridlog._bridge import levels, mirror
 from hybridlog._bridge.patch import caller_of_wrapper, when_imported, wrap
 from hybridlog._capture.torch import capture_torch
+from hybridlog._handlers import as_shown
 from hybridlog._job import setup
 from hybridlog._neighbours import workers
 from hybridlog._runner.frameworks import LOGGERS_WITH_A_CONSOLE
@@ -63,7 +64,9 @@ def _call_handlers(
     is_ours_to_show = last is logging.root or has_passed_over
     is_shown = any(map(_may_show, handlers))
     # One that a worker has sent through a queue is in the files already.
-    is_filed = record.process not in (None, os.getpid()) and "world_size" in vars(record)
+    is_filed = record.process not in (None, os.getpid()) and (
+        record.processName not in (None, "MainProcess") or "world_size" in vars(record)
+    )
     ours = list(files) if (is_ours_to_show or is_shown or not handlers) and not is_filed else []
     if console is not None and is_ours_to_show and not is_shown:
         ours.append(console)
@@ -119,6 +122,7 @@ def _follow_config(config: ModuleType) -> None:
 
 def _follow_logging(module: ModuleType) -> None:
     wrap(module.Logger, "callHandlers", _call_handlers)
+    as_shown.follow()
     wrap(module, "basicConfig", _basic_config)
 
 
@@ -135,7 +139,7 @@ def follow_program() -> None:
     workers.run_errands_before_main()
 
 
-def begin(log_dir: str, level: int, history: str | None, console_ranks: object) -> None:
+def begin(log_dir: str, level: int | None, history: str | None, console_ranks: object) -> None:
     options = setup.parse_options(level, log_dir, console_ranks, history=history, show_fields=True)
     setup.apply(options._replace(is_unseen=True))
     follow_program()

@@ -102,13 +102,9 @@ RECORDS = """
     if sys.argv[1] == "with":
         import hybridlog
 
-    PLACE = {"rank": 5, "local_rank": 1, "world_size": 8}
-
     class Show(logging.Handler):
         def emit(self, record):
             shown = dict(vars(record))
-            if sys.argv[1] == "with":
-                assert {key: shown.pop(key) for key in PLACE} == PLACE
             # What differs from run to run is checked here, to the precision of a float's time.
             created = shown["created"]
             assert began - 1e-6 <= created <= time.time() + 1e-6
@@ -157,7 +153,7 @@ RECORDS = """
 """
 
 
-def test_pythons_own_records_are_the_same_but_for_the_rank(tmp_path):
+def test_pythons_own_records_are_the_same(tmp_path):
     job = {"RANK": 5, "LOCAL_RANK": 1, "WORLD_SIZE": 8}
     without, with_hybridlog = (
         run_script(tmp_path, RECORDS, side, env=job).stdout for side in ("without", "with")

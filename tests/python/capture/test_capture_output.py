@@ -324,6 +324,7 @@ def test_a_forked_child_can_capture_for_itself_or_outlive_its_parent(program):
 def test_forking_beside_a_thread_that_floods_with_the_gil_does_not_hang(program):
     result = program("""
         import threading
+        logging.getLogger("stdio").setLevel("ERROR")
         hybridlog.capture_output()
         done = threading.Event()
         def flood():

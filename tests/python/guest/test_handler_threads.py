@@ -1,5 +1,7 @@
 """Which thread runs a handler, and so which of the program's locks are held around it."""
 
+import textwrap
+
 import pytest
 from process_life import program
 
@@ -174,3 +176,29 @@ def test_call_between_an_operator_and_a_lock_delivers_the_record_first(script, c
             step(turn)
     """
     script(program(START, NEEDS_THE_LOCK, OPERATOR, code), timeout=20)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "-operand\nwith lock:\n    nothing()",
+        "-operand\nlock.acquire()\nlock.release()",
+        "y = negate()\nwith locks[0]:\n    nothing()",
+        "-operand\nwith nothing.lock:\n    app.warning('mine')",
+        "on_python_thread(log_then_lock)",
+    ],
+)
+def test_plain_lock_may_be_taken_before_a_record_is_handled(script, code):
+    helpers = """
+        locks, nothing.lock, negate = [lock], lock, lambda: -operand
+
+        def log_then_lock():
+            probe.info(b"negated")
+            with lock:
+                nothing()
+                logging.getLogger("probe").removeFilter(None)
+    """
+    loop = f"for _ in range({1 if 'thread' in code else 30}):\n" + textwrap.indent(code, "    ")
+    end = "\nhybridlog.flush()\nprint(set(seen), len(seen) == hybridlog.stats().logged)"
+    result = script(program(START, NEEDS_THE_LOCK, OPERATOR, helpers, loop, end), timeout=20)
+    assert result.stdout == "{'negated'} True\n"

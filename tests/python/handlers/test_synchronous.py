@@ -44,12 +44,8 @@ def test_forked_child_is_synchronous_too(troubled, tmp_path):
 
 @pytest.mark.parametrize(
     "set_up",
-    [
-        "logging.root.setLevel('INFO')\n",
-        SET_UP["standard"],
-        SET_UP["setup"] + "logging.getLogger('probe').addFilter(lambda record: False)\n",
-    ],
-    ids=["no handler", "standard", "filter"],
+    ["logging.root.setLevel('INFO')\n", SET_UP["standard"]],
+    ids=["no handler", "standard"],
 )
 def test_line_that_no_handler_of_ours_can_write_goes_to_stderr(troubled, set_up):
     result = killed(troubled, set_up, "trouble.count_up_then_die(50, 1)")

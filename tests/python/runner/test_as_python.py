@@ -135,7 +135,7 @@ if __name__ == "__main__":
         print(pool.map(work, [21]))
 """
     )
-    result = run([*RUN, "train.py", method], cwd=tmp_path)
+    result = run([*RUN, "--level", "INFO", "train.py", method], cwd=tmp_path)
     assert result.stdout == "[42]\n"
     for text in (result.stderr, (tmp_path / "logs/rank0.log").read_text()):
         assert (text.count("] working on 21\n"), text.count("UserWarning: careful")) == (1, 1)

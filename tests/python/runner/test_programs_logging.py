@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from harness import run_script
 
-RUN = ("-m", "hybridlog", "run")
+RUN = ("-m", "hybridlog", "run", "--level", "INFO")
 
 
 def filed(folder, rank=0):

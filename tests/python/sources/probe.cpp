@@ -50,6 +50,10 @@ void info_with_fields(const char* text, long count, double ratio, const char* la
            hybridlog::field("name", "mine"));
 }
 
+void info_with_rank(const char* text, int rank) {
+  LOG_INFO("{}", text, hybridlog::field("rank", rank));
+}
+
 // Returns how often the argument was evaluated.
 int debug_with_side_effect() {
   int evaluations = 0;

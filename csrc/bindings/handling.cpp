@@ -1,0 +1,171 @@
+#include "bindings/handling.h"
+
+#include <vector>
+
+#include "bindings/make_record.h"
+#include "bindings/watch.h"
+
+namespace hybridlog::bindings {
+namespace {
+
+// By index, as Python would: a handler may change the list.
+template <class Visit>
+void for_each_handler(py::object logger, const Visit& visit) {
+  const Names& names = state->names;
+  while (!logger.is_none()) {
+    const py::object handlers = logger.attr(names.handlers);
+    const py::object list = PyList_Check(handlers.ptr()) ? handlers : py::list(handlers);
+    for (Py_ssize_t i = 0; const py::object handler = item_of(list, i); ++i) visit(handler);
+    if (!py::bool_(logger.attr(names.propagate))) break;
+    logger = logger.attr(names.parent);
+  }
+}
+
+bool takes(py::handle handler, py::handle record) {
+  return record.attr(state->names.levelno) >= handler.attr(state->names.level);
+}
+
+// Ctrl-C can come between a handler's acquire() and its `try`. A program that catches it never
+// notices, but no other thread of ours or of its own could log again.
+class FreeLocks {
+ public:
+  void note(py::handle handler) {
+    const py::object lock = py::getattr(handler, state->names.lock, py::none());
+    if (py::type::handle_of(lock).is(state->lock_class) && !is_owned(lock)) locks_.push_back(lock);
+  }
+
+  void free_again() const {
+    for (const py::object& lock : locks_) {
+      while (is_owned(lock)) call_method(lock, state->names.release);
+    }
+  }
+
+ private:
+  static bool is_owned(py::handle lock) {
+    return call_method(lock, state->names.is_owned).ptr() == Py_True;
+  }
+
+  std::vector<py::object> locks_;
+};
+
+bool is_plain(py::handle handler) {
+  const Names& names = state->names;
+  const py::handle type = py::type::handle_of(handler);
+  return (type.is(read_locked(state->logging.stream_handler_class)) ||
+          type.is(read_locked(state->logging.file_handler_class))) &&
+         !handler.attr(names.stream).is_none() && !handler.attr(names.lock).is_none() &&
+         !py::bool_(handler.attr(names.filters));
+}
+
+// Only for a handler that runs no code of the program's.
+bool has_nothing_to_do(py::handle handler, const core::Entry& entry) {
+  if (py::type::handle_of(handler).is(read_locked(state->logging.null_class))) return true;
+  const py::object route = py::getattr(handler, state->names.route, py::none());
+  return !route.is_none() &&
+         entry.is_settled(py::handle(PyTuple_GET_ITEM(route.ptr(), 0)).cast<core::SinkId>());
+}
+
+void write_to_plain_handlers() {
+  const Turns& turns = state->turns;
+  const auto record = py::reinterpret_borrow<py::object>(turns.record);
+  call(state->package.write_plainly, record, py::object(turns.unwritten));
+}
+
+// What Logger.handle() comes to, in a fraction of the time where nothing has been patched.
+void call_handlers(const core::Queued& queued, const py::object& logger, py::handle record,
+                   bool screened, FreeLocks& locks) {
+  const Names& names = state->names;
+  py::list plain;
+  bool has_any = false;
+  bool are_all_plain = queued.entry.facts.is_standard;
+  for_each_handler(logger, [&](py::handle handler) {
+    has_any = true;
+    locks.note(handler);
+    if (!are_all_plain) return;
+    if (!is_plain(handler)) {
+      are_all_plain = has_nothing_to_do(handler, queued.entry);
+    } else if (takes(handler, record)) {
+      plain.append(handler);
+    }
+  });
+  const bool is_disabled = py::bool_(logger.attr(names.disabled));
+  // The filters too, since no hook reports those of a logger that has been renamed.
+  if (screened || queued.entry.facts.meets_mask || state->package.always_calls_handlers ||
+      is_disabled || !has_any || py::bool_(logger.attr(names.filters))) {
+    // Our own notices get through even where dictConfig has disabled their logger.
+    const bool is_forced = queued.entry.facts.serial == 0 && is_disabled;
+    call_method(logger, is_forced ? names.call_handlers : names.handle, record);
+  } else if (are_all_plain) {
+    state->turns.unwritten = plain;
+    write_to_plain_handlers();
+  } else {
+    for_each_handler(logger, [&](py::handle handler) {
+      if (takes(handler, record)) call_method(handler, names.handle, record);
+    });
+  }
+}
+
+void forget_record() {
+  Turns& turns = state->turns;
+  turns.unwritten = py::object();
+  const Locked locked;
+  turns.logger = turns.record = nullptr;
+}
+
+}  // namespace
+
+void handle(const core::Queued& queued) {
+  Turns& turns = state->turns;
+  const std::uint64_t number = queued.number;
+  py::object logger;
+  py::object record;
+  FreeLocks locks;
+  try {
+    succeeds_or_reports(logger, [&] {
+      follow_patches();
+      logger = logger_of(queued);
+      write_locked(turns.logger, logger);
+      const bool screened = is_screened(queued);
+      record = make_record(queued, logger, screened);
+      write_locked(turns.record, record);
+      call_handlers(queued, logger, record, screened, locks);
+    });
+  } catch (const py::error_already_set&) {
+    succeeds([&] {
+      locks.free_again();
+      if (turns.unwritten) write_to_plain_handlers();
+    });
+    PyErr_Clear();
+    locks.free_again();
+    forget_record();
+    // One that no handler has seen stays for the next turn.
+    if (record) state->core.delivery.pop(number);
+    throw;
+  }
+  forget_record();
+  state->core.delivery.pop(number);
+}
+
+bool complete_interrupted() {
+  const Turns& turns = state->turns;
+  if (!turns.unwritten) return false;
+  // A file refuses all writes from inside one of its own, so the records would be lost.
+  const auto try_file = [](py::handle handler) {
+    if (is_plain(handler))
+      call_method(py::object(handler.attr(state->names.stream)), state->names.flush);
+  };
+  const auto logger = py::reinterpret_borrow<py::object>(turns.logger);
+  if (!succeeds([&] { for_each_handler(logger, try_file); })) {
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw py::error_already_set();
+    PyErr_Clear();
+    return false;
+  }
+  if (!turns.unwritten) return true;  // a second signal has come meanwhile
+  const std::uint64_t number = turns.queued.number;
+  write_to_plain_handlers();
+  forget_record();
+  state->core.delivery.pop(number);
+  return true;
+}
+
+}  // namespace hybridlog::bindings

@@ -1,0 +1,119 @@
+"""Tells which handlers run code of the program's own, and which of those may hide something.
+
+A *mask* is a filter or a formatter that could hide what a record says. Whether it does is known
+only once it has run.
+"""
+
+from __future__ import annotations
+
+import io
+import logging
+import weakref
+from types import BuiltinMethodType
+
+from hybridlog._bridge import methods
+from hybridlog._bridge.weak_set import SharedWeakSet
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Modules whose handlers show a record as it is, and need nothing of the thread that they run on.
+_STANDARD = frozenset(
+    (
+        *("logging", "logging.handlers", "torch._logging._internal", "tqdm.contrib.logging"),
+        *("_pytest.logging", "pytest_hybridlog._crash"),
+    )
+)
+_OF_TEXT = ("format", "formatMessage", "formatException", "formatStack")
+
+# The attributes of a handler that the functions here read.
+OF_HANDLERS = frozenset(("level", "formatter", "filters", "stream", "target", *methods.OF_HANDLERS))
+
+queue_listeners = SharedWeakSet()
+# By class: the names of the methods that it has from elsewhere. To be cleared after a patch.
+own_methods: weakref.WeakKeyDictionary[type, frozenset[str]] = weakref.WeakKeyDictionary()
+
+
+def _own_methods_of(owner: type) -> frozenset[str]:
+    names = own_methods.get(owner)
+    if names is None:
+        for base in owner.__mro__[:-1]:
+            if base.__module__ in _STANDARD:
+                methods.watch(base)
+        names = own_methods[owner] = frozenset(
+            name
+            for base in owner.__mro__[:-1]
+            for name in vars(base).keys() & methods.ON_THE_WAY
+            if not methods.is_original(vars(base)[name], _STANDARD)
+        )
+    return names
+
+
+def _overrides(instance: object, names: tuple[str, ...]) -> bool:
+    return not (
+        _own_methods_of(type(instance)).isdisjoint(names)
+        and getattr(instance, "__dict__", {}).keys().isdisjoint(names)
+    )
+
+
+def formatter_of(handler: object) -> Any:
+    return getattr(handler, "formatter", None) or vars(logging)["_defaultFormatter"]
+
+
+def is_mask(formatter: object) -> bool:
+    style = getattr(formatter, "_style", None)
+    return style is None or _overrides(formatter, _OF_TEXT) or _overrides(style, methods.OF_STYLES)
+
+
+def overrides_format(handler: object) -> bool:
+    return _overrides(handler, ("format",))
+
+
+def masks_by_format(handler: object) -> bool:
+    return overrides_format(handler) or is_mask(formatter_of(handler))
+
+
+def has_own_filter(owner: object) -> bool:
+    for one in getattr(owner, "filters", None) or ():
+        method = getattr(one, "filter", one)
+        if not methods.is_original(getattr(method, "__func__", method), _STANDARD):
+            return True
+    return False
+
+
+def masks_by_filter(handler: object) -> bool:
+    return has_own_filter(handler) or _overrides(handler, ("filter",))
+
+
+def with_those_behind(handler: object) -> list[Any]:
+    """A handler, and those that it hands its records to, later or on another thread."""
+    found = [handler]
+    for one in found:
+        attributes = getattr(one, "__dict__", {})
+        behind = [attributes["target"]] if "target" in attributes else []
+        for listener in queue_listeners.members() if "queue" in attributes else ():
+            if listener.queue is attributes["queue"]:
+                behind += listener.handlers
+        found += [new for new in behind if isinstance(new, logging.Handler) and new not in found]
+    return found
+
+
+def has_mask(handler: object) -> bool:
+    return not isinstance(handler, logging.NullHandler) and (
+        masks_by_filter(handler)
+        or masks_by_format(handler)
+        or (isinstance(handler, logging.StreamHandler) and _overrides(handler, ("emit", "handle")))
+    )
+
+
+def has_own_code(handler: object) -> bool:
+    """Besides a mask."""
+    stream = getattr(handler, "__dict__", {}).get("stream")
+    is_file = isinstance(stream, io.TextIOBase) and type(stream.write) is BuiltinMethodType
+    return (
+        not isinstance(handler, logging.Handler)
+        or not (stream is None or is_file)
+        or _overrides(handler, methods.OF_HANDLERS)
+        or _overrides(formatter_of(handler), methods.OF_FORMATTERS)
+    )
