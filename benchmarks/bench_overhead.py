@@ -60,7 +60,7 @@ def python_rows(repeats: int) -> list[list[str]]:
             f"Python's `logger.info`, level {state}",
             f"{after[state]:,.0f} ns",
             f"{before[state]:,.0f} ns before the import",
-            *at_most(after[state] / before[state], 1.15 if state == "on" else 1.1),
+            *at_most(after[state] / before[state], 1.05 if state == "on" else 1.1),
         ]
         for state in ("on", "off")
     ]

@@ -6,7 +6,7 @@ import hybridlog
 import pytest
 from harness import ROOT, build_flags, run, run_script
 
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {path: path.read_text() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 
 # Blocks with a title are parts of a larger example, which a test of its own builds.
 PYTHON = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
