@@ -108,6 +108,7 @@ void bind_package(py::module_& module) {
              });
   module.def("adopt_list", adopt_list);
   module.def("watch", watch);
+  module.def("follow_patches", follow_patches);
   module.def("watch_stream", watch_stream);
 }
 

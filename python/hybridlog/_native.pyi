@@ -98,6 +98,7 @@ def adopt_list(items: list[Any], /) -> None:
 def watch(owner: type | dict[Any, Any], names: tuple[str, ...], /) -> None:
     """Has `follow_patches` called when one of the names changes; with none, when anything does."""
 
+def follow_patches() -> None: ...
 def watch_stream(descriptor: int, expected: object, /) -> None: ...
 
 # The mirror.

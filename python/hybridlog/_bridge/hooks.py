@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import threading
 from types import SimpleNamespace
 
 from hybridlog import _native
@@ -32,6 +33,9 @@ _MIRRORED_ATTRIBUTES = {
 
 # Called after a class on a record's way has been patched.
 patch_listeners: list[Callable[[], None]] = []
+
+# Called with a formatter or a style of which a setting has changed.
+formatter_listeners: list[Callable[[object], None]] = []
 
 _hooked_class: type | None = None
 
@@ -92,7 +96,7 @@ def _hook_handlers() -> None:
         def change(handler: logging.Handler, attribute: str, *value: object) -> None:
             if attribute not in masks.OF_HANDLERS:
                 return apply(handler, attribute, *value)
-            loggers = watched_list.owners_of(getattr(handler, "filters", None))
+            loggers = watched_list.owners_of(vars(handler).get("filters"))
             if loggers:
                 delivery.before_change(handler)
             apply(handler, attribute, *value)
@@ -102,6 +106,22 @@ def _hook_handlers() -> None:
 
     hook("__setattr__")
     hook("__delattr__")
+
+
+def _hook_formatters(owner: type, name: str) -> None:
+    """Follows a formatter, or its style, that is changed in place."""
+    apply = patch.inherited(owner, name)
+
+    def change(instance: object, attribute: str, *value: object) -> None:
+        is_change = attribute in vars(instance) or hasattr(type(instance), attribute)
+        apply(instance, attribute, *value)
+        if attribute in methods.ON_THE_WAY:
+            follow_patches()
+        elif is_change:
+            for listener in formatter_listeners:
+                listener(instance)
+
+    setattr(owner, name, change)
 
 
 def _hook_styles() -> None:
@@ -191,6 +211,10 @@ def _start_listener(start: Callable[[Any], None], listener: Any) -> None:
 def _hook_queues(handlers: ModuleType) -> None:
     patch.wrap(handlers.QueueListener, "start", _start_listener)
     patch.wrap(handlers.QueueListener, "stop", _deliver_first)
+    for thread in threading.enumerate():  # those that began before hybridlog was imported
+        listener = getattr(getattr(thread, "_target", None), "__self__", None)
+        if isinstance(listener, handlers.QueueListener):
+            _start_listener(lambda _: None, listener)
 
 
 def _check_hooks() -> None:
@@ -233,6 +257,9 @@ def _install(module: ModuleType) -> None:
     _check_hooks()
     mirror.has_root_level = logging.root.level != logging.WARNING
     _hook_handlers()
+    for base in (logging.Formatter, logging.PercentStyle):  # of all three styles
+        _hook_formatters(base, "__setattr__")
+        _hook_formatters(base, "__delattr__")
     _hook_styles()
     _hook_make_record()
     for owner, names in (

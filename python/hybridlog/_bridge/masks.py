@@ -31,6 +31,8 @@ _OF_TEXT = ("format", "formatMessage", "formatException", "formatStack")
 OF_HANDLERS = frozenset(("level", "formatter", "filters", "stream", "target", *methods.OF_HANDLERS))
 
 queue_listeners = SharedWeakSet()
+# Whether a listener in the process that spawned this one has a mask.
+has_mask_elsewhere = False
 # By class: the names of the methods that it has from elsewhere. To be cleared after a patch.
 own_methods: weakref.WeakKeyDictionary[type, frozenset[str]] = weakref.WeakKeyDictionary()
 
@@ -74,16 +76,26 @@ def masks_by_format(handler: object) -> bool:
     return overrides_format(handler) or is_mask(formatter_of(handler))
 
 
-def has_own_filter(owner: object) -> bool:
-    for one in getattr(owner, "filters", None) or ():
-        method = getattr(one, "filter", one)
-        if not methods.is_original(getattr(method, "__func__", method), _STANDARD):
-            return True
-    return False
+def own_filters(owner: object) -> list[object]:
+    filters = getattr(owner, "filters", None)
+    return [
+        one
+        for one in (filters if isinstance(filters, list | tuple) else ())  # it may be a mock
+        for method in [getattr(one, "filter", one)]
+        if not methods.is_original(getattr(method, "__func__", method), _STANDARD)
+    ]
+
+
+def overrides_filter(handler: object) -> bool:
+    return _overrides(handler, ("filter",))
 
 
 def masks_by_filter(handler: object) -> bool:
-    return has_own_filter(handler) or _overrides(handler, ("filter",))
+    return bool(own_filters(handler)) or overrides_filter(handler)
+
+
+def _is_handler(value: object) -> bool:
+    return issubclass(type(value), logging.Handler)  # isinstance() would wake a lazy proxy
 
 
 def with_those_behind(handler: object) -> list[Any]:
@@ -91,19 +103,31 @@ def with_those_behind(handler: object) -> list[Any]:
     found = [handler]
     for one in found:
         attributes = getattr(one, "__dict__", {})
-        behind = [attributes["target"]] if "target" in attributes else []
+        behind = list(attributes.values())
+        if isinstance(attributes.get("handlers"), list | tuple):
+            behind += attributes["handlers"]
         for listener in queue_listeners.members() if "queue" in attributes else ():
             if listener.queue is attributes["queue"]:
                 behind += listener.handlers
-        found += [new for new in behind if isinstance(new, logging.Handler) and new not in found]
+        found += [new for new in behind if _is_handler(new) and new not in found]
     return found
+
+
+def writes_own_way(handler: object) -> bool:
+    return isinstance(handler, logging.StreamHandler) and _overrides(handler, ("emit", "handle"))
+
+
+def has_mask_behind_queue() -> bool:
+    listeners = queue_listeners.members()
+    return has_mask_elsewhere or any(has_mask(one) for each in listeners for one in each.handlers)
 
 
 def has_mask(handler: object) -> bool:
     return not isinstance(handler, logging.NullHandler) and (
         masks_by_filter(handler)
         or masks_by_format(handler)
-        or (isinstance(handler, logging.StreamHandler) and _overrides(handler, ("emit", "handle")))
+        or writes_own_way(handler)
+        or (has_mask_elsewhere and "queue" in getattr(handler, "__dict__", ()))
     )
 
 

@@ -128,7 +128,7 @@ def push_logger(logger: logging.Logger) -> None:
         is_plain = methods.has_original(logger, methods.OF_LOGGERS)
         if is_plain:
             plain_classes.add(type(logger))
-        if not is_plain or masks.has_own_filter(logger):
+        if not is_plain or masks.own_filters(logger):
             _meet_mask()
         _native.set_logger(
             name,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import sys
 
 TYPE_CHECKING = False
@@ -10,7 +11,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import FrameType, ModuleType
-    from typing import Any
+    from typing import Any, TypeVar
+
+    _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def has_hook(function: object, hook: object) -> bool:
@@ -37,6 +40,16 @@ class _LikeBuiltin:
         return str(vars(self)["__name__"])
 
 
+def as_part_of_logging(function: _Function) -> _Function:
+    """For a function that stands between a log call and a handler. Handlers that look for the
+    caller, as loguru's does, skip the frames of `logging`'s file. The lines are past its end."""
+    code = function.__code__
+    function.__code__ = code.replace(
+        co_filename=logging.__file__, co_firstlineno=code.co_firstlineno + 100_000
+    )
+    return function
+
+
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """Replaces `owner.name` with a function that calls `wrapper(original, ...)`."""
     original = getattr(owner, name)
@@ -48,6 +61,8 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
         return wrapper(original, *args, **kwargs)
 
     replacement: Callable[..., Any] = wrapped
+    if owner is logging.Logger:
+        as_part_of_logging(wrapped)
     if isinstance(owner, type(sys)):
         if isinstance(original, type(len) | _LikeBuiltin):
             replacement = _LikeBuiltin(wrapped)

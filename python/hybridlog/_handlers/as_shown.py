@@ -1,26 +1,31 @@
 """Keeps out of a rank's files what the program's own handlers hide.
 
 If a handler on a record's way has a mask, the files wait until it has run. We see what its
-`filter()` and `format()` return, and the files get no more than that.
+`filter()` and `format()` return, or what it prints, and the files get no more than that.
 """
 
 import copy
 import functools
 import json
 import logging
+import sys
 import threading
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from hybridlog import _native
 from hybridlog._bridge import context, delivery, masks, mirror, patch
+from hybridlog._handlers import filter_code, tap
 
 _WITHHELD = "[withheld]"
 _WITHHELD_RECORD = "[withheld: no handler of the program's has let this record through]"
+_PROBE = "a_field_of_no_interest"
+_MOST_CAUSES = 20  # they can form a cycle
 # A formatter may change these in place, as for colours.
 _PLACE = ("name", "levelname", "levelno", "pathname", "filename", "module", "lineno", "funcName")
 
@@ -28,8 +33,12 @@ _PLACE = ("name", "levelname", "levelno", "pathname", "filename", "module", "lin
 class _Passage(NamedTuple):
     """Of one record through its handlers."""
 
+    record: logging.LogRecord
+    before: dict[str, Any]  # its attributes before any handler had it, with its message as `msg`
+    handlers: list[logging.Handler]  # the program's
     results: dict[tuple[int, str], tuple[Any, Any]]  # by handler and method: argument and result
-    waiting: list[logging.Handler]
+    printed: list[str]  # by handlers that write in a way of their own
+    waiting: list[logging.Handler]  # ours
 
 
 class _View(NamedTuple):
@@ -42,6 +51,9 @@ class _View(NamedTuple):
 
 # By thread. None while a record that meets no mask is logged in the middle of one that does.
 underway: dict[int, _Passage | None] = {}
+# Whether any code of the program's in a handler or its stream may mask, as under `hybridlog run`.
+# After setup() the files are handlers like any other, and come before those that are added later.
+suspects_own_code = False
 _observers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -55,7 +67,8 @@ def hold_back(handler: Any, record: logging.LogRecord) -> bool:
 
 def _note(handler: object, name: str, record: object, result: object) -> object:
     if (passage := underway.get(threading.get_ident())) is not None:
-        passage.results[id(handler), name] = (record, result)
+        # A handler may put the record back as it was, for the next one.
+        passage.results[id(handler), name] = (copy.copy(record), result)
     return result
 
 
@@ -87,15 +100,28 @@ def _format_aside(handler: logging.Handler, record: logging.LogRecord) -> str:
     return str(formats.format(copy.copy(record)))
 
 
-def _view_of(handler: Any, record: logging.LogRecord, passage: _Passage) -> _View | None:
-    """None if its filters have not let the record through, or have not seen it."""
-    given, verdict = passage.results.get((id(handler), "filter"), (record, None))
-    if verdict is None and masks.masks_by_filter(handler):
-        given = copy.copy(record)
-        # Our console may only be quiet, on this rank or for the history.
-        verdict = getattr(handler, "_is_console", False) and handler.filter(given)
-    if verdict is not None and not verdict:
+def _as_if_filtered(handler: object, record: logging.LogRecord) -> logging.LogRecord | None:
+    """For filters that have not let it through. None unless they never look at what it says."""
+    given = copy.copy(record)
+    for names in map(filter_code.attributes_set_by, masks.own_filters(handler)):
+        if names is None or not names.isdisjoint(_native.RECORD_ATTRIBUTES):
+            return None
+        vars(given).update(dict.fromkeys(names & vars(given).keys(), _WITHHELD))
+    return None if masks.overrides_filter(handler) else given
+
+
+def _view_of(handler: Any, passage: _Passage) -> _View | None:
+    """None if a mask has not let the record through, or has not seen it."""
+    if masks.has_mask_elsewhere and "queue" in vars(handler):
         return None
+    given, verdict = passage.results.get((id(handler), "filter"), (passage.record, None))
+    if verdict is None and getattr(handler, "_is_console", False):
+        given = copy.copy(given)  # ours may only be quiet, on this rank or for the history
+        verdict = handler.filter(given)
+    if not verdict and masks.masks_by_filter(handler):
+        verdict = _as_if_filtered(handler, given)
+        if verdict is None:
+            return None
     given = verdict if isinstance(verdict, logging.LogRecord) else given
     given, text = passage.results.get((id(handler), "format"), (given, None))
     if not masks.masks_by_format(handler):
@@ -103,27 +129,38 @@ def _view_of(handler: Any, record: logging.LogRecord, passage: _Passage) -> _Vie
     return _View(handler, given, _format_aside(handler, given) if text is None else str(text))
 
 
-def _views(
-    handlers: list[logging.Handler], record: logging.LogRecord, passage: _Passage
-) -> list[_View] | None:
-    """Those of the handlers with masks. None if no handler is known to show the record."""
-    views = []
-    is_shown = not handlers
-    for first in handlers:
+def _is_suspect(handler: logging.Handler) -> bool:
+    return masks.writes_own_way(handler) or (suspects_own_code and masks.has_own_code(handler))
+
+
+def _views(passage: _Passage) -> tuple[list[_View] | None, bool]:
+    """Those of the handlers that may mask, or None if no handler is known to show the record. And
+    whether a handler shows it as it is."""
+    record = passage.record
+    views: list[_View | None] = []
+    above: list[logging.Handler] = []
+    is_shown = not passage.handlers
+    for first in passage.handlers:
         behind = masks.with_those_behind(first)
+        takes_it = record.levelno >= first.level or getattr(first, "_is_console", False)
         for handler in behind:
-            if masks.has_mask(handler):
-                views.append(_view_of(handler, record, passage))
+            if masks.has_mask(handler) or _is_suspect(handler):
+                if takes_it:
+                    views.append(_view_of(handler, passage))
+                else:
+                    above.append(handler)
             elif handler is not first or len(behind) == 1:
-                is_console = getattr(handler, "_is_console", False)
-                is_shown = is_shown or is_console or record.levelno >= handler.level
+                is_shown = is_shown or takes_it
+    if not views and not is_shown:  # then what they would do to it is all that we know
+        views = [_view_of(handler, passage) for handler in above]
     known = [view for view in views if view is not None]
     if views and not known and not is_shown:
-        return None
+        return None, False
     default = logging.lastResort
     if default and masks.is_mask(masks.formatter_of(None)) and not any(one.text for one in known):
         known.append(_View(default, record, _format_aside(default, record)))
-    return known
+        is_shown = False
+    return known, is_shown
 
 
 def _shows(text: str, part: str) -> bool:
@@ -138,6 +175,31 @@ def _parts(attributes: dict[str, Any]) -> Iterator[str]:
     yield attributes.get("stack_info") or ""
 
 
+def _error_texts(attributes: dict[str, Any]) -> Iterator[str]:
+    error = (attributes.get("exc_info") or (None, None))[1]
+    while error is not None:
+        yield str(error)
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _is_printed(text: str, attributes: dict[str, Any]) -> bool:
+    """Word by word, since a handler may wrap lines and draw its own tracebacks."""
+    text = tap.bare(text)
+    parts = (attributes["msg"], *islice(_error_texts(attributes), _MOST_CAUSES))
+    return all(_shows(text, tap.bare(word)) for part in parts for word in part.split())
+
+
+def _leaves(value: object) -> Iterator[str]:
+    """The texts in a field, whether it is shown by `str` or as JSON."""
+    if isinstance(value, dict):
+        value = list(value.items())
+    if isinstance(value, list | tuple | set):
+        for item in value:
+            yield from _leaves(item)
+    elif not isinstance(value, int | float | None):
+        yield str(value)
+
+
 def _without_frame(view: _View, text: str) -> str:
     """Less the time, the level and so on, if a format string has put those around the message."""
     with suppress(Exception):
@@ -148,17 +210,18 @@ def _without_frame(view: _View, text: str) -> str:
 
 
 def _keeps_field(view: _View, key: str, value: object) -> bool:
-    """A formatter that does not show fields is asked what it would do to this one in a message."""
+    """A formatter that shows no fields is asked what it would do to this one in a message."""
     if view.text is None or context.context().get(key) is value:
         return True
-    text = str(value)
-    if _shows(view.text, text):
+    if all(_shows(view.text, leaf) for leaf in _leaves(value)):
         return True
-    if key in view.text:
+    if key in view.text.replace(view.record.getMessage(), ""):
         return False
     probe = copy.copy(view.record)
-    probe.msg, probe.args = f"{key}={text}", ()
-    return _shows(_format_aside(view.handler, probe), text)
+    probe.msg, probe.args = f"{key}={value}", ()
+    vars(probe)["probe"] = _PROBE
+    text = _format_aside(view.handler, probe)
+    return _shows(text, str(value)) and _PROBE not in text
 
 
 def _split(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -177,16 +240,19 @@ def _only(before: dict[str, Any], text: str) -> dict[str, Any]:
     return {**own, **_numbers(fields), **nothing, "msg": text}
 
 
-def _as_shown(before: dict[str, Any], views: list[_View]) -> dict[str, Any]:
-    """`before` is the record's attributes before any handler had it, with its message as `msg`."""
+def _as_shown(before: dict[str, Any], views: list[_View], is_shown: bool) -> dict[str, Any]:
     shown = before
     for view in views:
         own, fields = _split(vars(view.record))
+        parts = list(_parts(before))
+        # To leave out a traceback that another handler shows is to hide nothing.
+        if is_shown and view.text is not None and "Traceback" not in view.text:
+            del parts[1:]
         if view.text is None:
             own.update({key: before[key] for key in _PLACE}, msg=view.record.getMessage(), args=())
             if before["msg"] not in own["msg"]:
                 return {**own, **_numbers(fields)}
-        elif all(_shows(view.text, part) for part in _parts(before)):
+        elif all(_shows(view.text, part) for part in parts):
             own = _split(before)[0]
         else:
             return _only(before, _without_frame(view, view.text))
@@ -198,20 +264,29 @@ def _as_shown(before: dict[str, Any], views: list[_View]) -> dict[str, Any]:
     return shown
 
 
-def _record_to_write(
-    before: dict[str, Any],
-    handlers: list[logging.Handler],
-    record: logging.LogRecord,
-    passage: _Passage,
-) -> logging.LogRecord:
-    attributes = _only(before, _WITHHELD_RECORD)
+def _record_to_write(passage: _Passage) -> logging.LogRecord:
+    attributes = _only(passage.before, _WITHHELD_RECORD)
     with suppress(Exception):  # of the program's code, which has then shown nothing
-        views = _views(handlers, record, passage)
+        views, is_shown = _views(passage)
         if views is not None:
-            attributes = _as_shown(before, views)
-    shown = logging.LogRecord.__new__(logging.LogRecord)
-    vars(shown).update(attributes)
-    return shown
+            shown = _as_shown(passage.before, views, is_shown)
+            printed = tap.COLOURS.sub("", "".join(passage.printed)).strip()
+            if printed and not is_shown and not _is_printed(printed, shown):
+                shown = _only(passage.before, printed)
+            attributes = shown
+    record = logging.LogRecord.__new__(logging.LogRecord)
+    vars(record).update(attributes)
+    return record
+
+
+def write_waiting() -> None:
+    """After the program's handlers, or as one of them ends the process."""
+    thread = threading.get_ident()
+    if (passage := underway.get(thread)) is not None and passage.waiting:
+        underway[thread] = None
+        record = _record_to_write(passage)
+        for handler in passage.waiting:
+            handler.handle(record)
 
 
 def _programs_handlers(logger: logging.Logger) -> list[logging.Handler]:
@@ -222,39 +297,43 @@ def _programs_handlers(logger: logging.Logger) -> list[logging.Handler]:
     ]
 
 
+@patch.as_part_of_logging
 def _call_handlers(
     call: Callable[[logging.Logger, logging.LogRecord], None],
     logger: logging.Logger,
     record: logging.LogRecord,
 ) -> None:
     handlers = _programs_handlers(logger)
-    masked = [one for first in handlers for one in masks.with_those_behind(first)]
-    masked = list(filter(masks.has_mask, masked))
+    every = [one for first in handlers for one in masks.with_those_behind(first)]
+    masked, suspects = list(filter(masks.has_mask, every)), list(filter(_is_suspect, every))
     thread = threading.get_ident()
-    passage = _Passage({}, []) if masked or masks.is_mask(masks.formatter_of(None)) else None
-    if passage is None and thread not in underway:
+    passage = None
+    if masked or suspects or masks.is_mask(masks.formatter_of(None)):
+        for handler in masked:
+            _observe(handler, "filter")
+            _observe(handler, "format")
+        before = {**vars(record), "msg": _WITHHELD_RECORD, "args": ()}
+        with suppress(Exception):  # which the program's handlers report
+            before["msg"] = record.getMessage()
+        passage = _Passage(record, before, handlers, {}, [], [])
+    elif thread not in underway:
         return call(logger, record)
-    for handler in masked:
-        _observe(handler, "filter")
-        _observe(handler, "format")
-    before = {**vars(record), "msg": _WITHHELD_RECORD, "args": ()}
-    with suppress(Exception):  # which the program's handlers report
-        before["msg"] = record.getMessage()
+    streams = [getattr(one, "__dict__", {}).get("stream") for one in suspects]
+    streams += (sys.__stdout__, sys.__stderr__) if suspects else ()
     outer = {thread: underway[thread]} if thread in underway else {}
     try:
         underway[thread] = passage
-        call(logger, record)
+        with tap.own_output(streams, passage.printed if passage else []):
+            call(logger, record)
     finally:
         try:
-            underway[thread] = None
-            if passage is not None and passage.waiting:
-                shown = _record_to_write(before, handlers, record, passage)
-                for handler in passage.waiting:
-                    handler.handle(shown)
+            write_waiting()
         finally:
             del underway[thread]
             underway.update(outer)
 
 
 def follow() -> None:
-    patch.wrap(logging.Logger, "callHandlers", _call_handlers)
+    if not patch.has_hook(logging.Logger.callHandlers, _call_handlers):
+        patch.wrap(logging.Logger, "callHandlers", _call_handlers)
+        _native.follow_patches()  # until then, every native record would need the GIL

@@ -231,27 +231,14 @@ def _filters_changed(filters: watched_list.WatchedList) -> None:
             handler._configure()
 
 
-def _hook_changes(owner: type, name: str) -> None:
-    """Follows a formatter, or its style, that is changed in place."""
-    apply = patch.inherited(owner, name)
-
-    def change(instance: object, attribute: str, *value: object) -> None:
-        is_change, is_method = hasattr(instance, attribute), attribute in methods.ON_THE_WAY
-        apply(instance, attribute, *value)
-        for handler in live_handlers() if is_change else ():
-            formatter = handler.formatter or vars(logging)["_defaultFormatter"]
-            if instance is formatter or instance is getattr(formatter, "_style", None):
-                handler._configure()
-                mirror.push_owners(watched_list.owners_of(handler.filters) if is_method else ())
-
-    if not patch.has_hook(vars(owner).get(name), _hook_changes):
-        setattr(owner, name, patch.mark(change, _hook_changes))
+def _formatter_changed(changed: object) -> None:
+    for handler in live_handlers():
+        formatter = handler.formatter or vars(logging)["_defaultFormatter"]
+        if changed is formatter or changed is getattr(formatter, "_style", None):
+            handler._configure()
 
 
 def _follow_formatters(module: ModuleType) -> None:
-    for owner in (module.Formatter, module.PercentStyle):  # the base of all three styles
-        _hook_changes(owner, "__setattr__")
-        _hook_changes(owner, "__delattr__")
     for owner in (
         module.Formatter,
         module.StrFormatStyle,
@@ -264,3 +251,4 @@ def _follow_formatters(module: ModuleType) -> None:
 patch.when_imported("logging", _follow_formatters)
 watched_list.listeners.append(_filters_changed)
 hooks.patch_listeners.append(_configure_all)
+hooks.formatter_listeners.append(_formatter_changed)

@@ -232,6 +232,7 @@ def apply(options: Options) -> None:
         files = active.open_files(options)
         if _active is None:
             _active = active
+            workers.hasty_exit_listeners.append(lambda status: as_shown.write_waiting())
             mirror.unseen_handlers = _unseen_handlers
             context.listeners.append(active.follow_rank)
         exceptions.follow_uncaught(_begin_writing)

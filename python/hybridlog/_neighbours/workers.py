@@ -6,7 +6,7 @@ import functools
 import sys
 
 from hybridlog import _native
-from hybridlog._bridge import context, delivery
+from hybridlog._bridge import context, delivery, masks
 from hybridlog._bridge.patch import after_setting, when_imported, wrap
 
 TYPE_CHECKING = False
@@ -37,12 +37,15 @@ class _Inheritance:
             for key, value in context.context().items()
             if type(value) in (bool, int, float, str)
         }
+        self.has_listener_mask = masks.has_mask_behind_queue()
         self.errands = [*first_errands.values(), *errands.values(), *last]
         if context.tags_records:
             self.errands.insert(0, context.tag_records)
 
     def take(self) -> None:
         context.inherit(self.place, self.context)
+        # A forked worker has copies of the listeners, and asks those.
+        masks.has_mask_elsewhere = self.has_listener_mask and not masks.queue_listeners.members()
         for errand in self.errands:
             errand()
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import levels, mirror
-from hybridlog._bridge.patch import caller_of_wrapper, when_imported, wrap
+from hybridlog._bridge.patch import as_part_of_logging, caller_of_wrapper, when_imported, wrap
 from hybridlog._capture.torch import capture_torch
 from hybridlog._handlers import as_shown
 from hybridlog._job import setup
@@ -37,12 +37,14 @@ def _may_show(handler: logging.Handler) -> bool:
     return not is_private and getattr(handler, "stream", ...) is not None
 
 
+@as_part_of_logging
 def _give(record: logging.LogRecord, handlers: list[logging.Handler]) -> None:
     for handler in handlers:
         if record.levelno >= handler.level:
             handler.handle(record)
 
 
+@as_part_of_logging
 def _call_handlers(
     call: Callable[[logging.Logger, logging.LogRecord], None],
     logger: logging.Logger,
@@ -122,6 +124,7 @@ def _follow_config(config: ModuleType) -> None:
 
 def _follow_logging(module: ModuleType) -> None:
     wrap(module.Logger, "callHandlers", _call_handlers)
+    as_shown.suspects_own_code = True
     as_shown.follow()
     wrap(module, "basicConfig", _basic_config)
 

@@ -140,6 +140,8 @@ local.name = "own"
         ("-operand; time.monotonic()", "own"),
         ("-operand; variable.set('next')", None),
         ("-operand; local.name = 'next'; time.monotonic()", None),
+        ("-operand; setattr(local, 'name', 'next')", None),
+        ("Operand.local = local; -operand; Operand.local.name = 'next'; time.monotonic()", None),
         ("other = contextvars.Context(); other.run(variable.set, 'next'); f = lambda: 0\n"
          "-operand; other.run(f)", None),
     ],

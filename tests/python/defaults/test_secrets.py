@@ -72,6 +72,28 @@ MASKS = {
                 super().emit(scrub(copy.copy(record)))
         replace_console(Handler())
     """,
+    "text in a handler's emit": """
+        class Handler(logging.StreamHandler):
+            def emit(self, record):
+                print(hide(self.format(record)), file=self.stream, flush=True)
+        replace_console(Handler())
+    """,
+    "formatter of a wrapped handler": """
+        class Wrapper(logging.Handler):
+            def __init__(self, inner):
+                super().__init__()
+                self.inner = inner
+            def emit(self, record):
+                self.inner.handle(record)
+        inner = logging.StreamHandler()
+        inner.setFormatter(Hiding())
+        replace_console(Wrapper(inner))
+    """,
+    "patch of one formatter": """
+        formatter = logging.Formatter()
+        replace_console(logging.StreamHandler()).setFormatter(formatter)
+        formatter.format = lambda record: hide(logging.Formatter.format(formatter, record))
+    """,
     "handler above the record's level": """
         replace_console(logging.StreamHandler()).setFormatter(Hiding())
         logging.root.handlers[-1].setLevel("WARNING")
@@ -250,7 +272,7 @@ def test_formatter_that_hides_nothing_runs_once_and_costs_the_files_nothing(writ
 
 def test_record_that_one_handler_drops_and_another_shows_is_filed_whole(written):
     code = """
-        console.addFilter(lambda record: False)
+        console.addFilter(lambda record: "shown" not in record.msg)
         logging.root.addHandler(logging.StreamHandler(sys.stdout))
         app.warning("shown")
     """
@@ -266,3 +288,122 @@ def test_silenced_logger_stays_silent(written, set_up, ending):
     silence = "app.addHandler(logging.NullHandler()); app.propagate = False"
     output = written(set_up, silence, code, env=env)
     assert [name for name, text in output.items() if "last key" in text] == []
+
+
+UNSEEN_MASKS = {
+    "any handler's emit": """
+        class Handler(logging.Handler):
+            def emit(self, record):
+                print(hide(self.format(record)))
+        replace_console(Handler())
+    """,
+    "stream": """
+        class Stream:
+            write = staticmethod(lambda text: sys.stderr.write(hide(text)))
+        replace_console(logging.StreamHandler(Stream()))
+    """,
+}
+
+
+@pytest.mark.parametrize("mask", UNSEEN_MASKS)
+def test_run_files_no_more_of_a_python_record_than_is_printed(written, mask):
+    output = written("run", UNSEEN_MASKS[mask], "app.warning('key %s', secret); app.error('plain')")
+    assert [one["message"] for one in records(output)] == ["key ***", "plain"]
+
+
+def test_handler_that_wraps_lines_and_draws_tracebacks_costs_the_files_nothing(written):
+    code = """
+        from rich.logging import RichHandler
+        replace_console(RichHandler(rich_tracebacks=True))
+        try:
+            raise OSError("no route")
+        except OSError:
+            app.exception("word " * 50, extra={"user": "ada"})
+    """
+    (record,) = records(written("run", code))
+    assert (record["message"], record["user"]) == ("word " * 50, "ada")
+    assert record["exception"].endswith("OSError: no route")
+
+
+def test_handler_that_ends_the_process_does_not_cost_the_files_its_record(written):
+    code = """
+        class Fatal(logging.Handler):
+            emit = staticmethod(lambda record: os._exit(1))
+        logging.root.addHandler(Fatal())
+        app.critical("giving up")
+    """
+    assert [one["message"] for one in records(written("run", code))] == ["giving up"]
+
+
+def test_field_that_a_json_formatter_drops_is_withheld_and_those_that_it_shows_stay(written):
+    code = """
+        from pythonjsonlogger.json import JsonFormatter
+        class Censor(JsonFormatter):
+            def process_log_record(self, data):
+                return {key: value for key, value in data.items() if key != "password"}
+        console.setFormatter(Censor())
+        app.warning("login", extra={"password": secret, "tags": ("a", {"b": None})})
+    """
+    (record,) = records(written("run", code))
+    assert (record["password"], record["tags"]) == ("[withheld]", ["a", {"b": None}])
+
+
+def test_spawned_worker_files_nothing_that_its_parents_listener_may_mask(written):
+    code = """
+        import multiprocessing
+        def work(queue):
+            logging.root.handlers = [logging.handlers.QueueHandler(queue)]
+            app.warning("key %s", secret)
+        if __name__ == "__main__":
+            spawn = multiprocessing.get_context("spawn")
+            console.setFormatter(Hiding())
+            listener = logging.handlers.QueueListener(spawn.Queue(), console)
+            listener.start()
+            worker = spawn.Process(target=work, args=[listener.queue])
+            worker.start(), worker.join(), listener.stop()
+    """
+    output = written("run", code)
+    assert output["stderr"] == "key ***\n"
+    assert [one["message"][:10] for one in records(output)] == ["[withheld:"]
+
+
+def test_listener_that_began_before_the_import_is_known(tmp_path, library):
+    set_up = BASIC + program(MASKS["formatter behind a queue"])
+    end = f"\nimport hybridlog\nctypes.PyDLL({str(library)!r}).log_secret(b'abort')"
+    result = run_script(tmp_path, START + set_up + end, env={"SECRET": SECRET}, status=None)
+    assert result.stderr.endswith(MARK + "\n")
+
+
+NO_MASKS = {
+    "console of rank 0": "console.addFilter(lambda record: os.environ.get('RANK') == '7')",
+    "range of levels": "console.addFilter(lambda record: record.levelno < logging.WARNING)",
+    "filter behind a queue that adds a field": """
+        class Tagging(logging.Filter):
+            def filter(self, record):
+                record.request = "first"
+                return True
+        behind = logging.StreamHandler()
+        behind.addFilter(Tagging())
+        front = replace_console(logging.handlers.QueueHandler(queue.Queue()))
+        logging.handlers.QueueListener(front.queue, behind).start()
+    """,
+    **{
+        f"short format at {level}": f"""
+            class Short(logging.Formatter):
+                format = staticmethod(lambda record: record.getMessage()[:{length}])
+            logging.root.addHandler(logging.StreamHandler(sys.stdout))
+            logging.root.handlers[-1].setFormatter(Short())
+            logging.root.handlers[-1].setLevel({level!r})
+        """
+        for level, length in (("CRITICAL", 5), ("INFO", 99))
+    },
+}
+
+
+@pytest.mark.parametrize("set_up", ["setup", "run"])
+@pytest.mark.parametrize("handler", NO_MASKS)
+def test_what_only_chooses_who_prints_costs_the_files_nothing(written, set_up, handler):
+    log = "app.error('disk is full', exc_info=OSError('no space'), extra={'disk': 'sda'})"
+    (record,) = records(written(set_up, NO_MASKS[handler], log))
+    shown = (record["message"], record["exception"], record["disk"])
+    assert shown == ("disk is full", "OSError: no space", "sda")

@@ -226,3 +226,61 @@ def test_captured_line_that_nothing_takes_or_drops_goes_where_it_would_have(
     """
     result = script(code)
     assert (result.stdout, result.stderr) == (shown, "")
+
+
+def test_handler_may_be_a_proxy_or_a_mock(script):
+    code = """
+        from unittest import mock
+        class Proxy(logging.Handler):
+            def __init__(self, inner):
+                super().__init__()
+                self._inner = inner
+            def __getattr__(self, name):
+                return getattr(self._inner, name)
+            def emit(self, record):
+                self._inner.emit(record)
+
+        stand_in = mock.Mock(level=0)
+        logging.root.handlers += [Proxy(logging.StreamHandler()), stand_in]
+        logging.warning("ok")
+        print(stand_in.handle.call_count)
+    """
+    result = script(code)
+    assert (result.stdout, result.stderr) == ("1\n", "ok\n")
+
+
+@pytest.mark.parametrize("launcher", [(), RUN], ids=["setup", "run"])
+def test_handler_that_looks_for_the_caller_finds_it(tmp_path, launcher):
+    code = """
+        class Intercept(logging.Handler):
+            def emit(self, record):
+                frame = sys._getframe(1)
+                while frame.f_code.co_filename == logging.__file__:
+                    frame = frame.f_back
+                print(frame.f_code.co_name)
+        logging.root.addHandler(Intercept())
+        logging.getLogger("other").addFilter(lambda record: True)
+        def train():
+            logging.getLogger("app").warning("text")
+        train()
+    """
+    set_up = "" if launcher else "import hybridlog; hybridlog.setup(log_dir='.')\n"
+    start = "import logging, sys\n" + set_up
+    assert run_script(tmp_path, program(start, code), launcher=launcher).stdout == "train\n"
+
+
+def test_stderr_may_keep_a_copy_in_a_logger_of_its_own(script, tmp_path):
+    code = """
+        hybridlog.setup(format="%(message)s")
+        copies = logging.getLogger("copies")
+        copies.propagate, copies.handlers = False, [logging.FileHandler("copy.log")]
+        class Tee:
+            def write(self, text):
+                sys.__stderr__.write(text)
+                copies.error(text.strip())
+            def flush(self):
+                pass
+        sys.stderr = Tee()
+        logging.info("one"), logging.info("two")
+    """
+    assert script(code).stderr == (tmp_path / "copy.log").read_text() == "one\ntwo\n"

@@ -183,6 +183,7 @@ def test_call_between_an_operator_and_a_lock_delivers_the_record_first(script, c
     [
         "-operand\nwith lock:\n    nothing()",
         "-operand\nlock.acquire()\nlock.release()",
+        "take = lock.acquire\n-operand\ntake()\nlock.release()",
         "y = negate()\nwith locks[0]:\n    nothing()",
         "-operand\nwith nothing.lock:\n    app.warning('mine')",
         "on_python_thread(log_then_lock)",
