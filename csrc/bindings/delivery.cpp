@@ -71,7 +71,9 @@ int on_pending_call(void* /*nothing*/) {
   constexpr int kRounds = 4;
   Turns& turns = state->turns;
   const bool is_delivered = succeeds([&] {
-    if (look_for_patches()) {
+    // With a GIL the log call has just looked, unless it had released that. A patch that is missed
+    // here only sends the record by way of Python.
+    if (kHasGil ? has_unfollowed_patches() : look_for_patches()) {
       const Aside aside;
       succeeds_or_reports(nullptr, follow_patches);
     }

@@ -167,10 +167,14 @@ void watch_stream(int descriptor, py::handle expected) {
   look_for_patches();
 }
 
+bool has_unfollowed_patches() {
+  return state->watches.patches_followed != state->watches.patches_found;
+}
+
 bool may_have_changed() {
-  bool is_any_stale = false;
-  for_each_watched([&](const Watched& one) { is_any_stale |= is_stale(one); });
-  return is_any_stale || state->watches.patches_followed != state->watches.patches_found;
+  std::uint32_t differences = 0;
+  for_each_watched([&](const Watched& one) { differences |= version_of(one) ^ one.seen_version; });
+  return differences != 0 || has_unfollowed_patches();
 }
 
 template <int Descriptor>
@@ -190,7 +194,7 @@ bool look_for_patches() {
   for_each_watched([](Watched& one) {
     if (is_stale(one)) take_in(one);
   });
-  return watches.patches_followed != watches.patches_found;
+  return has_unfollowed_patches();
 }
 
 // Even if another thread is at it, since this one must not go on before that is done.

@@ -17,7 +17,8 @@ void watch(const py::object& owner, const py::tuple& names);
 // lets one thread in at a time.
 void watch_stream(int descriptor, py::handle expected);
 
-// These two need no GIL.
+// These three need no GIL.
+bool has_unfollowed_patches();
 bool may_have_changed();
 template <int Descriptor>
 bool is_expected_stream();

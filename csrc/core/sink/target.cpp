@@ -131,9 +131,8 @@ int Target::open_file() {
 // As logrotate does it, which may go on to compress the file and delete it. Looking a name up can
 // be slow on a network, so it gets half a percent of the time.
 bool Target::has_been_renamed() {
-  if (!holds_file_open()) return false;
+  if (!holds_file_open() || read_clock(CLOCK_MONOTONIC_COARSE) < next_name_check_) return false;
   const Nanoseconds start = monotonic_now();
-  if (start < next_name_check_) return false;
   struct stat named{};
   const bool is_renamed = identify(AT_FDCWD, path_.c_str(), named)
                               ? S_ISREG(named.st_mode) && !is_same_file(named, own_.file())
@@ -141,7 +140,7 @@ bool Target::has_been_renamed() {
   // The quicker of two, since the thread may have lost its processor in one.
   const Nanoseconds took = monotonic_now() - start;
   const Nanoseconds usual = std::min(took, std::exchange(last_name_check_took_, took));
-  next_name_check_ = start + std::clamp(200 * usual, kMillisecond, kSecond / 2);
+  next_name_check_ = start + std::clamp(200 * usual, 10 * kMillisecond, kSecond / 2);
   return is_renamed;
 }
 
