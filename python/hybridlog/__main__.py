@@ -9,7 +9,7 @@ from hybridlog._runner import command as run_command
 
 
 def _parser() -> argparse.ArgumentParser:
-    from hybridlog._runs.arguments import add_commands
+    from hybridlog._runs.cli.arguments import add_commands
 
     parser = argparse.ArgumentParser(
         prog="hybridlog", description="Runs a program, reads its logs, or prints a build's flags."
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     if options.command is None:
         parser.error("name a command or a flag")
-    from hybridlog._runs.commands import run
+    from hybridlog._runs.cli.commands import run
 
     return run(options)
 

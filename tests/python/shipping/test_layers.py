@@ -83,6 +83,7 @@ def test_imports_of_lower_layers_pass(check):
         ("_handlers/bad.py", "from hybridlog import _neighbours"),
         ("_handlers/bad.py", "from hybridlog import flush"),
         ("_runs/bad.py", "from hybridlog import _bridge"),
+        ("_runs/model/bad.py", "from hybridlog._runs import report"),
         ("_job/bad.py", "from hybridlog import _runs"),
         ("_unlisted.py", ""),
     ],

@@ -1,0 +1,69 @@
+"""Runs `view` or `report`, and turns each way that they can stop into an exit status."""
+
+import argparse
+import gc
+import io
+import os
+import sys
+
+from hybridlog._runs.files.records import MAX_DEPTH
+from hybridlog._runs.text.notes import InputError
+from hybridlog._runs.text.wording import one_line
+
+_BAD_INPUT, _INTERRUPTED = 2, 130
+
+
+def run(options: argparse.Namespace) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Reading makes no cycles, and looking for them among the held records doubles the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    # Before CPython 3.12, each level of a line's nesting counts towards this limit.
+    recursion_limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(recursion_limit + MAX_DEPTH)
+    try:
+        return _view(options) if options.command == "view" else _report(options)
+    except BrokenPipeError:
+        return 0
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (InputError, OSError) as error:
+        print(f"hybridlog: {one_line(str(error))}", file=sys.stderr)
+        return _BAD_INPUT
+    finally:
+        _settle_stdout()
+        sys.setrecursionlimit(recursion_limit)
+        if collecting:
+            gc.enable()
+
+
+def _view(options: argparse.Namespace) -> int:
+    from hybridlog._runs.view.selection import Selection
+    from hybridlog._runs.view.view import Stretch, View
+
+    view = View(
+        Selection(
+            options.rank, options.level, options.logger, options.grep, options.step, options.where
+        ),
+        Stretch(options.attempt, options.since, options.until, options.tail),
+        collapse=not options.no_collapse,
+        as_json=options.json,
+        history=options.history,
+    )
+    (view.follow if options.follow else view.show)(options.paths)
+    return 0
+
+
+def _report(options: argparse.Namespace) -> int:
+    from hybridlog._runs.cli.report import report
+
+    return report(options.paths, attempt=options.attempt, as_json=options.json, html=options.html)
+
+
+def _settle_stdout() -> None:
+    """Drops what a closed pipe did not take, of which the interpreter would complain at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,174 @@
+"""Sorts the ends of an attempt's ranks into what may be a cause and what can only be an effect."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta, timezone
+from functools import cached_property, partial
+
+from hybridlog._runs.diagnosis.absence import absent_ranks, has_moved
+from hybridlog._runs.diagnosis.endings import Ending, ending_of
+from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.stacks.stacks import Stacks
+
+# Across hosts, only a longer gap than this may overrule what the kinds of the ends suggest.
+_CLOCKS_MAY_DIFFER_BY = timedelta(seconds=60)
+
+
+def earliest(endings: Iterable[Ending]) -> Ending:
+    return min(endings, key=lambda ending: (ending.time, ending.rank))
+
+
+def ranks_of(endings: Iterable[Ending]) -> list[int]:
+    return sorted(ending.rank for ending in endings)
+
+
+def clearly_before(one: Ending, other: Ending) -> bool:
+    same_clock = one.process.host == other.process.host
+    return other.time - one.time > (timedelta(0) if same_clock else _CLOCKS_MAY_DIFFER_BY)
+
+
+class Evidence:
+    """What the rules look at. Each list holds the ranks' endings, in the order of the ranks."""
+
+    def __init__(self, attempt: Attempt, stacks: Stacks) -> None:
+        self.attempt = attempt
+        self.stacks = stacks
+        self.now = datetime.now(timezone.utc)
+        self.missing = sorted(set(range(attempt.world_size)) - attempt.ranks.keys())
+        self.launchers = [
+            ending_of(process, stacks, superseded=attempt.superseded)
+            for process in attempt.launchers
+        ]
+        self.failed_launchers = [
+            one for one in self.launchers if one.end in ("exception", "signal", "terminated")
+        ]
+        self.workers = [ending_of(process, stacks) for process in attempt.workers]
+        self.endings = self._endings()
+        self.timeouts = self.with_sign("timed out")
+        self.bereft = self.with_sign("lost a peer")
+        self.mismatched = self.with_sign("mismatch")
+        self.terminated = self.with_end("terminated")
+        self.effects = self.timeouts + self.bereft + self.mismatched + self.terminated
+
+    def with_end(self, *ends: str) -> list[Ending]:
+        """Less those that a collective's library explains."""
+        return [ending for ending in self.endings if ending.end in ends and not ending.sign]
+
+    def with_sign(self, sign: str) -> list[Ending]:
+        return [ending for ending in self.endings if ending.sign == sign]
+
+    @cached_property
+    def faults(self) -> list[Ending]:
+        """Errors and crashes of a rank's own, unless a timeout or a signal from outside led."""
+        faults = self.with_end("exception", "signal")
+        if self.timeouts:
+            timeout = earliest(self.timeouts)
+            faults = [fault for fault in faults if not clearly_before(timeout, fault)]
+        if faults and self.is_stopped_first:
+            return [] if clearly_before(earliest(self.terminated), earliest(faults)) else faults
+        return faults
+
+    @cached_property
+    def silent(self) -> list[Ending]:
+        """The ranks that are gone without a word, and may have been so before the rest."""
+        if not self.effects:
+            return self.with_end("killed")
+        # Another host's rank with no end may just be running, unless its peers say otherwise.
+        silent = self.with_end("killed") or self.with_end("unknown")
+        first = earliest(self.effects)
+        return [ending for ending in silent if not clearly_before(first, ending)]
+
+    @cached_property
+    def is_stopped_first(self) -> bool:
+        """Whether a signal from outside came before any rank missed another."""
+        if not self.terminated:
+            return False
+        stop = earliest(self.terminated)
+        others = self.timeouts + self.bereft + self.mismatched
+        return not any(clearly_before(ending, stop) for ending in others)
+
+    @cached_property
+    def first_timeout(self) -> Ending | None:
+        """None if something else had gone wrong before it."""
+        if not self.timeouts or self.faults:
+            return None
+        timeout = earliest(self.timeouts)
+        earlier = self.terminated + (self.bereft if self.silent else [])
+        return None if any(clearly_before(ending, timeout) for ending in earlier) else timeout
+
+    @cached_property
+    def is_ongoing(self) -> bool:
+        """Whether nothing has failed, so that all there can be to find is a stall."""
+        failed = self.effects or self.faults or self.silent or self.with_sign("watchdog stuck")
+        return not (failed or self.failed_launchers)
+
+    @cached_property
+    def is_held_up(self) -> bool:
+        """Whether ranks waited too long: to a timeout, to the job's cancellation, or to now."""
+        if self.first_timeout:
+            return True
+        if self.faults or not any(ending.stall for ending in self.endings):
+            return False
+        if self.silent:  # a scheduler's SIGKILL takes all, and the out-of-memory killer one
+            cut_short = len(self.silent) == len(self.with_end("killed")) == len(self.endings)
+        else:
+            cut_short = self.is_ongoing or self.is_stopped_first
+        return cut_short and any(ending.stall for ending in self.waiting)
+
+    @cached_property
+    def trouble_time(self) -> datetime:
+        if self.effects:
+            return (self.first_timeout or earliest(self.effects)).time
+        return max(ending.time for ending in self.endings)
+
+    @cached_property
+    def present(self) -> list[Ending]:
+        """The ranks that had yet to finish when the trouble began."""
+        return [
+            ending
+            for ending in self.endings
+            # One may answer the launcher's SIGTERM with a clean exit.
+            if ending.end not in ("finished", "left")
+            or ending.waits_in
+            or (ending.time > self.trouble_time and (self.timeouts or self.is_stopped_first))
+        ]
+
+    @cached_property
+    def absent(self) -> list[Ending]:
+        """Those of them that were in no collective."""
+        return absent_ranks(self.present, self.first_timeout)
+
+    @cached_property
+    def waiting(self) -> list[Ending]:
+        absent = set(self.absent)
+        return [ending for ending in self.present if ending not in absent]
+
+    @cached_property
+    def late(self) -> list[Ending]:
+        """The absent ranks that went on after the others had timed out."""
+        timeout = self.first_timeout
+        if timeout is None:
+            return []
+        return [one for one in self.absent if one.waits_in or has_moved(one, timeout)]
+
+    def _endings(self) -> list[Ending]:
+        attempt = self.attempt
+        ending = partial(ending_of, stacks=self.stacks, superseded=attempt.superseded)
+        endings = [ending(attempt.ranks[rank]) for rank in sorted(attempt.ranks)]
+        # An error that the bystanders are handling too is what the whole program runs under.
+        seen = [one for one in endings if one.thread]
+        if len(seen) > 1 and not all(one.end == "exception" and not one.sign for one in seen):
+            signatures = ({error.signature for error in one.errors} for one in seen)
+            if routine := set.intersection(*signatures):
+                endings = [ending(one.process, routine=routine) for one in endings]
+        return [self._heir_of(one) or one for one in endings]
+
+    def _heir_of(self, ending: Ending) -> Ending | None:
+        """A program that daemonizes exits well, and its child goes on in its place."""
+        heirs = (
+            worker
+            for worker in (self.workers if ending.end == "finished" else ())
+            if worker.end in ("exception", "signal")
+            and worker.rank == ending.rank
+            and worker.process.began >= ending.time
+        )
+        return next(heirs, None)

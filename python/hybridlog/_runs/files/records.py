@@ -1,0 +1,222 @@
+"""Turns lines into records, and notes the lines that are none.
+
+A record is a dict with a `message` that is a string and a `time` in the writer's own spelling.
+Any other key may be absent or hold any type.
+"""
+
+import codecs
+import json
+import re
+from contextlib import suppress
+from datetime import datetime, timezone
+from itertools import chain
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hybridlog._runs.files.codec import DecodeError, decode
+from hybridlog._runs.files.lines import START, LineReader, Place
+from hybridlog._runs.text.notes import Notes
+
+Record = dict[str, Any]
+
+MAX_DEPTH = 1024  # the parsers' own limits differ from one CPython to the next
+MAX_RANK = 9_999_999
+# A key that no line has. `placements` puts there the values that the record's own fields hide.
+HIDDEN = "\0hidden"
+_TIME_WIDTH = len("2026-03-01T09:30:00.123456+00:00")
+_RECORD_START = b'{"time"'
+# How the writer begins a line, for looking at a time without parsing the rest.
+LEADING_TIME = rb'\{"time": ?"([-\d]{10}T[:\d]{8}\.\d{6}\+00:00)"'
+_LONG_LINE_BYTES = 1024
+_time_of = itemgetter("time")
+_message_of = itemgetter("message")
+
+
+class Batch(NamedTuple):
+    records: list[Record]
+    times: list[datetime]
+
+
+class _NoRecord(Exception):
+    """The text says what the line is instead."""
+
+
+def integer(record: Record, key: str, default: int = 0) -> int:
+    """Also takes `7.0` and `"7"`, which is what a pass through a data frame leaves."""
+    value = record.get(key)
+    if type(value) is int:
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+        return int(value)
+    return default
+
+
+def own_value(record: Record, key: str, default: int = 0) -> int:
+    """The process's `rank`, `local_rank` or `world_size`, though a field may have that name."""
+    hidden = record.get(HIDDEN)
+    return integer(hidden if isinstance(hidden, dict) and key in hidden else record, key, default)
+
+
+def rank_of(record: Record) -> int:
+    rank = own_value(record, "rank")
+    return rank if 0 <= rank <= MAX_RANK else 0
+
+
+def event_of(record: Record) -> Record | None:
+    """The keys of an event; None for an ordinary record."""
+    keys = record.get("hybridlog")
+    return keys if isinstance(keys, dict) and record.get("logger") == "hybridlog" else None
+
+
+def call_site(record: Record) -> str:
+    """`kernels.cpp:88`."""
+    return f"{str(record.get('file', '?')).rpartition('/')[2]}:{integer(record, 'line')}"
+
+
+class RecordReader:
+    """Reads one file. While it is `growing`, a last line with no end is left for later."""
+
+    def __init__(
+        self,
+        path: Path,
+        inode: int,
+        notes: Notes,
+        *,
+        resume_at: Place = START,
+        growing: bool = False,
+        lines: LineReader | None = None,
+    ) -> None:
+        self.lines = lines or LineReader(path, inode, notes, resume_at)
+        self._growing = growing
+        self._finished = False
+        self.keeps_lines = False  # a thousand readers at once would hold too much
+        self._last_lines: list[bytes] = []
+
+    def read(self, size: int = 1 << 16) -> Batch | None:
+        """The records in about `size` bytes, at least one; None at the end of the file."""
+        while not self._finished:
+            if lines := self.lines.read(size):
+                first_number = self.lines.number - len(lines) + 1
+                batch = _parse_clean(lines) or self._parse_each(lines, first_number)
+            else:
+                self._finished = True
+                unended = [self.lines.rest] if self.lines.rest and not self._growing else []
+                batch = self._parse_each(unended, self.lines.number + 1)
+            if batch.records:
+                self._last_lines = (lines or [self.lines.rest]) if self.keeps_lines else []
+                return batch
+        return None
+
+    def last_bytes(self) -> bytes:
+        """The lines of the last batch, which are quicker to search than its records."""
+        return b"".join(self._last_lines)
+
+    def time_of_long_next_line(self) -> datetime | None:
+        """From its start, which the last read took in."""
+        rest = self.lines.rest
+        if len(rest) > _LONG_LINE_BYTES and (match := re.match(LEADING_TIME, rest)):
+            with suppress(ValueError):
+                return datetime.fromisoformat(match[1].decode())
+        return None
+
+    def _parse_each(self, lines: list[bytes], first_number: int) -> Batch:
+        batch = Batch([], [])
+        numbered = enumerate(lines, first_number)
+        # A lone carriage return ends a line too, such as a progress bar's.
+        for number, line in ((n, part) for n, text in numbered for part in _parts(text)):
+            try:
+                record, time = _parse(line.removeprefix(codecs.BOM_UTF8))
+            except _NoRecord as reason:
+                found = _parse_tail(line)
+                if found is None:
+                    self.lines.note_skipped(number, str(reason))
+                    continue
+                self.lines.note_skipped(number, "cut short by the next record")
+                record, time = found
+            batch.records.append(record)
+            batch.times.append(time)
+        return batch
+
+
+def _parts(line: bytes) -> list[bytes]:
+    return [part for part in line.split(b"\r") if part] or [b""]
+
+
+def _parse_clean(lines: list[bytes]) -> Batch | None:
+    """Parses lines that are all as the writer left them, with no loop in Python."""
+    try:
+        records = list(map(decode, lines))
+        stamps = list(map(_time_of, records))
+        times = list(map(datetime.fromisoformat, stamps))
+        "".join(map(_message_of, records))  # raises unless each is a string
+    except (DecodeError, ValueError, TypeError, KeyError, RecursionError):
+        return None
+    if max(map(len, lines)) > 2 * MAX_DEPTH and any(map(_is_too_deep, lines, records)):
+        return None
+    joined, count = "".join(stamps), len(stamps)
+    if joined[10::_TIME_WIDTH] == "T" * count and joined.count("+00:00") == count:
+        return Batch(records, times) if len(joined) == _TIME_WIDTH * count else None
+    return None
+
+
+def _parse(line: bytes) -> tuple[Record, datetime]:
+    record = _load(line.strip())
+    if not isinstance(record, dict) or not isinstance(record.get("message"), str):
+        raise _NoRecord('JSON with no "message"')
+    try:
+        time = datetime.fromisoformat(record["time"].replace("Z", "+00:00"))
+        time = time.astimezone(timezone.utc) if time.tzinfo else time.replace(tzinfo=timezone.utc)
+    except (KeyError, AttributeError, ValueError, OverflowError):
+        raise _NoRecord('JSON with no "time" in ISO 8601') from None
+    record["time"] = time.isoformat(timespec="microseconds")
+    return record, time
+
+
+def _load(line: bytes) -> object:
+    if not line:
+        raise _NoRecord("blank")
+    with suppress(RecursionError):
+        value = _decode_leniently(line)
+        if not _is_too_deep(line, value):
+            return value
+    raise _NoRecord(f"nested over {MAX_DEPTH:,} deep")
+
+
+def _decode_leniently(line: bytes) -> object:
+    with suppress(DecodeError, ValueError):
+        return decode(line)
+    if not line.startswith(b"{"):
+        raise _NoRecord("not JSON")
+    try:
+        # The standard parser also takes a bare NaN and a lone surrogate, as other tools write them.
+        return json.loads(line.decode(errors="replace"))
+    except ValueError:
+        raise _NoRecord("not JSON" if line.endswith(b"}") else "cut short") from None
+
+
+def _is_too_deep(line: bytes, value: object) -> bool:
+    if len(line) <= 2 * MAX_DEPTH or line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
+        return False
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        inside = [
+            one.values() if isinstance(one, dict) else one
+            for one in level
+            if isinstance(one, dict | list)
+        ]
+        if not inside:
+            return False
+        level = list(chain.from_iterable(inside))
+    return True
+
+
+def _parse_tail(line: bytes) -> tuple[Record, datetime] | None:
+    """Finds the record that a later process appended to a line which had been cut."""
+    start = line.rfind(_RECORD_START)
+    if start > 0:
+        with suppress(_NoRecord):
+            return _parse(line[start:])
+    return None

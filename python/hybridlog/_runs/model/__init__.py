@@ -1,0 +1,1 @@
+"""What is known of each process and attempt, from one pass over the records."""

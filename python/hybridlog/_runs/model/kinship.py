@@ -1,0 +1,54 @@
+"""Finds the processes that call themselves ranks, but only ran one or were run by one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from hybridlog._runs.model.processes import Process
+
+
+def ancestors_of(process: Process) -> list[tuple[int, object]]:
+    """Each one's pid and start, as far as the start event has them."""
+    listed = process.start.get("ancestors")
+    pairs = listed if isinstance(listed, list) else ()
+    return [
+        (p[0], p[1]) for p in pairs if isinstance(p, list) and len(p) == 2 and type(p[0]) is int
+    ]
+
+
+def sort_out_relatives(processes: Sequence[Process]) -> set[Process]:
+    """Marks the ranks' subprocesses as such. Returns the launchers that took themselves for ranks.
+
+    Both inherit their rank from the environment: a subprocess from its rank, and the parent of
+    `mp.spawn` from a scheduler that started one task on each host.
+    """
+    leaders = [process for process in processes if not process.is_worker]
+    by_pid = defaultdict(list)
+    for process in leaders:
+        by_pid[process.host, process.pid].append(process)
+    places = {(process.rank, process.world_size) for process in leaders}
+    launchers = set()
+    for process in leaders:
+        for elder in _elders(process, by_pid):
+            if process.world_size > elder.world_size:
+                # Lightning's first process starts the others too, and nobody takes its place.
+                if elder.in_job and (elder.rank, process.world_size) in places:
+                    launchers.add(elder)
+            elif process.in_job:
+                process.is_subprocess |= elder.in_job and elder.rank == process.rank
+            else:
+                # A script that only runs one training after another is no run itself.
+                process.is_subprocess |= elder.in_job or elder.step is not None or elder.failed
+    return launchers
+
+
+def _elders(process: Process, by_pid: dict[tuple[str, int], list[Process]]) -> Iterator[Process]:
+    """Its ancestors that were writing to these files when it began."""
+    for pid, ticks in ancestors_of(process) or [(process.parent, None)]:
+        for elder in by_pid.get((process.host, pid), ()):
+            ends = [elder.events[kind].time for kind in ("end", "leave") if kind in elder.events]
+            if ticks is None:  # pids recur, so the two must be seen to overlap
+                is_same = process.began <= elder.last_seen
+            else:
+                is_same = ticks == elder.start.get("start_ticks")
+            if is_same and elder.began < process.began <= min(ends, default=process.began):
+                yield elder

@@ -1,0 +1,1 @@
+"""`hybridlog report --html`."""

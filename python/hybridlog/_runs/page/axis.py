@@ -1,0 +1,59 @@
+"""The time axis that the page's charts and lanes share."""
+
+import math
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from hybridlog._runs.page.timeline import Timeline
+from hybridlog._runs.report.table import clock
+from hybridlog._runs.report.verdict import Verdict
+
+LEFT, RIGHT, WIDTH = 70, 810, 1120
+LABELS = RIGHT + 14
+HEIGHT = 22
+
+
+class Axis:
+    def __init__(self, verdict: Verdict, timeline: Timeline) -> None:
+        self._verdict = verdict
+        self._began, self._span = timeline.began, timeline.span
+        seconds = self._span.total_seconds()
+        self._ticks = [(_x(at / seconds), label) for at, label in _ticks(seconds)]
+
+    def x(self, time: datetime) -> float:
+        return _x((time - self._began) / self._span)
+
+    def labels(self) -> str:
+        return "".join(
+            f'<text class="tick" x="{x}" y="13">{text}</text>' for x, text in self._ticks
+        )
+
+    def frame(self, label: str, top: int, bottom: int, drawing: Iterable[str]) -> Iterator[str]:
+        """The drawing over the grid, and under a line for the moment that the trouble began."""
+        grid = "".join(f"M{x} {top}V{bottom}" for x, _ in self._ticks)
+        yield f'<svg viewBox="0 0 {WIDTH} {bottom}" role="img" aria-label="{label}">\n'
+        yield f'<path class="grid" d="{grid}"/>\n'
+        yield from drawing
+        if finding := self._verdict.finding:
+            what = "first failure" if self._verdict.failure else "last progress"
+            yield (
+                f'<path class="moment" d="M{self.x(finding.time)} {top}V{bottom}">'
+                f"<title>{what}, {clock(finding.time)}</title></path>"
+            )
+        yield "</svg>\n"
+
+
+def _x(share: float) -> float:
+    return round(LEFT + (RIGHT - LEFT) * min(max(share, 0), 1), 1)
+
+
+def _ticks(seconds: float) -> Iterator[tuple[float, str]]:
+    size, unit = next(
+        (size, unit)
+        for size, unit in ((3600, "h"), (60, "min"), (1, "s"), (0.001, "ms"))
+        if seconds >= 2 * size or unit == "ms"
+    )
+    power = 10 ** math.floor(math.log10(seconds / size / 8))
+    step = next(power * n for n in (1, 2, 5, 10) if power * n * size * 8 >= seconds * 0.999)
+    for index in range(int(seconds / size / step) + 1):
+        yield index * step * size, f"{index * step:g} {unit}"

@@ -1,0 +1,130 @@
+"""The page's picture: the charts, and under them a lane for each rank."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from hybridlog._runs.diagnosis.endings import Ending
+from hybridlog._runs.model.memory import free_memory, last_memory
+from hybridlog._runs.page.axis import HEIGHT, LABELS, LEFT, RIGHT, WIDTH, Axis
+from hybridlog._runs.page.charts import Charts
+from hybridlog._runs.page.markup import escaped, level_class
+from hybridlog._runs.page.timeline import Timeline
+from hybridlog._runs.report.table import clock
+from hybridlog._runs.report.verdict import Verdict
+from hybridlog._runs.text.wording import duration, shortened, size
+
+_MOST_WIDE_LANES, _MOST_UNSCROLLED, _MOST_PINNED = 16, 32, 4
+_GAUGE, _GAUGE_WIDTH = LABELS + 128, 40
+
+LEGEND = (
+    '<p class="aside legend"><b class="active">&#9644;</b> logged '
+    '<b class="warning">&#9650;</b> warning <b class="error">&#9670;</b> error '
+    '<b class="idle">&#9644;</b> no progress <b>&#9475;</b> end. '
+    "Point at a mark for its text.</p>\n"
+)
+
+
+class Lanes:
+    def __init__(self, verdict: Verdict, timeline: Timeline) -> None:
+        self._size = verdict.attempt.world_size
+        self._timeline = timeline
+        self._axis = Axis(verdict, timeline)
+        self._endings = {ending.rank: ending for ending in verdict.endings}
+        self._suspects = set(verdict.finding.suspects if verdict.finding else ())
+        self._charts = Charts(verdict, self._axis, self._suspects)
+        self._pitch = 28 if self._size <= _MOST_WIDE_LANES else 14
+
+    def draw(self) -> Iterator[str]:
+        """A large job's lanes scroll, while the charts and the suspects' lanes stay in view."""
+        scrolls = self._size > _MOST_UNSCROLLED
+        pinned = sorted(self._suspects)[:_MOST_PINNED] if scrolls else []
+        top = HEIGHT + self._charts.height
+        head = [
+            self._axis.labels(),
+            *self._charts.draw(HEIGHT),
+            *self._lanes(pinned, top, "pinned"),
+        ]
+        bottom = top + len(pinned) * self._pitch
+        yield f'<div class="lanes{" scrolls" if scrolls else ""}">'
+        yield from self._axis.frame("The step and the memory", HEIGHT - 4, bottom, head)
+        lanes, height = self._lanes(range(self._size), 0, "lane"), self._size * self._pitch
+        yield from self._axis.frame("What each rank did over time", 0, height, lanes)
+        yield "</div>\n"
+
+    def _lanes(self, ranks: Sequence[int], top: int, kind: str) -> Iterator[str]:
+        half = self._pitch // 2
+        for row, rank in enumerate(ranks):
+            yield (
+                f'<g class="{kind}{" first-failure" if rank in self._suspects else ""}" '
+                f'data-rank="{rank}" transform="translate(0 {top + row * self._pitch + half})">'
+                f'<rect y="{-half}" width="{WIDTH}" height="{self._pitch}"/>'
+                f'<text x="6" y="4">rank {rank}</text>'
+            )
+            if ending := self._endings.get(rank):
+                yield from self._life(ending)
+                yield from self._marks(rank)
+                yield _gauge(ending)
+            yield f'<text class="state" x="{LABELS}" y="4">{escaped(_state(ending))}</text></g>\n'
+
+    def _life(self, ending: Ending) -> Iterator[str]:
+        process, x = ending.process, self._axis.x
+        if stall := ending.stall:
+            until = ending.time if ending.is_over else process.last_seen
+            yield (
+                f'<path class="idle" d="M{x(stall.since)} 0H{x(until)}">'
+                f"<title>no progress for {duration(until - stall.since)}</title></path>"
+            )
+        yield f'<path class="life" d="M{x(process.began)} 0H{x(process.last_seen)}"/>'
+        width = (RIGHT - LEFT) / self._timeline.columns
+        runs = "".join(
+            f"M{LEFT + run.start() * width:.1f} 0h{len(run[0]) * width:.1f}"
+            for run in re.finditer(b"\x01+", self._timeline.active[ending.rank])
+        )
+        yield f'<path class="active" d="{runs}"/>'
+        if ending.is_over:
+            reach = self._pitch // 2 - 2
+            lasted = duration(process.last_seen - process.began)
+            yield (
+                f'<path class="end" d="M{x(process.last_seen)} {-reach}v{2 * reach}">'
+                f"<title>after {lasted}: {escaped(ending.what)}</title></path>"
+            )
+
+    def _marks(self, rank: int) -> Iterator[str]:
+        for mark in self._timeline.marks[rank].values():
+            kind = level_class(mark.level)
+            shape = "-6l6 6-6 6-6-6z" if kind == "error" else "-6l6 11h-12z"
+            more = f" (and {mark.count - 1} more)" if mark.count > 1 else ""
+            yield (
+                f'<path class="mark {kind}" d="M{self._axis.x(mark.time)} {shape}">'
+                f"<title>{clock(mark.time)} {escaped(mark.text)}{more}</title></path>"
+            )
+
+
+def _state(ending: Ending | None) -> str:
+    if ending is None:
+        return "no records"
+    if ending.end == "stalled":
+        return ending.end
+    if ending.stall and not ending.is_over:
+        return shortened(f"waits in {ending.waits_in}", 20) if ending.waits_in else "no progress"
+    return ending.symptom or ending.end
+
+
+def _gauge(ending: Ending) -> str:
+    """The rank's last memory. Its bar is the limit, and the paler part is other processes'."""
+    last = last_memory(ending.process)
+    if last is None or last.memory is None:
+        return ""
+    text, bar = size(last.memory), ""
+    if limit := last.limit:
+        text += f" of {size(limit)}"
+        free = free_memory(ending.process)
+        for kind, count in (
+            ("allowed", limit),
+            ("taken", 0 if free is None else limit - free),
+            ("own", last.memory),
+        ):
+            width = _GAUGE_WIDTH * min(max(count / limit, 0), 1)
+            bar += f'<path class="{kind}" d="M{_GAUGE} 0h{width:.1f}"/>'
+        bar += "" if free is None else f"<title>{size(free)} free</title>"
+    return f'<g class="gauge">{bar}<text x="{_GAUGE + _GAUGE_WIDTH + 6}" y="4">{text}</text></g>'

@@ -1,0 +1,1 @@
+"""Frames, whose they are, and what a stack says."""

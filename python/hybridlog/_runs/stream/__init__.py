@@ -1,0 +1,1 @@
+"""Makes one stream in time order of many files' records."""

@@ -1,0 +1,1 @@
+"""Words, colours and notes that every output shares."""

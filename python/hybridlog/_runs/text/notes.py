@@ -1,0 +1,49 @@
+"""What the readers tell the user about their input."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+from hybridlog._runs.text.wording import counted, one_line
+
+_MOST_SHOWN = 20
+
+
+class InputError(Exception):
+    """The command cannot go on. The text names the cause."""
+
+
+class Notes:
+    """Gathers what was skipped, as one note for each file and reason."""
+
+    def __init__(self) -> None:
+        self._remarks: dict[str, None] = {}
+        self._printed: set[str] = set()
+        self._skipped: Counter[tuple[Path, str]] = Counter()
+        self._first_line: dict[tuple[Path, str], int] = {}
+
+    def add(self, remark: str) -> None:
+        if remark not in self._printed:
+            self._remarks[remark] = None
+
+    def skip_line(self, path: Path, number: int, reason: str) -> None:
+        self._skipped[path, reason] += 1
+        self._first_line.setdefault((path, reason), number)
+
+    def texts(self) -> list[str]:
+        texts = list(self._remarks)
+        for (path, reason), count in self._skipped.items():
+            where = f"{'from' if count > 1 else 'at'} line {self._first_line[path, reason]}"
+            texts.append(f"{path}: skipped {counted(count, 'line')} {where}: {reason}")
+        if len(texts) > _MOST_SHOWN:
+            texts[_MOST_SHOWN:] = [f"and {counted(len(texts) - _MOST_SHOWN, 'more note')}"]
+        return texts
+
+    def print(self) -> None:
+        """Writes the notes gathered since the last call to stderr."""
+        for text in self.texts():
+            print(f"hybridlog: {one_line(text)}", file=sys.stderr)
+        self._printed.update(self._remarks)
+        self._remarks.clear()
+        self._skipped.clear()
+        self._first_line.clear()

@@ -1,0 +1,1 @@
+"""`hybridlog view`: which records are shown."""
