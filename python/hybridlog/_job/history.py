@@ -8,8 +8,8 @@ from typing import NamedTuple
 from hybridlog import _native
 from hybridlog._bridge import context
 from hybridlog._bridge.mirror import HistoryLevel
+from hybridlog._evidence.rank_files import cannot_open
 from hybridlog._handlers.history_handler import HistoryHandler
-from hybridlog._job.rank_files import cannot_open
 
 _log = logging.getLogger("hybridlog")
 _MOST_MEGABYTES = 1 << 20

@@ -11,12 +11,13 @@ from typing import Any, Literal, NamedTuple
 from hybridlog import _native, formats
 from hybridlog._bridge import context, delivery, levels, mirror
 from hybridlog._bridge.patch import when_imported, wrap
+from hybridlog._evidence import exceptions, watching
+from hybridlog._evidence.rank_files import RankFiles
 from hybridlog._handlers import as_shown
 from hybridlog._handlers.sink_handler import Share, wants_buffering
 from hybridlog._handlers.stream_handler import StreamHandler
-from hybridlog._job import exceptions, rank_loggers, watching
 from hybridlog._job import history as histories
-from hybridlog._job.rank_files import RankFiles
+from hybridlog._job import rank_loggers
 from hybridlog._job.ranks import as_ranks, is_among, tagged_formatter
 from hybridlog._levels import parse_level
 from hybridlog._neighbours import workers

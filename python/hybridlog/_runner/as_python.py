@@ -12,7 +12,7 @@ from importlib import machinery
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
-from hybridlog._job import exceptions
+from hybridlog._evidence import exceptions
 
 # What the interpreter itself calls for -m. The public functions would take `__main__` away again
 # before the program's threads and exit functions have run.

@@ -14,9 +14,9 @@ from typing import Any
 from hybridlog import _native
 from hybridlog._bridge import context
 from hybridlog._bridge.patch import when_imported, wrap
-from hybridlog._job import events
-from hybridlog._job.events import Allowance
-from hybridlog._neighbours import collectives, workers
+from hybridlog._evidence import collectives, events
+from hybridlog._evidence.events import Allowance
+from hybridlog._neighbours import workers
 
 _log = logging.getLogger("hybridlog")
 _NO_LIMIT = 2**64 - 1

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from hybridlog import _native
 from hybridlog._bridge import mirror
-from hybridlog._job import events, watching
-from hybridlog._job.events import Allowance
-from hybridlog._job.exception_text import Chain, Description, describe
-from hybridlog._job.shown_output import ShownOutput, bare_lines
+from hybridlog._evidence import events, watching
+from hybridlog._evidence.events import Allowance
+from hybridlog._evidence.exception_text import Chain, Description, describe
+from hybridlog._evidence.shown_output import ShownOutput, bare_lines
 
 # In characters: of an exception's text, and of its traceback. Evidence must fit into its allowance
 # even where each takes several bytes.

@@ -5,9 +5,9 @@ import os
 
 from hybridlog import _identity, _native
 from hybridlog._bridge import context
+from hybridlog._evidence import events, watching
 from hybridlog._handlers.file_handler import FileHandler
 from hybridlog._handlers.json import RankFileFormatter
-from hybridlog._job import events, watching
 
 FORMAT_VERSION = 2
 

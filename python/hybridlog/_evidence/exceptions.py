@@ -15,8 +15,8 @@ from typing import Any
 from hybridlog import _native
 from hybridlog._bridge import delivery, mirror
 from hybridlog._bridge.patch import caller_of_wrapper, has_hook, when_imported, wrap
-from hybridlog._job import exception_events
-from hybridlog._job.exception_events import (
+from hybridlog._evidence import exception_events
+from hybridlog._evidence.exception_events import (
     EXIT,
     PRINTED,
     THREAD_END,
@@ -25,7 +25,7 @@ from hybridlog._job.exception_events import (
     WaitingEvent,
     finish_waiting,
 )
-from hybridlog._job.shown_output import is_plain
+from hybridlog._evidence.shown_output import is_plain
 from hybridlog._neighbours import workers
 
 # Makes sure that this process has written `start`. Returns the path of its rank<N>.jsonl, or "".
