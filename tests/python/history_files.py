@@ -1,4 +1,4 @@
-"""Writes rank<N>.history by docs/history-format.md, for files that no real job gives on demand."""
+"""Writes rank<N>.history by docs/run-files.md, for files that no real job gives on demand."""
 
 import itertools
 import struct

@@ -1,4 +1,4 @@
-// The bytes of rank<N>.history. docs/history-format.md describes them, and users have stored them:
+// The bytes of rank<N>.history. docs/run-files.md describes them, and users have stored them:
 // any change needs a new version, and the reader must go on taking the old one.
 //
 // All that was ever written is one run of segments, in which each byte has a position. The file

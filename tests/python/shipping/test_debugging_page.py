@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import ROOT, require_program, run
 
-PAGE = (ROOT / "docs/debugging.md").read_text()
+PAGE = (ROOT / "docs/debugging.md").read_text().partition("\n## Troubleshooting")[0]
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 
 
