@@ -7,8 +7,8 @@ import os
 import sys
 
 from hybridlog._runs.files.records import MAX_DEPTH
+from hybridlog._runs.text.escaping import one_line
 from hybridlog._runs.text.notes import InputError
-from hybridlog._runs.text.wording import one_line
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
@@ -39,8 +39,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _view(options: argparse.Namespace) -> int:
+    from hybridlog._runs.cli.view import Stretch, View
     from hybridlog._runs.view.selection import Selection
-    from hybridlog._runs.view.view import Stretch, View
 
     view = View(
         Selection(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
+from hybridlog._runs.cli.terminal import painter, print_notes, progress
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.files.discovery import RunFile, find_files
 from hybridlog._runs.model.attempts import find_attempts
@@ -19,9 +20,9 @@ from hybridlog._runs.stacks.frames import Frame, describe, outline
 from hybridlog._runs.stacks.frames import as_json as frame_as_json
 from hybridlog._runs.stacks.stacks import Group, Stacks
 from hybridlog._runs.stream.entries import Entry
+from hybridlog._runs.text.escaping import indented, one_line
+from hybridlog._runs.text.humanize import counted, named
 from hybridlog._runs.text.notes import InputError, Notes
-from hybridlog._runs.text.terminal import painter, progress
-from hybridlog._runs.text.wording import counted, indented, named, one_line
 
 _MOST_TRACEBACK_LINES = 40
 _MOST_STACKS, _MOST_FRAMES = 4, 8
@@ -52,14 +53,15 @@ def report(paths: Sequence[Path], *, attempt: int | None, as_json: bool, html: P
     if html is not None:
         from hybridlog._runs.page.page import write_page
 
-        write_page(html, verdict, summary, files, history, notes.texts())
+        with progress("Drawing", sum(file.size for file in files)) as advance:
+            write_page(html, verdict, summary, files, history, notes.texts(), advance)
     with suppress(BrokenPipeError):  # `| head -1` must not change the status
         if as_json:
             print(json.dumps(_as_json(verdict, history, number, len(attempts)), indent=2))
         else:
             print(*_text_lines(verdict, summary, history), sep="\n")
         sys.stdout.flush()
-    notes.print()
+    print_notes(notes)
     return 1 if verdict.failure else 0
 
 

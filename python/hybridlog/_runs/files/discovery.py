@@ -10,11 +10,11 @@ from datetime import datetime
 from pathlib import Path
 
 from hybridlog._runs.files.history import HISTORY_NAME, HistoryLines, is_history
-from hybridlog._runs.files.placements import Placements
+from hybridlog._runs.files.rank_fields import RankFields
 from hybridlog._runs.files.records import Batch, RecordReader, event_of, integer, own_value
 from hybridlog._runs.files.status_files import STATUS_NAME
+from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError, Notes
-from hybridlog._runs.text.wording import counted
 
 _MAX_FOLDER_DEPTH = 4
 # rank3.jsonl, and what rotation and gzip make of it: .jsonl.1, .jsonl-20260301.gz, .1.jsonl
@@ -37,11 +37,11 @@ class RunFile:
     identity: tuple[object, ...]  # its first record, which renaming, copying and gzip all keep
     is_history: bool
     events: Path | None  # the file that has its events
-    placements: Placements = field(compare=False)
+    rank_fields: RankFields = field(compare=False)
 
     def mark_fields(self, batch: Batch) -> None:
         """Marks the records that have a field named `rank`, `local_rank` or `world_size`."""
-        self.placements.mark(batch, self.events)
+        self.rank_fields.mark(batch, self.events)
 
     def reader(self, notes: Notes, open_histories: int = 1) -> RecordReader:
         lines = None
@@ -189,18 +189,18 @@ def _run_file(
     identity = (rank, *(str(first.get(key))[:200] for key in ("time", "host", "pid", "message")))
     if rank is None:
         identity += (integer(first, "rank"),)
-    placements = Placements(rank)
+    rank_fields = RankFields(rank)
     events = lines_beside(path.parent, rank) if is_history else path
     if is_history:
-        placements.mark(batch, events)
+        rank_fields.mark(batch, events)
     elif event_of(first) or rank == integer(first, "rank"):
-        placements.trust(first)  # which spares most files a search that `--tail` has no time for
+        rank_fields.trust(first)  # which spares most files a search that `--tail` has no time for
     # A rotated part begins with no event, and a record's `world_size` may be a field.
     stating = [first] if event_of(first) else batch.records
     world_size = min(own_value(record, "world_size", 1) for record in stating)
     on_disk = status.st_ino, status.st_size, status.st_mtime
     return RunFile(
-        path, *on_disk, rank, batch.times[0], world_size, identity, is_history, events, placements
+        path, *on_disk, rank, batch.times[0], world_size, identity, is_history, events, rank_fields
     )
 
 

@@ -14,7 +14,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hybridlog._runs.files.codec import DecodeError, decode
+from hybridlog._runs.files.fast_json import DecodeError, decode
 from hybridlog._runs.files.lines import START, LineReader, Place
 from hybridlog._runs.text.notes import Notes
 
@@ -22,7 +22,7 @@ Record = dict[str, Any]
 
 MAX_DEPTH = 1024  # the parsers' own limits differ from one CPython to the next
 MAX_RANK = 9_999_999
-# A key that no line has. `placements` puts there the values that the record's own fields hide.
+# A key that no line has. `rank_fields` puts there the values that the record's own fields hide.
 HIDDEN = "\0hidden"
 _TIME_WIDTH = len("2026-03-01T09:30:00.123456+00:00")
 _RECORD_START = b'{"time"'

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from hybridlog._runs.page.axis import LABELS, LEFT, RIGHT, Axis
 from hybridlog._runs.report.verdict import Verdict
-from hybridlog._runs.text.wording import named, shortened, size
+from hybridlog._runs.text.humanize import named, shortened, size
 
 _HEIGHT, _PLOT_HEIGHT = 70, 54
 # A limit further above the ranks than this would press their lines flat.

@@ -11,7 +11,7 @@ from hybridlog._runs.page.markup import escaped, level_class
 from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.report.table import clock
 from hybridlog._runs.report.verdict import Verdict
-from hybridlog._runs.text.wording import duration, shortened, size
+from hybridlog._runs.text.humanize import duration, shortened, size
 
 _MOST_WIDE_LANES, _MOST_UNSCROLLED, _MOST_PINNED = 16, 32, 4
 _GAUGE, _GAUGE_WIDTH = LABELS + 128, 40

@@ -3,11 +3,11 @@
 import html
 import logging
 
-from hybridlog._runs.text.wording import inert
+from hybridlog._runs.text.escaping import escape_controls
 
 
 def escaped(text: str) -> str:
-    return html.escape(inert(text))
+    return html.escape(escape_controls(text))
 
 
 def level_class(level: int) -> str:

@@ -1,6 +1,6 @@
 """`hybridlog report --html`: one page with no script, which loads nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from hybridlog._runs.report.table import HEADINGS, clock, rows
 from hybridlog._runs.report.verdict import Verdict
 from hybridlog._runs.stream.collapse import Line, uncollapsed
 from hybridlog._runs.stream.entries import Entry
+from hybridlog._runs.text.humanize import duration, rank_ranges
 from hybridlog._runs.text.notes import InputError
-from hybridlog._runs.text.wording import duration, rank_ranges
 
 _LONGEST_TEXT = 4000
 _LONGEST_LIKELY_RUN = timedelta(days=365)
@@ -29,13 +29,16 @@ def write_page(
     files: Sequence[RunFile],
     history: list[Entry],
     notes: Sequence[str],
+    advance: Callable[[int], None],
 ) -> None:
     if is_history(path) or (path.exists() and any(path.samefile(file.path) for file in files)):
         raise InputError(f"--html would overwrite {path}, which is one of the run's files")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", encoding="utf-8") as page:
-            page.writelines(_page(verdict, summary, Timeline(verdict, files), history, notes))
+            page.writelines(
+                _page(verdict, summary, Timeline(verdict, files, advance), history, notes)
+            )
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import compress
@@ -13,9 +13,8 @@ from hybridlog._runs.report.verdict import Verdict
 from hybridlog._runs.stream.collapse import Collapser, Line
 from hybridlog._runs.stream.entries import Entry, entries_of, without_evidence
 from hybridlog._runs.stream.merge import merged
+from hybridlog._runs.text.humanize import shortened
 from hybridlog._runs.text.notes import Notes
-from hybridlog._runs.text.terminal import progress
-from hybridlog._runs.text.wording import shortened
 
 _LINES_BEFORE, _LINES_AFTER, _OWN_LINES = 12, 16, 8
 _MOST_MARKS = 20_000
@@ -32,7 +31,9 @@ class Mark:
 
 
 class Timeline:
-    def __init__(self, verdict: Verdict, files: Sequence[RunFile]) -> None:
+    def __init__(
+        self, verdict: Verdict, files: Sequence[RunFile], advance: Callable[[int], None]
+    ) -> None:
         attempt = verdict.attempt
         self.began = attempt.began
         self.span = max(attempt.last_seen - attempt.began, timedelta(milliseconds=1))
@@ -46,7 +47,7 @@ class Timeline:
         self._before: deque[Line] = deque(maxlen=_LINES_BEFORE)
         self._own: deque[Line] = deque(maxlen=_OWN_LINES)
         self._after: list[Line] = []
-        self._read(files)
+        self._read(files, advance)
 
     @property
     def lines(self) -> list[Line]:
@@ -58,15 +59,14 @@ class Timeline:
     def failure_line(self) -> Line | None:
         return self._own[-1] if self._own else None
 
-    def _read(self, files: Sequence[RunFile]) -> None:
+    def _read(self, files: Sequence[RunFile], advance: Callable[[int], None]) -> None:
         notes = Notes()  # the first pass has taken them
         sources = [(file, file.reader(notes)) for file in files]
         collapser = Collapser()
-        with progress("Drawing", sum(file.size for file in files)) as advance:
-            for entries in merged(sources, self._convert, notes, advance):
-                self._place(entries)
-                if len(self._after) < _LINES_AFTER:
-                    self._keep(collapser.feed(entries))
+        for entries in merged(sources, self._convert, notes, advance):
+            self._place(entries)
+            if len(self._after) < _LINES_AFTER:
+                self._keep(collapser.feed(entries))
         self._keep(collapser.release(collapser.opened))
 
     def _convert(self, batch: Batch, rank: int | None) -> list[Entry]:

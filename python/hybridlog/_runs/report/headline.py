@@ -14,7 +14,7 @@ from hybridlog._runs.model.memory import grown_from
 from hybridlog._runs.report.phrases import at, in_step, last_line, memory_of, placed, plural, raised
 from hybridlog._runs.stacks.collectives import UNNAMED
 from hybridlog._runs.stacks.frames import describe, user_frame
-from hybridlog._runs.text.wording import duration, named, shortened
+from hybridlog._runs.text.humanize import duration, named, shortened
 
 _MOST_GROUPS = 3
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 from hybridlog._runs.files.discovery import history_beside, lines_beside
 from hybridlog._runs.files.history import LastHistoryLines
-from hybridlog._runs.files.placements import Placements
+from hybridlog._runs.files.rank_fields import RankFields
 from hybridlog._runs.files.records import RecordReader
 from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.report.verdict import Verdict
@@ -38,7 +38,7 @@ def last_history(verdict: Verdict, attempts: Sequence[Attempt], notes: Notes) ->
     batch = RecordReader(path, inode, notes, lines=lines).read()
     if batch is None:
         return []
-    Placements(process.rank).mark(batch, lines_beside(process.folder, process.rank))
+    RankFields(process.rank).mark(batch, lines_beside(process.folder, process.rank))
     entries = entries_of(batch, process.rank, with_json=True)
     return sorted(entries, key=lambda entry: entry[1])
 

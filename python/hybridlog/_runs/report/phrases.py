@@ -8,7 +8,7 @@ from hybridlog._runs.model.memory import grown_from, last_memory
 from hybridlog._runs.model.processes import Process
 from hybridlog._runs.stacks.errors import Error
 from hybridlog._runs.stacks.frames import Frame, describe, user_frame
-from hybridlog._runs.text.wording import duration, shortened, size
+from hybridlog._runs.text.humanize import duration, shortened, size
 
 
 def step_words(step: object, word: str = "in") -> str:

@@ -12,7 +12,7 @@ from hybridlog._runs.diagnosis.rules import may_hide_effect, sender_of
 from hybridlog._runs.model.memory import free_memory
 from hybridlog._runs.report.phrases import at, last_line, memory_of, placed, raised, step_words
 from hybridlog._runs.stacks.errors import raised_in
-from hybridlog._runs.text.wording import duration, named, shortened, size
+from hybridlog._runs.text.humanize import duration, named, shortened, size
 
 _MOST_OF_A_KIND = 3
 

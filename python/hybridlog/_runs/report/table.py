@@ -8,7 +8,7 @@ from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.files.records import call_site
 from hybridlog._runs.model.attempts import job_of, restart_of
 from hybridlog._runs.report.verdict import Verdict
-from hybridlog._runs.text.wording import counted, duration, rank_ranges, shortened
+from hybridlog._runs.text.humanize import counted, duration, rank_ranges, shortened
 
 _MOST_RANKS_LISTED_SINGLY = 16
 

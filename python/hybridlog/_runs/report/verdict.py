@@ -14,7 +14,7 @@ from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.report.headline import headline, waited
 from hybridlog._runs.report.remarks import remarks
 from hybridlog._runs.stacks.stacks import Group, Stacks
-from hybridlog._runs.text.wording import duration
+from hybridlog._runs.text.humanize import duration
 
 # Older files than this may not be those of the job that the user has in mind.
 _OLD = timedelta(minutes=1)

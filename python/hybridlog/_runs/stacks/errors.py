@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hybridlog._runs.files.records import Record
 from hybridlog._runs.stacks.frames import Frame, traceback_frames, user_frame
 from hybridlog._runs.stacks.stacks import Thread
-from hybridlog._runs.text.wording import shortened
+from hybridlog._runs.text.humanize import shortened
 
 _LINK = re.compile(
     r"(\n+(?:During handling of the above exception, another exception occurred"

@@ -11,7 +11,7 @@ from hybridlog._runs.stacks.owners import (
     owner_of_library,
     owner_of_source,
 )
-from hybridlog._runs.text.wording import shortened
+from hybridlog._runs.text.humanize import shortened
 
 _LONGEST_NAME = 120
 # torch puts `[rank1]:` before each line, and an exception group a bar.

@@ -9,7 +9,7 @@ from itertools import compress, filterfalse, repeat
 from operator import contains, itemgetter
 
 from hybridlog._levels import LEVELS
-from hybridlog._runs.files.codec import encode
+from hybridlog._runs.files.fast_json import encode
 from hybridlog._runs.files.records import (
     HIDDEN,
     Batch,

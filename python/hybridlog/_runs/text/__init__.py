@@ -1,1 +1,1 @@
-"""Words, colours and notes that every output shares."""
+"""Words and notes that every output shares."""

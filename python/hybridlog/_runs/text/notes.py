@@ -1,10 +1,9 @@
 """What the readers tell the user about their input."""
 
-import sys
 from collections import Counter
 from pathlib import Path
 
-from hybridlog._runs.text.wording import counted, one_line
+from hybridlog._runs.text.humanize import counted
 
 _MOST_SHOWN = 20
 
@@ -18,12 +17,12 @@ class Notes:
 
     def __init__(self) -> None:
         self._remarks: dict[str, None] = {}
-        self._printed: set[str] = set()
+        self._taken: set[str] = set()
         self._skipped: Counter[tuple[Path, str]] = Counter()
         self._first_line: dict[tuple[Path, str], int] = {}
 
     def add(self, remark: str) -> None:
-        if remark not in self._printed:
+        if remark not in self._taken:
             self._remarks[remark] = None
 
     def skip_line(self, path: Path, number: int, reason: str) -> None:
@@ -39,11 +38,11 @@ class Notes:
             texts[_MOST_SHOWN:] = [f"and {counted(len(texts) - _MOST_SHOWN, 'more note')}"]
         return texts
 
-    def print(self) -> None:
-        """Writes the notes gathered since the last call to stderr."""
-        for text in self.texts():
-            print(f"hybridlog: {one_line(text)}", file=sys.stderr)
-        self._printed.update(self._remarks)
+    def take(self) -> list[str]:
+        """The notes gathered since the last call. A remark is given only once."""
+        texts = self.texts()
+        self._taken.update(self._remarks)
         self._remarks.clear()
         self._skipped.clear()
         self._first_line.clear()
+        return texts

@@ -28,7 +28,7 @@ class Follower:
         self._notes = notes
         self._seen: dict[Path, tuple[int, int, int]] = {}
         self._readers = {file.identity: reader for file, reader in read}
-        self._placements = {file.identity: file.placements for file, _ in read}
+        self._rank_fields = {file.identity: file.rank_fields for file, _ in read}
 
     def poll(self) -> list[tuple[RunFile, RecordReader]]:
         """The files that have changed, each with a reader that starts where the last stopped."""
@@ -49,7 +49,9 @@ class Follower:
 
     def _known(self, file: RunFile) -> RunFile:
         """So that a file is not searched for its events at each change."""
-        return replace(file, placements=self._placements.setdefault(file.identity, file.placements))
+        return replace(
+            file, rank_fields=self._rank_fields.setdefault(file.identity, file.rank_fields)
+        )
 
     def _candidates(self) -> Iterator[Path]:
         for path in self._paths:

@@ -12,9 +12,8 @@ from hybridlog._runs.files.records import Batch, Record, event_of, integer
 from hybridlog._runs.model.attempts import find_attempts
 from hybridlog._runs.model.scan import scan
 from hybridlog._runs.stacks.stacks import Stacks
+from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError, Notes
-from hybridlog._runs.text.terminal import progress
-from hybridlog._runs.text.wording import counted
 from hybridlog._runs.view.selection import only
 from hybridlog._runs.view.times import EARLIEST, Period
 
@@ -60,8 +59,7 @@ class Membership:
     def _scan(self, files: Sequence[RunFile]) -> int:
         files = [file for file in files if not file.is_history]
         notes = Notes()  # the reading that follows takes them
-        with progress("Finding the attempts", sum(file.size for file in files)) as advance:
-            processes = scan(files, Stacks(notes), notes, advance)
+        processes = scan(files, Stacks(notes), notes, lambda _: None)
         self._scanned_to: dict[str, datetime] = defaultdict(lambda: EARLIEST)
         for one in processes:
             self._scanned_to[one.host] = max(self._scanned_to[one.host], one.last_seen)

@@ -7,7 +7,7 @@ from datetime import datetime
 from hybridlog._runs.stream.collapse import REACH, WINDOW, Line
 from hybridlog._runs.stream.entries import Entry, size_of
 from hybridlog._runs.view.doubt import Doubt
-from hybridlog._runs.view.landmarks import Landmarks
+from hybridlog._runs.view.seek_points import SeekPoints
 from hybridlog._runs.view.times import Period, shifted
 
 _USUAL_RECORD_BYTES = 400
@@ -16,11 +16,13 @@ _MOST_KEPT_BYTES = 32 << 20
 _BYTES_A_LINE, _BYTES_A_RANK = 500, 8  # besides its text
 
 
-def cuts(landmarks: Landmarks, period: Period, count: int, *, collapse: bool) -> Iterator[datetime]:
+def cuts(
+    seek_points: SeekPoints, period: Period, count: int, *, collapse: bool
+) -> Iterator[datetime]:
     """Ever earlier times to try reading from, while the tries cost much less than reading all."""
-    if not landmarks.is_ordered:
+    if not seek_points.is_ordered:
         return
-    profile = landmarks.profile()
+    profile = seek_points.profile()
     budget = profile.bytes_to_read(period.since) // 2
     wanted = _LEAST_BYTES + count * _USUAL_RECORD_BYTES
     while True:

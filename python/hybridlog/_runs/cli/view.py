@@ -13,19 +13,19 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from hybridlog._runs.cli.printer import Printer
+from hybridlog._runs.cli.terminal import print_notes, progress
 from hybridlog._runs.files.discovery import RunFile, find_files, find_histories
 from hybridlog._runs.files.history import is_history
 from hybridlog._runs.files.records import MAX_RANK, Batch
 from hybridlog._runs.stream.collapse import Collapser, Line, uncollapsed
 from hybridlog._runs.stream.entries import Entry, entries_of, without_evidence
 from hybridlog._runs.stream.merge import merged
+from hybridlog._runs.text.humanize import named
 from hybridlog._runs.text.notes import InputError, Notes
-from hybridlog._runs.text.terminal import progress
-from hybridlog._runs.text.wording import named
 from hybridlog._runs.view.doubt import Doubt
 from hybridlog._runs.view.follow import Follower
-from hybridlog._runs.view.landmarks import Landmarks, Source
-from hybridlog._runs.view.printer import Printer
+from hybridlog._runs.view.seek_points import SeekPoints, Source
 from hybridlog._runs.view.selection import Selection, only
 from hybridlog._runs.view.tail import Tail, cuts
 from hybridlog._runs.view.times import Clock, Period, When, period_of, shown
@@ -74,15 +74,15 @@ class View:
             present = {file.rank for file in files if file.rank is not None}
             raise InputError(f"--rank matches no file. There are files for {named(present)}.")
         self._choose_attempt(files)
-        landmarks = self._survey(files, growing=False)
+        seek_points = self._survey(files, growing=False)
         if self._stretch.tail is None:
-            self._read(landmarks, self._period, self._printer.write)
+            self._read(seek_points, self._period, self._printer.write)
         else:
-            self._show_tail(landmarks, self._stretch.tail)
+            self._show_tail(seek_points, self._stretch.tail)
         if self._stretch.tail != 0:
             for name in sorted(self._selection.unseen_fields):
                 self._notes.add(f"no record that was read has a field named {name!r}")
-        self._notes.print()
+        print_notes(self._notes)
 
     def follow(self, paths: Sequence[Path]) -> None:
         """Goes on until Ctrl-C, or until the reader of stdout has gone."""
@@ -106,7 +106,7 @@ class View:
                 waiting.append((now + _WAIT_FOR_OTHER_RANKS_SECONDS, collapser.opened))
                 while waiting[0][0] <= now:
                     self._printer.write(collapser.release(waiting.popleft()[1]))
-                self._notes.print()
+                print_notes(self._notes)
                 gc.collect(0)  # caught errors do make cycles, and this may run for weeks
                 if hang_up.poll(_POLL_MILLISECONDS):
                     return
@@ -125,10 +125,10 @@ class View:
 
         files = present()
         self._choose_attempt(files, present)
-        landmarks = self._survey(files, growing=True)
+        seek_points = self._survey(files, growing=True)
         if self._stretch.tail is None:
-            return landmarks.sources(self._period.since, self._notes)
-        return self._show_tail(landmarks, self._stretch.tail)
+            return seek_points.sources(self._period.since, self._notes)
+        return self._show_tail(seek_points, self._stretch.tail)
 
     def _choose_attempt(
         self, files: Sequence[RunFile], find_again: Callable[[], list[RunFile]] | None = None
@@ -138,12 +138,12 @@ class View:
 
             self._membership = Membership(self._stretch.attempt, files, find_again)
 
-    def _survey(self, files: Sequence[RunFile], *, growing: bool) -> Landmarks:
-        """Settles the period, and returns the landmarks of the chosen ranks' files."""
+    def _survey(self, files: Sequence[RunFile], *, growing: bool) -> SeekPoints:
+        """Settles the period, and returns the seek_points of the chosen ranks' files."""
         _, since, until, tail = self._stretch
         chosen = [file for file in files if self._selection.takes_rank(file.rank)]
         seeks = since is not None or tail is not None
-        landmarks = Landmarks(chosen, growing=growing, seeks=seeks)
+        seek_points = SeekPoints(chosen, growing=growing, seeks=seeks)
 
         @functools.cache
         def run() -> Period:
@@ -151,7 +151,7 @@ class View:
                 return self._membership.period
             if not files:
                 return Period(now := datetime.now(timezone.utc), now)
-            whole = landmarks if seeks and chosen == files else Landmarks(files, growing=growing)
+            whole = seek_points if seeks and chosen == files else SeekPoints(files, growing=growing)
             return Period(files[0].first_time, whole.last_time())
 
         self._period = period = period_of(since, until, run)
@@ -164,16 +164,16 @@ class View:
                 self._notes.add(
                     f"{flag} is taken as local time, as in rank<N>.log: {shown(moment)}"
                 )
-        return landmarks
+        return seek_points
 
-    def _show_tail(self, landmarks: Landmarks, count: int) -> list[Source]:
+    def _show_tail(self, seek_points: SeekPoints, count: int) -> list[Source]:
         """Reads from ever further back, until the last lines are those that all would give."""
         notes, (since, until) = self._notes, self._period
         end = min(until, self._membership.period.until) if self._membership else until
-        for cut in (*cuts(landmarks, Period(since, end), count, collapse=self._collapse), since):
+        for cut in (*cuts(seek_points, Period(since, end), count, collapse=self._collapse), since):
             self._notes = copy.deepcopy(notes)  # or a bad line would count once for each try
             tail = Tail(count, Doubt(cut) if self._collapse and cut != since else None)
-            sources = self._read(landmarks, Period(cut, until), tail.keep, tail.watch)
+            sources = self._read(seek_points, Period(cut, until), tail.keep, tail.watch)
             if tail.is_exact:
                 break
         if (lines := tail.lines) is not None:
@@ -187,7 +187,7 @@ class View:
             self._printer.write(lines[to_skip:])
             to_skip = max(to_skip - len(lines), 0)
 
-        return self._read(landmarks, Period(cut, until), write_last)
+        return self._read(seek_points, Period(cut, until), write_last)
 
     def _find(self, paths: Sequence[Path]) -> list[RunFile]:
         """A history that is named is read even without --history."""
@@ -204,7 +204,7 @@ class View:
             return find_files(others, self._notes, histories)
         except InputError:
             if self._history:
-                self._notes.print()  # they say why no history could be read either
+                print_notes(self._notes)  # they say why no history could be read either
             raise
 
     def _note_unread_history(self, paths: Sequence[Path]) -> None:
@@ -219,13 +219,13 @@ class View:
 
     def _read(
         self,
-        landmarks: Landmarks,
+        seek_points: SeekPoints,
         period: Period,
         take: Callable[[list[Line]], None],
         watch: Callable[[list[Entry]], None] = lambda _: None,
     ) -> list[Source]:
         """Hands on all the lines of `period`. Returns the readers, each at its end."""
-        sources, collapser = landmarks.sources(period.since, self._notes), Collapser()
+        sources, collapser = seek_points.sources(period.since, self._notes), Collapser()
         size = sum(file.size for file, _ in sources)
         with progress("Reading", size, wanted=not sys.stdout.isatty()) as advance:
             for entries in self._merged(sources, period, advance):

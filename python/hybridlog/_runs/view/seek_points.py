@@ -40,7 +40,7 @@ class _Marks(NamedTuple):
     is_ordered: bool = True
 
 
-class Landmarks:
+class SeekPoints:
     def __init__(self, files: Sequence[RunFile], *, growing: bool, seeks: bool = True) -> None:
         """Without `seeks` it takes no look, and its readers begin at the start."""
         self._growing = growing

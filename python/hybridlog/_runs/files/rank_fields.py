@@ -10,7 +10,7 @@ from itertools import filterfalse
 from operator import eq, itemgetter
 from pathlib import Path
 
-from hybridlog._runs.files.codec import DecodeError, decode
+from hybridlog._runs.files.fast_json import DecodeError, decode
 from hybridlog._runs.files.lines import START, LineReader, Place
 from hybridlog._runs.files.records import HIDDEN, Batch, Record, event_of, integer
 from hybridlog._runs.text.notes import Notes
@@ -37,7 +37,7 @@ def _mark(record: Record, truth: dict[str, int]) -> bool:
     return bool(hidden)
 
 
-class Placements:
+class RankFields:
     """For one file. `rank` is from its name."""
 
     def __init__(self, rank: int | None) -> None:

@@ -2,9 +2,10 @@
 
 import sys
 
+from hybridlog._runs.cli.terminal import level_style, painter
 from hybridlog._runs.stream.collapse import Line
-from hybridlog._runs.text.terminal import level_style, painter
-from hybridlog._runs.text.wording import indented, rank_ranges
+from hybridlog._runs.text.escaping import indented
+from hybridlog._runs.text.humanize import rank_ranges
 
 _LINES_A_WRITE = 8  # rendering copies them, and each may take megabytes
 

@@ -1,25 +1,7 @@
-"""Puts ranks, durations and the user's own text into words that are safe on a terminal."""
+"""Ranks, counts, durations and sizes, as a reader would say them."""
 
-import re
 from collections.abc import Collection, Iterable
 from datetime import timedelta
-
-# Controls other than tab and newline, line separators, overrides of direction, and surrogates.
-_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
-
-
-def inert(text: str) -> str:
-    """Spells out, as `\\x1b`, each character that a terminal would obey."""
-    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
-def indented(text: str) -> str:
-    """Inert text whose later lines cannot pass for records of their own."""
-    return inert(text.rstrip("\n")).replace("\n", "\n    ")
-
-
-def one_line(text: str) -> str:
-    return inert(text).replace("\n", "\\n").replace("\t", " ")
 
 
 def shortened(text: str, limit: int) -> str:

@@ -1,4 +1,4 @@
-"""Colour and the progress bar. rich is imported only for a terminal, as it is slow to load."""
+"""Notes, colour and the progress bar. rich is slow to load, so only a terminal imports it."""
 
 import logging
 import os
@@ -7,10 +7,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from hybridlog._runs.text.escaping import one_line
+from hybridlog._runs.text.notes import Notes
+
 Paint = Callable[[str, str], str]
 
 _BAR_AFTER_SECONDS = 0.5
 _BAR_EVERY_SECONDS = 0.1
+
+
+def print_notes(notes: Notes) -> None:
+    for text in notes.take():
+        print(f"hybridlog: {one_line(text)}", file=sys.stderr)
 
 
 def painter() -> Paint | None:
