@@ -18,7 +18,7 @@ from hybridlog._runs.report.table import HEADINGS, attempt_summary, clock, rows
 from hybridlog._runs.report.verdict import Verdict
 from hybridlog._runs.stacks.frames import Frame, describe, outline
 from hybridlog._runs.stacks.frames import as_json as frame_as_json
-from hybridlog._runs.stacks.stacks import Group, Stacks
+from hybridlog._runs.stacks.snapshots import Group, Stacks
 from hybridlog._runs.stream.entries import Entry
 from hybridlog._runs.text.escaping import indented, one_line
 from hybridlog._runs.text.humanize import counted, named
@@ -51,7 +51,7 @@ def report(paths: Sequence[Path], *, attempt: int | None, as_json: bool, html: P
     summary = attempt_summary(verdict, number, len(attempts))
     history = last_history(verdict, attempts, notes)
     if html is not None:
-        from hybridlog._runs.page.page import write_page
+        from hybridlog._runs.page.document import write_page
 
         with progress("Drawing", sum(file.size for file in files)) as advance:
             write_page(html, verdict, summary, files, history, notes.texts(), advance)

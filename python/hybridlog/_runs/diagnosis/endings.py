@@ -26,7 +26,7 @@ from hybridlog._runs.stacks.collectives import (
 )
 from hybridlog._runs.stacks.errors import Error, handled_by, raised_in, traceback_of
 from hybridlog._runs.stacks.frames import Frame, user_frame
-from hybridlog._runs.stacks.stacks import Stacks, Thread
+from hybridlog._runs.stacks.snapshots import Stacks, Thread
 from hybridlog._runs.text.humanize import shortened
 
 Kind = Literal["exception", "signal", "killed", "stalled", "terminated"]

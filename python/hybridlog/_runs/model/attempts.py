@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from hybridlog._runs.files.records import integer
-from hybridlog._runs.model.kinship import ancestors_of, sort_out_relatives
+from hybridlog._runs.model.process_tree import ancestors_of, mark_subprocesses
 from hybridlog._runs.model.processes import Process
 
 # Hosts whose launches lie further apart than this belong together only if a job's name says so.
@@ -55,7 +55,7 @@ def restart_of(process: Process) -> int:
 def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
     """The attempts, oldest first. `processes` are in order of their start."""
     processes = _without_earlier_ranks(processes)
-    launchers = sort_out_relatives(processes)
+    launchers = mark_subprocesses(processes)
     workers = {process for process in processes if process.is_worker} | _unmarked_workers(processes)
     workers -= _leading_orphans(processes)
     leaders = [process for process in processes if process not in workers]
@@ -94,13 +94,13 @@ def _leading_orphans(processes: Sequence[Process]) -> set[Process]:
     known = {(rank.host, pid) for rank in ranks for pid in (rank.pid, rank.parent)}
     # The child of a rank that has exited is handed to one of the rank's ancestors.
     known |= {(rank.host, pid) for rank in ranks for pid, _ in ancestors_of(rank)}
-    broods = defaultdict(list)
+    children = defaultdict(list)
     for process in processes:
         if process.orphaned and (process.host, process.parent) not in known:
-            broods[process.host, process.parent].append(process)
+            children[process.host, process.parent].append(process)
     return {
-        min(brood, key=lambda child: (not child.failed, child.last_seen))
-        for brood in broods.values()
+        min(siblings, key=lambda child: (not child.failed, child.last_seen))
+        for siblings in children.values()
     }
 
 

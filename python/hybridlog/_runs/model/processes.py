@@ -11,7 +11,7 @@ from hybridlog._runs.files.records import Record, integer
 from hybridlog._runs.model.series import Series
 from hybridlog._runs.stacks.collectives import Entered, read_groups
 from hybridlog._runs.stacks.errors import cut, cut_traceback, logged_in
-from hybridlog._runs.stacks.stacks import Snapshot, Stacks
+from hybridlog._runs.stacks.snapshots import Snapshot, Stacks
 from hybridlog._runs.stream.entries import level_of
 
 # Launchers and schedulers follow SIGTERM with SIGKILL in about 30 s. A process that writes on for

@@ -20,8 +20,8 @@ from hybridlog._runs.files.records import (
 from hybridlog._runs.files.status_files import StatusFiles
 from hybridlog._runs.model.liveness import is_alive
 from hybridlog._runs.model.processes import Moment, Process
-from hybridlog._runs.model.skim import skimmed
-from hybridlog._runs.stacks.stacks import Stacks
+from hybridlog._runs.model.sampling import sampled
+from hybridlog._runs.stacks.snapshots import Stacks
 from hybridlog._runs.text.notes import Notes
 
 _VERSION = 2
@@ -44,7 +44,7 @@ def scan(
         bytes_read = 0
         while batch := reader.read():
             has_nan = _may_have_nan(reader.last_bytes())
-            scanner.take(file, batch if has_nan else skimmed(batch), has_nan)
+            scanner.take(file, batch if has_nan else sampled(batch), has_nan)
             advance(reader.lines.bytes_read - bytes_read)
             bytes_read = reader.lines.bytes_read
     return sorted(scanner.finish(), key=lambda process: process.began)

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from hybridlog._runs.page.markup import escaped
 from hybridlog._runs.stacks.frames import Frame, is_users, outline, place, user_frame
-from hybridlog._runs.stacks.stacks import Group
+from hybridlog._runs.stacks.snapshots import Group
 from hybridlog._runs.text.humanize import counted, named, shortened
 
 _MOST_GROUPS = 48

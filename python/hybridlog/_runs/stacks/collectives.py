@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hybridlog._runs.files.records import Record, integer
 from hybridlog._runs.stacks.frames import Frame, is_users
-from hybridlog._runs.stacks.stacks import Stacks, Thread
+from hybridlog._runs.stacks.snapshots import Stacks, Thread
 from hybridlog._runs.text.humanize import shortened
 
 UNNAMED = "a collective"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hybridlog._runs.files.records import Record
 from hybridlog._runs.stacks.frames import Frame, traceback_frames, user_frame
-from hybridlog._runs.stacks.stacks import Thread
+from hybridlog._runs.stacks.snapshots import Thread
 from hybridlog._runs.text.humanize import shortened
 
 _LINK = re.compile(

@@ -11,7 +11,7 @@ from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.files.records import Batch, Record, event_of, integer
 from hybridlog._runs.model.attempts import find_attempts
 from hybridlog._runs.model.scan import scan
-from hybridlog._runs.stacks.stacks import Stacks
+from hybridlog._runs.stacks.snapshots import Stacks
 from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError, Notes
 from hybridlog._runs.view.selection import only

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from hybridlog._runs.diagnosis.absence import absent_ranks, has_moved
 from hybridlog._runs.diagnosis.endings import Ending, ending_of
 from hybridlog._runs.model.attempts import Attempt
-from hybridlog._runs.stacks.stacks import Stacks
+from hybridlog._runs.stacks.snapshots import Stacks
 
 # Across hosts, only a longer gap than this may overrule what the kinds of the ends suggest.
 _CLOCKS_MAY_DIFFER_BY = timedelta(seconds=60)
@@ -26,7 +26,7 @@ def clearly_before(one: Ending, other: Ending) -> bool:
     return other.time - one.time > (timedelta(0) if same_clock else _CLOCKS_MAY_DIFFER_BY)
 
 
-class Evidence:
+class Situation:
     """What the rules look at. Each list holds the ranks' endings, in the order of the ranks."""
 
     def __init__(self, attempt: Attempt, stacks: Stacks) -> None:
@@ -44,10 +44,10 @@ class Evidence:
         self.workers = [ending_of(process, stacks) for process in attempt.workers]
         self.endings = self._endings()
         self.timeouts = self.with_sign("timed out")
-        self.bereft = self.with_sign("lost a peer")
+        self.lost_a_peer = self.with_sign("lost a peer")
         self.mismatched = self.with_sign("mismatch")
         self.terminated = self.with_end("terminated")
-        self.effects = self.timeouts + self.bereft + self.mismatched + self.terminated
+        self.effects = self.timeouts + self.lost_a_peer + self.mismatched + self.terminated
 
     def with_end(self, *ends: str) -> list[Ending]:
         """Less those that a collective's library explains."""
@@ -68,14 +68,14 @@ class Evidence:
         return faults
 
     @cached_property
-    def silent(self) -> list[Ending]:
+    def vanished(self) -> list[Ending]:
         """The ranks that are gone without a word, and may have been so before the rest."""
         if not self.effects:
             return self.with_end("killed")
         # Another host's rank with no end may just be running, unless its peers say otherwise.
-        silent = self.with_end("killed") or self.with_end("unknown")
+        vanished = self.with_end("killed") or self.with_end("unknown")
         first = earliest(self.effects)
-        return [ending for ending in silent if not clearly_before(first, ending)]
+        return [ending for ending in vanished if not clearly_before(first, ending)]
 
     @cached_property
     def is_stopped_first(self) -> bool:
@@ -83,7 +83,7 @@ class Evidence:
         if not self.terminated:
             return False
         stop = earliest(self.terminated)
-        others = self.timeouts + self.bereft + self.mismatched
+        others = self.timeouts + self.lost_a_peer + self.mismatched
         return not any(clearly_before(ending, stop) for ending in others)
 
     @cached_property
@@ -92,13 +92,13 @@ class Evidence:
         if not self.timeouts or self.faults:
             return None
         timeout = earliest(self.timeouts)
-        earlier = self.terminated + (self.bereft if self.silent else [])
+        earlier = self.terminated + (self.lost_a_peer if self.vanished else [])
         return None if any(clearly_before(ending, timeout) for ending in earlier) else timeout
 
     @cached_property
     def is_ongoing(self) -> bool:
         """Whether nothing has failed, so that all there can be to find is a stall."""
-        failed = self.effects or self.faults or self.silent or self.with_sign("watchdog stuck")
+        failed = self.effects or self.faults or self.vanished or self.with_sign("watchdog stuck")
         return not (failed or self.failed_launchers)
 
     @cached_property
@@ -108,8 +108,8 @@ class Evidence:
             return True
         if self.faults or not any(ending.stall for ending in self.endings):
             return False
-        if self.silent:  # a scheduler's SIGKILL takes all, and the out-of-memory killer one
-            cut_short = len(self.silent) == len(self.with_end("killed")) == len(self.endings)
+        if self.vanished:  # a scheduler's SIGKILL takes all, and the out-of-memory killer one
+            cut_short = len(self.vanished) == len(self.with_end("killed")) == len(self.endings)
         else:
             cut_short = self.is_ongoing or self.is_stopped_first
         return cut_short and any(ending.stall for ending in self.waiting)

@@ -15,7 +15,7 @@ def ancestors_of(process: Process) -> list[tuple[int, object]]:
     ]
 
 
-def sort_out_relatives(processes: Sequence[Process]) -> set[Process]:
+def mark_subprocesses(processes: Sequence[Process]) -> set[Process]:
     """Marks the ranks' subprocesses as such. Returns the launchers that took themselves for ranks.
 
     Both inherit their rank from the environment: a subprocess from its rank, and the parent of
@@ -28,27 +28,31 @@ def sort_out_relatives(processes: Sequence[Process]) -> set[Process]:
     places = {(process.rank, process.world_size) for process in leaders}
     launchers = set()
     for process in leaders:
-        for elder in _elders(process, by_pid):
-            if process.world_size > elder.world_size:
+        for ancestor in _ancestors(process, by_pid):
+            if process.world_size > ancestor.world_size:
                 # Lightning's first process starts the others too, and nobody takes its place.
-                if elder.in_job and (elder.rank, process.world_size) in places:
-                    launchers.add(elder)
+                if ancestor.in_job and (ancestor.rank, process.world_size) in places:
+                    launchers.add(ancestor)
             elif process.in_job:
-                process.is_subprocess |= elder.in_job and elder.rank == process.rank
+                process.is_subprocess |= ancestor.in_job and ancestor.rank == process.rank
             else:
                 # A script that only runs one training after another is no run itself.
-                process.is_subprocess |= elder.in_job or elder.step is not None or elder.failed
+                process.is_subprocess |= (
+                    ancestor.in_job or ancestor.step is not None or ancestor.failed
+                )
     return launchers
 
 
-def _elders(process: Process, by_pid: dict[tuple[str, int], list[Process]]) -> Iterator[Process]:
+def _ancestors(process: Process, by_pid: dict[tuple[str, int], list[Process]]) -> Iterator[Process]:
     """Its ancestors that were writing to these files when it began."""
     for pid, ticks in ancestors_of(process) or [(process.parent, None)]:
-        for elder in by_pid.get((process.host, pid), ()):
-            ends = [elder.events[kind].time for kind in ("end", "leave") if kind in elder.events]
+        for ancestor in by_pid.get((process.host, pid), ()):
+            ends = [
+                ancestor.events[kind].time for kind in ("end", "leave") if kind in ancestor.events
+            ]
             if ticks is None:  # pids recur, so the two must be seen to overlap
-                is_same = process.began <= elder.last_seen
+                is_same = process.began <= ancestor.last_seen
             else:
-                is_same = ticks == elder.start.get("start_ticks")
-            if is_same and elder.began < process.began <= min(ends, default=process.began):
-                yield elder
+                is_same = ticks == ancestor.start.get("start_ticks")
+            if is_same and ancestor.began < process.began <= min(ends, default=process.began):
+                yield ancestor

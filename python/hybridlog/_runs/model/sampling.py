@@ -12,7 +12,7 @@ _KEPT_OF_A_BATCH = 16
 _kind_of = itemgetter("rank", "host", "pid", "levelno", "logger")
 
 
-def skimmed(batch: Batch) -> Batch:
+def sampled(batch: Batch) -> Batch:
     """The events and the lines on either side of each, the last line, and a few in between."""
     records, times = batch
     stride = len(records) // _KEPT_OF_A_BATCH
