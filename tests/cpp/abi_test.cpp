@@ -1,10 +1,10 @@
 // Extensions that are already compiled rely on every number here. Add to it; change nothing.
 #include <gtest/gtest.h>
 #include <hybridlog/c_api.h>
+#include <hybridlog/detail/abi/core_table.h>
+#include <hybridlog/detail/abi/device_ring.h>
+#include <hybridlog/detail/abi/shapes.h>
 #include <hybridlog/detail/arguments.h>
-#include <hybridlog/detail/core_table.h>
-#include <hybridlog/detail/device_ring.h>
-#include <hybridlog/detail/shapes.h>
 
 #include <array>
 #include <cstddef>

@@ -1,8 +1,8 @@
 // <hybridlog/cuda.h> for host threads. HYBRIDLOG_DEVICE is the very code that a kernel runs, and
-// only detail/device_thread.h is replaced, by atomics with the same orders.
+// only detail/device/thread.h is replaced, by atomics with the same orders.
 #pragma once
 
-#include <hybridlog/detail/device_ring.h>
+#include <hybridlog/detail/abi/device_ring.h>
 
 #include <chrono>
 #include <functional>

@@ -1,6 +1,6 @@
 // The functions that extensions call. None throws, and none changes errno.
 #include <hybridlog/c_api.h>
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 #include <hybridlog/detail/clock.h>
 
 #include <array>
@@ -11,9 +11,9 @@
 
 #include "core/base/config_mutex.h"
 #include "core/base/keep_errno.h"
-#include "core/process/device_handles.h"
+#include "core/log_call/device_handles.h"
+#include "core/log_call/slow_path.h"
 #include "core/process/process.h"
-#include "core/process/recording.h"
 
 namespace hybridlog::core {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "core/api/parts.h"
 #include "core/base/signal_stack.h"
-#include "core/process/held_output.h"
-#include "core/process/signals.h"
+#include "core/signals/held_output.h"
+#include "core/signals/signals.h"
 
 namespace hybridlog::core {
 namespace {

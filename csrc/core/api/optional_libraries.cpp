@@ -1,7 +1,8 @@
-// The core's side of detail/link.h: it joins the libraries that were built with HYBRIDLOG_OPTIONAL.
+// The core's side of detail/abi/link.h: it joins the libraries that were built with
+// HYBRIDLOG_OPTIONAL.
 #include <dlfcn.h>
 #include <hybridlog/c_api.h>
-#include <hybridlog/detail/core_table.h>
+#include <hybridlog/detail/abi/core_table.h>
 
 #include <atomic>
 #include <cstdio>

@@ -14,12 +14,12 @@
 
 #include "core/api/histories.h"
 #include "core/capture/output_capture.h"
+#include "core/environment/environment.h"
+#include "core/evidence/allowance.h"
+#include "core/evidence/watcher.h"
 #include "core/history/opening.h"
 #include "core/layout/record.h"
 #include "core/pipeline/pipeline.h"
-#include "core/process/allowance.h"
-#include "core/process/environment.h"
-#include "core/process/watcher.h"
 #include "core/registry/settings.h"
 
 namespace hybridlog::core {

@@ -1,5 +1,5 @@
 #include "core/api/parts.h"
-#include "core/process/signals.h"
+#include "core/signals/signals.h"
 
 namespace hybridlog::core {
 namespace {

@@ -1,7 +1,7 @@
 #include "core/base/clock.h"
 
 #include <fcntl.h>
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 #include <unistd.h>
 
 #include <algorithm>

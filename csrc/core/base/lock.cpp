@@ -1,6 +1,6 @@
 #include "core/base/lock.h"
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "core/base/text.h"
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 #include <hybridlog/detail/code_points.h>
 
 namespace hybridlog::core {

@@ -13,7 +13,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "core/process/recording.h"
+#include "core/log_call/slow_path.h"
 
 namespace hybridlog::core {
 namespace {

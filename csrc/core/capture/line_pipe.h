@@ -1,7 +1,7 @@
 // A pipe whose lines become records.
 #pragma once
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 
 #include <array>
 #include <cstddef>

@@ -15,7 +15,7 @@
 #include "core/capture/standard_streams.h"
 #include "core/pipeline/way.h"
 #include "core/process/process.h"
-#include "core/process/signals.h"
+#include "core/signals/signals.h"
 #include "core/sink/detour.h"
 #include "core/sink/target.h"
 

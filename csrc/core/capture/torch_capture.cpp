@@ -12,8 +12,8 @@
 
 #include "core/base/config_mutex.h"
 #include "core/capture/standard_streams.h"
+#include "core/log_call/slow_path.h"
 #include "core/process/process.h"
-#include "core/process/recording.h"
 
 namespace hybridlog::core {
 namespace {

@@ -2,7 +2,7 @@
 // them. It makes no CUDA call, and calls no malloc.
 #pragma once
 
-#include <hybridlog/detail/device_ring.h>
+#include <hybridlog/detail/abi/device_ring.h>
 
 #include <array>
 #include <atomic>

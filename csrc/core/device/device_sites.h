@@ -1,7 +1,7 @@
-// The call sites that one device has sent: see detail/device_site.h.
+// The call sites that one device has sent: see detail/device/site.h.
 #pragma once
 
-#include <hybridlog/detail/device_ring.h>
+#include <hybridlog/detail/abi/device_ring.h>
 
 #include <array>
 

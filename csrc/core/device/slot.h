@@ -1,7 +1,7 @@
 // A copy of one slot of a device's ring, which the device can no longer change.
 #pragma once
 
-#include <hybridlog/detail/device_ring.h>
+#include <hybridlog/detail/abi/device_ring.h>
 
 #include <array>
 

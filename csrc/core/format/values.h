@@ -1,8 +1,8 @@
 // Reads back the values that a call site wrote. The bindings use this too.
 #pragma once
 
-#include <hybridlog/detail/abi.h>
-#include <hybridlog/detail/shapes.h>
+#include <hybridlog/detail/abi/abi.h>
+#include <hybridlog/detail/abi/shapes.h>
 
 #include <algorithm>
 #include <array>

@@ -3,11 +3,11 @@
 
 #include <atomic>
 
+#include "core/environment/environment.h"
+#include "core/evidence/evidence.h"
+#include "core/evidence/watcher.h"
 #include "core/pipeline/mirror.h"
 #include "core/pipeline/pipeline.h"
-#include "core/process/environment.h"
-#include "core/process/evidence.h"
-#include "core/process/watcher.h"
 
 namespace hybridlog::core {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 
 #include <algorithm>
 #include <atomic>

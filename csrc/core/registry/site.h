@@ -1,7 +1,7 @@
 // What is known of each call site. It is copied here, so a library may be unloaded at any time.
 #pragma once
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 
 #include <array>
 #include <cstdint>

@@ -1,7 +1,7 @@
 // The mirror of Python's logger tree.
 #pragma once
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 
 #include <atomic>
 #include <cstdint>

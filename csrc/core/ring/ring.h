@@ -19,7 +19,7 @@
 //     looks again. So the reader sees the record, or the writer sees the flag.
 #pragma once
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 
 #include <array>
 #include <atomic>

@@ -9,7 +9,7 @@
 
 #include <hybridlog/hybridlog.h>
 // After it, for its message about old standards.
-#include <hybridlog/detail/device_runtime.h>
+#include <hybridlog/detail/device/runtime.h>
 
 #include <string_view>
 
@@ -90,7 +90,7 @@ static inline Logger logger(std::string_view name = HYBRIDLOG_DETAIL_LOGGER) noe
 #define HYBRIDLOG_DETAIL_DEVICE(...) \
   static_assert(false, "HYBRIDLOG_DEVICE needs sm_70; put it under #if __CUDA_ARCH__ >= 700")
 #elif defined(__CUDA_ARCH__) || defined(HYBRIDLOG_DETAIL_ON_DEVICE)
-#include <hybridlog/detail/device_call.h>
+#include <hybridlog/detail/device/call.h>
 #else
 // A __host__ __device__ function that runs on the host logs as any host code does.
 #define HYBRIDLOG_DETAIL_DEVICE(...) HYBRIDLOG_DETAIL_LOG_TO(__VA_ARGS__)

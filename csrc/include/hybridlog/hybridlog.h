@@ -19,7 +19,7 @@
 #include <hybridlog/detail/streamed_record.h>
 #include <hybridlog/detail/timed_scope.h>
 // Last, since it replaces their macros.
-#include <hybridlog/detail/device_pass.h>
+#include <hybridlog/detail/device/pass.h>
 
 #include <cstddef>
 #include <string_view>

@@ -2,7 +2,7 @@
 #ifndef HYBRIDLOG_DETAIL_CALL_SITE_H_
 #define HYBRIDLOG_DETAIL_CALL_SITE_H_
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 #include <hybridlog/detail/arguments.h>
 #include <hybridlog/detail/clock.h>
 #include <hybridlog/detail/placeholders.h>

@@ -5,7 +5,7 @@
 
 /* NOLINTBEGIN(modernize-*): this is C */
 #include <errno.h>
-#include <hybridlog/detail/link.h>
+#include <hybridlog/detail/abi/link.h>
 #include <hybridlog/detail/stderr_levels.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef HYBRIDLOG_DETAIL_LINKED_CORE_H_
 #define HYBRIDLOG_DETAIL_LINKED_CORE_H_
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 
 namespace hybridlog::detail {
 

@@ -3,8 +3,8 @@
 #ifndef HYBRIDLOG_DETAIL_OPTIONAL_CORE_H_
 #define HYBRIDLOG_DETAIL_OPTIONAL_CORE_H_
 
+#include <hybridlog/detail/abi/core_table.h>
 #include <hybridlog/detail/core_or_stderr.h>
-#include <hybridlog/detail/core_table.h>
 #include <hybridlog/detail/launchers.h>
 #include <hybridlog/detail/plain_message.h>
 #include <hybridlog/detail/text_stream.h>

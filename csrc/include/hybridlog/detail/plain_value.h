@@ -5,10 +5,10 @@
 #ifndef HYBRIDLOG_DETAIL_PLAIN_VALUE_H_
 #define HYBRIDLOG_DETAIL_PLAIN_VALUE_H_
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
+#include <hybridlog/detail/abi/shapes.h>
 #include <hybridlog/detail/code_points.h>
 #include <hybridlog/detail/kinds.h>
-#include <hybridlog/detail/shapes.h>
 #include <hybridlog/detail/wide_text.h>
 
 #include <cstdio>

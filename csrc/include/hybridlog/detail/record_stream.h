@@ -5,7 +5,7 @@
 #ifndef HYBRIDLOG_DETAIL_RECORD_STREAM_H_
 #define HYBRIDLOG_DETAIL_RECORD_STREAM_H_
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 #include <hybridlog/detail/own_operators.h>
 #include <hybridlog/detail/tensor_holders.h>
 

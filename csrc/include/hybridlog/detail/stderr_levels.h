@@ -3,7 +3,7 @@
 #define HYBRIDLOG_DETAIL_STDERR_LEVELS_H_
 
 /* NOLINTBEGIN(modernize-*): this is C */
-#include <hybridlog/detail/link.h>
+#include <hybridlog/detail/abi/link.h>
 #include <stdlib.h>
 
 /* Null for a level that has none. */

@@ -2,7 +2,7 @@
 #ifndef HYBRIDLOG_DETAIL_TEXT_STREAM_H_
 #define HYBRIDLOG_DETAIL_TEXT_STREAM_H_
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 
 #include <exception>
 #include <ostream>

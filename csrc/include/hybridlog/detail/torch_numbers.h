@@ -3,7 +3,7 @@
 #ifndef HYBRIDLOG_DETAIL_TORCH_NUMBERS_H_
 #define HYBRIDLOG_DETAIL_TORCH_NUMBERS_H_
 
-#include <hybridlog/detail/shapes.h>
+#include <hybridlog/detail/abi/shapes.h>
 
 #include <type_traits>
 

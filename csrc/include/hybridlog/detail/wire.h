@@ -2,8 +2,8 @@
 #ifndef HYBRIDLOG_DETAIL_WIRE_H_
 #define HYBRIDLOG_DETAIL_WIRE_H_
 
-#include <hybridlog/detail/abi.h>
-#include <hybridlog/detail/shapes.h>
+#include <hybridlog/detail/abi/abi.h>
+#include <hybridlog/detail/abi/shapes.h>
 
 #include <cstddef>
 #include <cstdint>

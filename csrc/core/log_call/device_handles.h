@@ -1,7 +1,7 @@
 // The core's half of hybridlog::cuda::logger(). It runs on the thread that launches the kernel.
 #pragma once
 
-#include <hybridlog/detail/device_ring.h>
+#include <hybridlog/detail/abi/device_ring.h>
 
 #include "core/registry/tree.h"
 

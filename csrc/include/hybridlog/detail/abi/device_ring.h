@@ -4,10 +4,10 @@
 // tickets from a counter in their own memory, and each ticket stands for one slot. The core only
 // reads memory, so it needs no CUDA call and does not depend on the kernel's end. It trusts nothing
 // that it reads there, since a faulty kernel can write anywhere.
-#ifndef HYBRIDLOG_DETAIL_DEVICE_RING_H_
-#define HYBRIDLOG_DETAIL_DEVICE_RING_H_
+#ifndef HYBRIDLOG_DETAIL_ABI_DEVICE_RING_H_
+#define HYBRIDLOG_DETAIL_ABI_DEVICE_RING_H_
 
-#include <hybridlog/detail/abi.h>
+#include <hybridlog/detail/abi/abi.h>
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): device code cannot call std::array's functions
 namespace hybridlog::abi::device {
@@ -120,4 +120,4 @@ static HYBRIDLOG_DETAIL_ANYWHERE HYBRIDLOG_DETAIL_INLINE constexpr Word unseal(W
 }  // namespace hybridlog::abi::device
 // NOLINTEND(modernize-avoid-c-arrays)
 
-#endif  // HYBRIDLOG_DETAIL_DEVICE_RING_H_
+#endif  // HYBRIDLOG_DETAIL_ABI_DEVICE_RING_H_

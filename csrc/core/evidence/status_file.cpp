@@ -1,4 +1,4 @@
-#include "core/process/status_file.h"
+#include "core/evidence/status_file.h"
 
 namespace hybridlog::core {
 namespace {

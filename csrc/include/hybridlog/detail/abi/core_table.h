@@ -1,9 +1,9 @@
 // The core's functions, for a library that does not link them. Like abi.h, it only ever grows.
-#ifndef HYBRIDLOG_DETAIL_CORE_TABLE_H_
-#define HYBRIDLOG_DETAIL_CORE_TABLE_H_
+#ifndef HYBRIDLOG_DETAIL_ABI_CORE_TABLE_H_
+#define HYBRIDLOG_DETAIL_ABI_CORE_TABLE_H_
 
-#include <hybridlog/detail/abi.h>
-#include <hybridlog/detail/link.h>
+#include <hybridlog/detail/abi/abi.h>
+#include <hybridlog/detail/abi/link.h>
 
 namespace hybridlog::abi {
 
@@ -23,4 +23,4 @@ struct CoreTable : hybridlog_core {
 
 }  // namespace hybridlog::abi
 
-#endif  // HYBRIDLOG_DETAIL_CORE_TABLE_H_
+#endif  // HYBRIDLOG_DETAIL_ABI_CORE_TABLE_H_

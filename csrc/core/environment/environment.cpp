@@ -1,4 +1,4 @@
-#include "core/process/environment.h"
+#include "core/environment/environment.h"
 
 #include <dlfcn.h>
 #include <strings.h>
@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "core/base/text.h"
-#include "core/process/variables.h"
+#include "core/environment/variables.h"
 #include "core/registry/levels.h"
 
 namespace hybridlog::core {

@@ -1,4 +1,4 @@
-#include "core/process/watcher.h"
+#include "core/evidence/watcher.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,7 +7,7 @@
 #include "core/base/kernel_files.h"
 #include "core/format/numbers.h"
 #include "core/process/process.h"
-#include "core/process/signals.h"
+#include "core/signals/signals.h"
 #include "core/stacks/exception_texts.h"
 
 namespace hybridlog::core {

@@ -1,4 +1,4 @@
-#include "core/process/signal_event.h"
+#include "core/signals/signal_event.h"
 
 #include "core/format/numbers.h"
 #include "core/process/process.h"

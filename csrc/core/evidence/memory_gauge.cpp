@@ -1,4 +1,4 @@
-#include "core/process/memory_gauge.h"
+#include "core/evidence/memory_gauge.h"
 
 #include "core/base/kernel_files.h"
 #include "core/format/numbers.h"

@@ -1,11 +1,11 @@
-#include "core/process/device_handles.h"
+#include "core/log_call/device_handles.h"
 
 #include <utility>
 
 #include "core/format/numbers.h"
+#include "core/log_call/slow_path.h"
 #include "core/process/process.h"
-#include "core/process/recording.h"
-#include "core/process/signals.h"
+#include "core/signals/signals.h"
 
 namespace hybridlog::core {
 namespace {

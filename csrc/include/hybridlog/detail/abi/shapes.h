@@ -1,6 +1,6 @@
 // The kinds of value that Tag::Composite stands for. Like abi.h, this list only ever grows.
-#ifndef HYBRIDLOG_DETAIL_SHAPES_H_
-#define HYBRIDLOG_DETAIL_SHAPES_H_
+#ifndef HYBRIDLOG_DETAIL_ABI_SHAPES_H_
+#define HYBRIDLOG_DETAIL_ABI_SHAPES_H_
 
 #include <cstdint>
 
@@ -22,4 +22,4 @@ enum class Shape : std::uint8_t {
 
 }  // namespace hybridlog::abi
 
-#endif  // HYBRIDLOG_DETAIL_SHAPES_H_
+#endif  // HYBRIDLOG_DETAIL_ABI_SHAPES_H_

@@ -1,4 +1,4 @@
-#include "core/process/variables.h"
+#include "core/environment/variables.h"
 
 #include <algorithm>
 #include <charconv>

@@ -4,11 +4,11 @@
 #define HYBRIDLOG_DETAIL_DEVICE_CALL_H_
 
 #ifndef HYBRIDLOG_DETAIL_ON_DEVICE
-#include <hybridlog/detail/device_thread.h>
+#include <hybridlog/detail/device/thread.h>
 #endif
 // After it, since they use its names.
-#include <hybridlog/detail/device_site.h>
-#include <hybridlog/detail/device_values.h>
+#include <hybridlog/detail/device/site.h>
+#include <hybridlog/detail/device/values.h>
 
 namespace hybridlog::detail::gpu {
 namespace {

@@ -6,7 +6,7 @@
 #ifndef HYBRIDLOG_DETAIL_DEVICE_SITE_H_
 #define HYBRIDLOG_DETAIL_DEVICE_SITE_H_
 
-#include <hybridlog/detail/device_ring.h>
+#include <hybridlog/detail/abi/device_ring.h>
 #include <hybridlog/detail/placeholders.h>
 
 namespace hybridlog::detail::gpu {

@@ -1,4 +1,4 @@
-#include "core/process/signals.h"
+#include "core/signals/signals.h"
 
 #include <ucontext.h>
 
@@ -11,9 +11,9 @@
 #include "core/base/calendar.h"
 #include "core/base/config_mutex.h"
 #include "core/base/signal_stack.h"
-#include "core/process/held_output.h"
 #include "core/process/process.h"
-#include "core/process/signal_event.h"
+#include "core/signals/held_output.h"
+#include "core/signals/signal_event.h"
 
 namespace hybridlog::core {
 namespace {

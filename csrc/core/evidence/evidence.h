@@ -3,9 +3,9 @@
 
 #include <ucontext.h>
 
+#include "core/evidence/allowance.h"
+#include "core/evidence/status_file.h"
 #include "core/pipeline/event.h"
-#include "core/process/allowance.h"
-#include "core/process/status_file.h"
 
 namespace hybridlog::core {
 

@@ -2,7 +2,7 @@
 #ifndef HYBRIDLOG_DETAIL_DEVICE_VALUES_H_
 #define HYBRIDLOG_DETAIL_DEVICE_VALUES_H_
 
-#include <hybridlog/detail/device_ring.h>
+#include <hybridlog/detail/abi/device_ring.h>
 #include <hybridlog/detail/kinds.h>
 #include <hybridlog/detail/torch_numbers.h>
 

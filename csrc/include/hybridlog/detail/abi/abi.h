@@ -2,8 +2,8 @@
 // ever grows: no member moves, no value changes, no function goes. A layout test pins it.
 //
 // Shared words are plain members under __atomic builtins, which keeps <atomic> out of users' files.
-#ifndef HYBRIDLOG_DETAIL_ABI_H_
-#define HYBRIDLOG_DETAIL_ABI_H_
+#ifndef HYBRIDLOG_DETAIL_ABI_ABI_H_
+#define HYBRIDLOG_DETAIL_ABI_ABI_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -191,4 +191,4 @@ static HYBRIDLOG_DETAIL_INLINE std::uint64_t counter_ticks() noexcept {
 
 }  // namespace hybridlog::abi
 
-#endif  // HYBRIDLOG_DETAIL_ABI_H_
+#endif  // HYBRIDLOG_DETAIL_ABI_ABI_H_

@@ -1,4 +1,4 @@
-#include "core/process/recording.h"
+#include "core/log_call/slow_path.h"
 
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -15,7 +15,7 @@
 #include "core/format/numbers.h"
 #include "core/pipeline/on_return.h"
 #include "core/process/process.h"
-#include "core/process/signals.h"
+#include "core/signals/signals.h"
 
 namespace hybridlog::core {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "core/base/service_thread.h"
-#include "core/process/memory_gauge.h"
+#include "core/evidence/memory_gauge.h"
 
 namespace hybridlog::core {
 

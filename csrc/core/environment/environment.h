@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/process/launchers.h"
+#include "core/environment/launchers.h"
 
 namespace hybridlog::core {
 

@@ -5,7 +5,7 @@
 #ifndef HYBRIDLOG_DETAIL_DEVICE_THREAD_H_
 #define HYBRIDLOG_DETAIL_DEVICE_THREAD_H_
 
-#include <hybridlog/detail/device_ring.h>
+#include <hybridlog/detail/abi/device_ring.h>
 
 #define HYBRIDLOG_DETAIL_ON_DEVICE static __device__ __forceinline__
 #define HYBRIDLOG_DETAIL_KEEP_LOOP _Pragma("unroll 1")

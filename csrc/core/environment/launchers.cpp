@@ -1,8 +1,8 @@
-#include "core/process/launchers.h"
+#include "core/environment/launchers.h"
 
 #include <hybridlog/detail/launchers.h>
 
-#include "core/process/variables.h"
+#include "core/environment/variables.h"
 
 namespace hybridlog::core {
 

@@ -4,8 +4,8 @@
    Each library has one hidden link, and an ELF note that says where that is. The core has one too.
    Whoever is loaded goes through the notes of all that is loaded already. So nothing is exported or
    opened, and neither side keeps the other from being unloaded. */
-#ifndef HYBRIDLOG_DETAIL_LINK_H_
-#define HYBRIDLOG_DETAIL_LINK_H_
+#ifndef HYBRIDLOG_DETAIL_ABI_LINK_H_
+#define HYBRIDLOG_DETAIL_ABI_LINK_H_
 
 /* NOLINTBEGIN(modernize-*,misc-definitions-in-headers,performance-no-int-to-ptr): this is C */
 #include <limits.h> /* which also says whether the C library is glibc */
@@ -164,4 +164,4 @@ static inline void hybridlog_for_each_link(const struct hybridlog_object* object
 #endif
 /* NOLINTEND(modernize-*,misc-definitions-in-headers,performance-no-int-to-ptr) */
 
-#endif /* HYBRIDLOG_DETAIL_LINK_H_ */
+#endif /* HYBRIDLOG_DETAIL_ABI_LINK_H_ */

@@ -3,8 +3,8 @@
 #define HYBRIDLOG_DETAIL_DEVICE_RUNTIME_H_
 
 #include <cuda_runtime_api.h>
+#include <hybridlog/detail/abi/device_ring.h>
 #include <hybridlog/detail/call_site.h>
-#include <hybridlog/detail/device_ring.h>
 
 namespace hybridlog::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/process/evidence.h"
+#include "core/evidence/evidence.h"
 
 #include "core/base/config_mutex.h"
 #include "core/process/process.h"

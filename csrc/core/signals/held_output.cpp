@@ -1,4 +1,4 @@
-#include "core/process/held_output.h"
+#include "core/signals/held_output.h"
 
 #include <poll.h>
 
