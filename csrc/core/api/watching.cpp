@@ -7,7 +7,10 @@ namespace {
 class CoreWatching final : public Watching {
  public:
   void watch(std::optional<WatchSettings> settings) override {
-    if (settings) also_catch_other_endings();
+    if (settings) {
+      also_catch_other_endings();
+      settings->after_each_look = keep_signal_handlers_in_front;
+    }
     watcher().watch(std::move(settings));
   }
 

@@ -1,7 +1,6 @@
 #include "core/evidence/evidence.h"
 
 #include "core/base/config_mutex.h"
-#include "core/process/process.h"
 #include "core/stacks/exception_texts.h"
 #include "core/stacks/snapshot.h"
 
@@ -9,12 +8,12 @@ namespace hybridlog::core {
 namespace {
 
 // The thread that a signal interrupted may hold the mutex. Names are not worth a long wait.
-void look_up_in_mirror(ThreadFacts& thread) {
+void look_up_in(const Mirror& mirror, ThreadFacts& thread) {
   std::unique_lock guard(config_mutex, std::defer_lock);
   for (int tries = 0; tries < 4 && !guard.try_lock(); ++tries) sleep_for(kMillisecond / 10);
   if (!guard) return;
   const PythonThread known = thread.python;
-  for (const auto& [ids, name] : mirror().thread_names) {
+  for (const auto& [ids, name] : mirror.thread_names) {
     if ((known.kernel_id != 0 && known.kernel_id != ids.first) ||
         (known.ident != 0 && known.ident != ids.second)) {
       continue;
@@ -25,9 +24,9 @@ void look_up_in_mirror(ThreadFacts& thread) {
   }
 }
 
-void identify(ThreadFacts& thread) {
-  look_up_in_mirror(thread);
-  thread.is_main = thread.python.ident != 0 ? thread.python.ident == mirror().main_thread.load()
+void identify(const Mirror& mirror, ThreadFacts& thread) {
+  look_up_in(mirror, thread);
+  thread.is_main = thread.python.ident != 0 ? thread.python.ident == mirror.main_thread.load()
                                             : thread.python.kernel_id == getpid();
 }
 
@@ -41,10 +40,11 @@ void Evidence::append_stacks(Buffer& out, const ucontext_t* interrupted, bool is
   if (!guard) return;
   // On a busy machine, a thread can be long without a processor.
   deadline_.store(monotonic_now() + (is_for_signal ? kSecond / 5 : kSecond));
-  const PythonHooks* python = mirror().python.load();
+  const PythonHooks* python = mirror_.python.load();
+  const auto identify_thread = [this](ThreadFacts& thread) { identify(mirror_, thread); };
   Buffer stacks;
-  append_snapshot(stacks, {deadline_, python != nullptr ? python->stacks : nullptr, identify,
-                           interrupted, is_raised, Process::get().environment.handle_signals});
+  append_snapshot(stacks, {deadline_, python != nullptr ? python->stacks : nullptr, identify_thread,
+                           interrupted, is_raised, may_use_signals_});
   if (stacks.failed()) return;
   if (withholds_texts.load()) erase_exception_texts(stacks, 0);
   out.append(stacks.view());
@@ -52,7 +52,7 @@ void Evidence::append_stacks(Buffer& out, const ucontext_t* interrupted, bool is
 
 bool Evidence::are_still_handled(std::string_view stacks) {
   const TimedGuard guard(taking_stacks_, monotonic_now() + (300 * kMillisecond));
-  const PythonHooks* python = mirror().python.load();
+  const PythonHooks* python = mirror_.python.load();
   if (!guard || python == nullptr || python->stacks == nullptr) return false;
   Buffer handled;
   append_handled_exceptions(handled, *python->stacks);
@@ -60,13 +60,13 @@ bool Evidence::are_still_handled(std::string_view stacks) {
 }
 
 bool Evidence::add(EvidenceKind kind, const Event& event, Buffer& line) {
-  consumer().lay_out_event(line, event);
+  consumer_.lay_out_event(line, event);
   return add(kind, line.view());
 }
 
 bool Evidence::add(EvidenceKind kind, std::string_view line) {
   if (line.empty() || !allowance.take(kind, line.size())) return false;
-  consumer().add_evidence(line);
+  consumer_.add_evidence(line);
   return true;
 }
 

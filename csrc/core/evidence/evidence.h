@@ -6,12 +6,17 @@
 #include "core/evidence/allowance.h"
 #include "core/evidence/status_file.h"
 #include "core/pipeline/event.h"
+#include "core/pipeline/mirror.h"
+#include "core/pipeline/pipeline.h"
 
 namespace hybridlog::core {
 
 // All of this is safe in a signal handler.
 class Evidence {
  public:
+  Evidence(Pipeline& pipeline, const Mirror& mirror, bool may_use_signals)
+      : consumer_(pipeline.consumer), mirror_(mirror), may_use_signals_(may_use_signals) {}
+
   // Appends the keys `threads` and `libraries`, unless another thread is too long about its own.
   // See SnapshotRequest for the last two.
   void append_stacks(Buffer& out, const ucontext_t* interrupted = nullptr, bool is_raised = false);
@@ -34,6 +39,9 @@ class Evidence {
   StatusFile status;
 
  private:
+  Consumer& consumer_;
+  const Mirror& mirror_;
+  const bool may_use_signals_;  // to take the stacks of running threads
   Lock taking_stacks_;
   std::atomic<Nanoseconds> deadline_{0};
 };

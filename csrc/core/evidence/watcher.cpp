@@ -6,8 +6,6 @@
 #include "core/base/config_mutex.h"
 #include "core/base/kernel_files.h"
 #include "core/format/numbers.h"
-#include "core/process/process.h"
-#include "core/signals/signals.h"
 #include "core/stacks/exception_texts.h"
 
 namespace hybridlog::core {
@@ -44,29 +42,33 @@ bool waits_for_work(std::string_view stacks) {
          main.find(R"(,"get"])", in_queue) != std::string_view::npos;
 }
 
+}  // namespace
+
+Watcher::Watcher(Pipeline& pipeline, const Mirror& mirror, Evidence& evidence)
+    : pipeline_(pipeline),
+      mirror_(mirror),
+      evidence_(evidence),
+      thread_("hybridlog-watch", [this] { run(); }) {}
+
 // The sinks are written here, since the drain may be at rest and need not wake for one line.
 template <class Work>
-bool as_writer(const Work& work) {
-  if (!consumer().lock().lock_until(monotonic_now() + kLongestTick)) return false;
+bool Watcher::as_writer(const Work& work) {
+  if (!pipeline_.consumer.lock().lock_until(monotonic_now() + kLongestTick)) return false;
   work();
-  consumer().write_sinks();
-  pipeline().hand_over_and_unlock();
+  pipeline_.consumer.write_sinks();
+  pipeline_.hand_over_and_unlock();
   return true;
 }
 
-void ask_for_collectives(bool in_detail) {
-  if (const PythonHooks* python = mirror().python.load()) python->look_at_collectives(in_detail);
+void Watcher::ask_for_collectives(bool in_detail) const {
+  if (const PythonHooks* python = mirror_.python.load()) python->look_at_collectives(in_detail);
 }
-
-}  // namespace
-
-Watcher::Watcher() : thread_("hybridlog-watch", [this] { run(); }) {}
 
 void Watcher::watch(std::optional<WatchSettings> settings) {
   is_in_worker_.store(settings && settings->is_worker);
   if (settings && settings->is_worker && settings->stall == kNever) settings.reset();
   const bool is_wanted = settings.has_value();
-  evidence().status.use(is_wanted && !settings->is_worker ? settings->status_path : "");
+  evidence_.status.use(is_wanted && !settings->is_worker ? settings->status_path : "");
   {
     const std::lock_guard guard(config_mutex);
     wanted_ = std::move(settings);
@@ -80,8 +82,8 @@ void Watcher::watch(std::optional<WatchSettings> settings) {
 
 // False if the disk hangs.
 bool Watcher::stop() {
-  evidence().hurry();
-  return !pipeline().is_stuck() && thread_.stop(monotonic_now() + kLongestTick);
+  evidence_.hurry();
+  return !pipeline_.is_stuck() && thread_.stop(monotonic_now() + kLongestTick);
 }
 
 void Watcher::pause() {
@@ -91,15 +93,15 @@ void Watcher::pause() {
 void Watcher::end() {
   if (!is_wanted_.exchange(false)) return;
   is_paused_.store(false);
-  if (stop()) evidence().status.use("");
+  if (stop()) evidence_.status.use("");
 }
 
 void Watcher::show_collectives(std::string_view line) {
-  if (is_stalled_.load()) evidence().status.set(Part::Collectives, line);
+  if (is_stalled_.load()) evidence_.status.set(Part::Collectives, line);
 }
 
 void Watcher::show_fault_for_a_while(std::string_view line) {
-  evidence().status.set(Part::Signal, line);
+  evidence_.status.set(Part::Signal, line);
   fault_shown_until_.store(monotonic_now() + kSecond);
 }
 
@@ -140,10 +142,10 @@ void Watcher::close_files() {
 }
 
 std::optional<Watcher::Activity> Watcher::read_activity() {
-  const TimedGuard guard(consumer().lock(), monotonic_now() + kLongestTick);
+  const TimedGuard guard(pipeline_.consumer.lock(), monotonic_now() + kLongestTick);
   if (!guard) return std::nullopt;
-  return Activity{mirror().context_changes,
-                  pipeline().rings.ledger.taken() + mirror().python_lines + collectives_.load()};
+  return Activity{mirror_.context_changes,
+                  pipeline_.rings.ledger.taken() + mirror_.python_lines + collectives_.load()};
 }
 
 void Watcher::look(Nanoseconds now) {
@@ -157,7 +159,7 @@ void Watcher::look(Nanoseconds now) {
     next_stall_ = settings_->stall;
   }
   if (!stacks_with_texts_.empty() &&
-      (has_moved || !evidence().are_still_handled(stacks_with_texts_.view()))) {
+      (has_moved || !evidence_.are_still_handled(stacks_with_texts_.view()))) {
     withdraw_texts();
   }
   if (is_stall_due(now)) record_stall(now - active_at_);
@@ -166,9 +168,9 @@ void Watcher::look(Nanoseconds now) {
   if (!has_moved && settings_->stall != kNever) ask_for_collectives(false);
   if (now >= fault_shown_until_.load()) {
     fault_shown_until_.store(kNever);
-    evidence().status.set(Part::Signal, {});
+    evidence_.status.set(Part::Signal, {});
   }
-  keep_signal_handlers_in_front();
+  settings_->after_each_look();
 }
 
 bool Watcher::is_stall_due(Nanoseconds now) {
@@ -190,25 +192,25 @@ bool Watcher::has_rank_stalled() {
 
 void Watcher::record_stall(Nanoseconds idle) {
   begin_event(json_, "stall", idle);
-  evidence().append_stacks(json_);
+  evidence_.append_stacks(json_);
   json_.append('}');
   if (json_.failed() || (settings_->is_worker && waits_for_work(json_.view()))) return;
   const Event event{30, "no new step, record or collective", json_.view()};
   // The program may get over an exception and never print it. So only the status file has the
   // text, and keeps it only if the process ends there.
   const auto add = [&] {
-    consumer().lay_out_event(line_, event);
+    pipeline_.consumer.lay_out_event(line_, event);
     stall_without_texts_.clear();
     stall_without_texts_.append(line_.view());
     const std::size_t after_fields = line_.view().find(R"(,"hybridlog":{"event":"stall")");
     erase_exception_texts(stall_without_texts_, after_fields);
-    is_stall_in_file_ |= evidence().add(EvidenceKind::Stall, stall_without_texts_.view());
+    is_stall_in_file_ |= evidence_.add(EvidenceKind::Stall, stall_without_texts_.view());
   };
   if (!as_writer(add) || settings_->is_worker) return;
   stacks_with_texts_.clear();
   if (stall_without_texts_.size() != line_.size()) stacks_with_texts_.swap(json_);
   is_stalled_.store(true);
-  evidence().status.set(Part::Stall, line_.view());
+  evidence_.status.set(Part::Stall, line_.view());
   status_written_at_ = 0;
   ask_for_collectives(true);
 }
@@ -216,7 +218,7 @@ void Watcher::record_stall(Nanoseconds idle) {
 void Watcher::withdraw_texts() {
   if (stacks_with_texts_.empty()) return;
   stacks_with_texts_.release();
-  evidence().status.set(Part::Stall, stall_without_texts_.view());
+  evidence_.status.set(Part::Stall, stall_without_texts_.view());
 }
 
 void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall) {
@@ -228,7 +230,7 @@ void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_aft
     return;
   }
   if (is_after_stall) {
-    for (const Part part : {Part::Collectives, Part::Stall}) evidence().status.set(part, {});
+    for (const Part part : {Part::Collectives, Part::Stall}) evidence_.status.set(part, {});
   }
   begin_event(json_, "progress", now - active_at_);
   gauge_.append_json(json_, settings_->memory);
@@ -237,19 +239,19 @@ void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_aft
   const bool is_news = !is_context_in_file_ || differs_by_percent(memory, memory_in_file_, 5);
   const auto add = [&] {
     if (is_after_stall && std::exchange(is_stall_in_file_, false)) {
-      consumer().lay_out_event(line_, event);
-      evidence().allowance.borrow(EvidenceKind::Stall, line_.size());  // or it would seem to last
-      consumer().add_evidence(line_.view());
+      pipeline_.consumer.lay_out_event(line_, event);
+      evidence_.allowance.borrow(EvidenceKind::Stall, line_.size());  // or it would seem to last
+      pipeline_.consumer.add_evidence(line_.view());
     } else if (!is_news) {
-      return consumer().lay_out_event(line_, event);
-    } else if (!evidence().add(EvidenceKind::Progress, event, line_)) {
+      return pipeline_.consumer.lay_out_event(line_, event);
+    } else if (!evidence_.add(EvidenceKind::Progress, event, line_)) {
       return;
     }
     is_context_in_file_ = true;
     memory_in_file_ = memory;
   };
   if (json_.failed() || !as_writer(add)) return;
-  evidence().status.set(Part::Progress, line_.view());
+  evidence_.status.set(Part::Progress, line_.view());
   status_written_at_ = now;
   memory_in_status_ = memory;
 }

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/base/service_thread.h"
+#include "core/evidence/evidence.h"
 #include "core/evidence/memory_gauge.h"
 
 namespace hybridlog::core {
@@ -18,12 +19,13 @@ struct WatchSettings {
   bool is_worker = false;
   Nanoseconds stall = kNever;
   MemoryGroup memory;
+  void (*after_each_look)() = [] {};  // on the watcher's thread, and not in a worker
 };
 
 // Any thread that holds no config_mutex may call the public methods.
 class Watcher {
  public:
-  Watcher();
+  Watcher(Pipeline& pipeline, const Mirror& mirror, Evidence& evidence);
 
   // Nothing ends the watching.
   void watch(std::optional<WatchSettings> settings);
@@ -51,6 +53,9 @@ class Watcher {
     std::uint64_t count = 0;    // of records and collectives
   };
 
+  template <class Work>
+  bool as_writer(const Work& work);
+  void ask_for_collectives(bool in_detail) const;
   bool stop();
   void run();
   void take_settings();
@@ -63,6 +68,9 @@ class Watcher {
   void withdraw_texts();
   void record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall);
 
+  Pipeline& pipeline_;
+  const Mirror& mirror_;
+  Evidence& evidence_;
   ServiceThread thread_;
   std::optional<WatchSettings> wanted_;  // under config_mutex
   std::atomic<bool> has_new_settings_{false};

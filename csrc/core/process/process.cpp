@@ -60,7 +60,8 @@ Process& Process::get() {
   return process;
 }
 
-Process::Process() : use_counter_(counter_is_reliable()), pipeline_(make_pipeline()) {
+Process::Process() : use_counter_(counter_is_reliable()) {
+  make_parts();
   mirror.rank = environment.placement.value_or(Placement{}).rank;
   encode_bytes(mirror.context, Tag::Key, "rank");  // all that the plain layout shows
   encode_scalar(mirror.context, Tag::Int, std::int64_t{mirror.rank});
@@ -78,21 +79,21 @@ Process::Process() : use_counter_(counter_is_reliable()), pipeline_(make_pipelin
   on_exit([](int status, void*) { get().finish(status); }, nullptr);
 }
 
-Pipeline* Process::make_pipeline() {
-  return new Pipeline(registry, mirror, sinks, environment.buffer_cap, use_counter_);
+void Process::make_parts() {
+  pipeline_ = new Pipeline(registry, mirror, sinks, environment.buffer_cap, use_counter_);
+  evidence_ = new Evidence(*pipeline_, mirror, environment.handle_signals);
+  watcher_ = new Watcher(*pipeline_, mirror, *evidence_);
 }
 
 // The parent's threads are not here to finish what they were doing, and its records are its own.
 void Process::start_anew() {
   pipeline().rings.producers.abandon();
-  pipeline_ = make_pipeline();
+  evidence_->status.abandon();
+  watcher_->abandon();
+  make_parts();
   for (const auto& sink : sinks) {
     if (sink != nullptr) sink->start_anew(pipeline().rings.budget, pipeline().rings.ledger);
   }
-  evidence_->status.abandon();
-  watcher_->abandon();
-  evidence_ = new Evidence;
-  watcher_ = new Watcher;
   mirror.thread_names.clear();
   mirror.writes_events = false;
   finished_.store(false);

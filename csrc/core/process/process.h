@@ -40,14 +40,14 @@ class Process {
 
  private:
   Process();
-  Pipeline* make_pipeline();
+  void make_parts();
   void start_anew();
 
   const bool use_counter_;
   // These are replaced only in a forked child, which has one thread.
-  Pipeline* pipeline_;
-  Evidence* evidence_ = new Evidence;
-  Watcher* watcher_ = new Watcher;
+  Pipeline* pipeline_ = nullptr;
+  Evidence* evidence_ = nullptr;
+  Watcher* watcher_ = nullptr;
   std::atomic<bool> problems_reported_{false};
   std::atomic<bool> finished_{false};
 };

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 
 #include "core/base/buffer.h"
 #include "core/base/clock.h"
@@ -23,8 +24,9 @@ struct SnapshotRequest {
   // Until then it tries to catch threads standing still. Another thread may bring it forward.
   const std::atomic<Nanoseconds>& deadline;
   const PythonStacks* python = nullptr;
-  // Fills in what the process knows of a thread that has either of its ids.
-  void (*identify)(ThreadFacts& thread) = nullptr;
+  // Fills in what the process knows of a thread that has either of its ids. Capture one pointer at
+  // most, which std::function holds without malloc.
+  std::function<void(ThreadFacts& thread)> identify;
   const ucontext_t* interrupted = nullptr;  // the caller's own, in a signal handler
   bool is_raised = false;                   // see NativeStack::use_in_place()
   bool may_signal = true;                   // see standstill.h
