@@ -79,12 +79,12 @@ int on_pending_call(void* /*nothing*/) {
     }
     turns.has_logged_again = true;
     for (int round = 0; round < kRounds && std::exchange(turns.has_logged_again, false); ++round) {
-      state->core.delivery.watch_main_thread();
+      state->core.delivery.arm_on_return();
       see_to_main_threads_records(round == 0 ? &turns.logged_at : nullptr);
     }
   });
   turns.call_is_scheduled = false;
-  state->core.delivery.watch_main_thread();
+  state->core.delivery.arm_on_return();
   return is_delivered ? 0 : -1;
 }
 
@@ -105,7 +105,7 @@ void thread_logged(bool is_due_on_return) {
   turns.logged_at = present_position();
   if (Py_AddPendingCall(on_pending_call, nullptr) == 0) return;
   turns.call_is_scheduled = false;
-  state->core.delivery.watch_main_thread();
+  state->core.delivery.arm_on_return();
 }
 
 // Where the file that holds the interpreter is mapped. It is looked up at once, since the core asks
@@ -182,7 +182,7 @@ void before_fork() {
   const bool is_delivered = succeeds([] {
     deliver_earlier(nullptr);
     without_gil([] {
-      state->core.watching.pause();  // first, since it can wake the other two
+      state->core.evidence.pause();  // first, since it can wake the other two
       state->core.life.stop_drain();
     });
     Claim claim;
@@ -191,7 +191,7 @@ void before_fork() {
   ++state->turns.forks;
   without_gil([] {
     state->core.life.stop_delivery();
-    state->core.watching.pause();  // a handler's line has resumed it
+    state->core.evidence.pause();  // a handler's line has resumed it
   });
   if (!is_delivered) throw py::error_already_set();
 }

@@ -15,16 +15,16 @@ void watch_process(const std::string& status_path, bool is_worker, std::optional
                    std::uint64_t memory_limit, const std::string& memory_statistics) {
   const auto stall =
       static_cast<core::Nanoseconds>(std::clamp(seconds.value_or(0), 1e-6, 1e9) * 1e9);
-  const core::WatchSettings settings{
+  const core::WatcherSettings settings{
       status_path, is_worker, seconds ? stall : core::kNever, {memory_limit, memory_statistics}};
-  without_gil([&] { services().watching.watch(settings); });
+  without_gil([&] { services().evidence.watch(settings); });
 }
 
 void write_evidence(std::uint8_t kind, int level, const py::str& message, const std::string& json,
                     const py::str& exception, const py::str& thread_name) {
   const std::array texts{text_of(message), text_of(exception), text_of(thread_name)};
   without_gil([&] {
-    services().watching.write_evidence(static_cast<core::EvidenceKind>(kind),
+    services().evidence.write_evidence(static_cast<core::EvidenceKind>(kind),
                                        {level, texts[0], json, texts[1], texts[2]});
   });
 }
@@ -33,7 +33,7 @@ void show_exception(int level, const py::str& message, const std::string& json,
                     const py::str& exception, const py::str& thread_name) {
   const std::array texts{text_of(message), text_of(exception), text_of(thread_name)};
   without_gil([&] {
-    services().watching.show_exception(core::Event{level, texts[0], json, texts[1], texts[2]});
+    services().evidence.show_exception(core::Event{level, texts[0], json, texts[1], texts[2]});
   });
 }
 
@@ -54,16 +54,16 @@ int on_audit_event(const char* name, PyObject* arguments, void* listener) {
 }  // namespace
 
 void bind_evidence(py::module_& module) {
-  core::Watching& watching = services().watching;
+  core::EvidenceControl& evidence = services().evidence;
   module.def("watch_process", watch_process);
-  module.def("stop_watching", [&] { without_gil([&] { watching.watch(std::nullopt); }); });
-  module.def("resume_watching", released(watching, &core::Watching::resume));
+  module.def("stop_watching", [&] { without_gil([&] { evidence.watch(std::nullopt); }); });
+  module.def("resume_watching", released(evidence, &core::EvidenceControl::resume));
   module.def("write_evidence", write_evidence);
   module.def("show_exception", show_exception);
   module.def("withdraw_exception",
-             [&] { without_gil([&] { watching.show_exception(std::nullopt); }); });
+             [&] { without_gil([&] { evidence.show_exception(std::nullopt); }); });
   module.def("withhold_exception_texts",
-             [&](bool withholds) { watching.withhold_exception_texts(withholds); });
+             [&](bool withholds) { evidence.withhold_exception_texts(withholds); });
   module.def("call_before_excepthook", [](py::object listener) {
     if (PySys_AddAuditHook(on_audit_event, listener.release().ptr()) != 0) PyErr_Clear();
   });
@@ -88,7 +88,7 @@ void look_at_collectives() {
   const bool in_detail = (state->turns.collectives_asked_for.exchange(0) & kDetail) != 0;
   const py::object look = read_locked(state->package.look_at_collectives);
   if (look.is_none()) return;
-  services().watching.count_collectives(call(look, py::bool_(in_detail)).cast<std::uint64_t>());
+  services().evidence.count_collectives(call(look, py::bool_(in_detail)).cast<std::uint64_t>());
 }
 
 }  // namespace hybridlog::bindings

@@ -67,8 +67,8 @@ class CoreDelivery final : public Delivery {
 
   bool wake_delivery() override { return pipeline().wake_delivery(); }
 
-  void watch_main_thread() override {
-    if (Producer* producer = pipeline().rings.producers.current()) producer->watch();
+  void arm_on_return() override {
+    if (Producer* producer = pipeline().rings.producers.current()) producer->arm_on_return();
   }
 
   bool peek(Queued& queued) override {

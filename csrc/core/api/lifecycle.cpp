@@ -25,7 +25,7 @@ class CoreLifecycle final : public Lifecycle {
 
   void set_main_thread() override {
     mirror().main_thread.store(pthread_self());
-    if (Producer* producer = pipeline().rings.producers.current()) producer->watch();
+    if (Producer* producer = pipeline().rings.producers.current()) producer->arm_on_return();
   }
 
   void stop_drain() override { pipeline().stop_drain(); }

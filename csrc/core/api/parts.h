@@ -17,7 +17,7 @@ Configuration& make_configuration();
 SinkControl& make_sink_control();
 Captures& make_captures();
 Delivery& make_delivery();
-Watching& make_watching();
+EvidenceControl& make_evidence_control();
 
 // Pipeline::change(), for which captured lines count as logged. `apply` may outlive the call.
 inline void change(std::function<void()> apply) {

@@ -108,9 +108,9 @@ class SinkControl {
 };
 
 // The evidence for `hybridlog report`: see Watcher and Evidence.
-class Watching {
+class EvidenceControl {
  public:
-  virtual void watch(std::optional<WatchSettings> settings) = 0;
+  virtual void watch(std::optional<WatcherSettings> settings) = 0;
   virtual void pause() = 0;
   virtual void resume() = 0;
   virtual void end() = 0;
@@ -166,7 +166,7 @@ class Delivery {
   virtual std::uint64_t oldest_context() = 0;
   virtual bool wake_delivery() = 0;
   // On the main thread: asks for PythonHooks::thread_logged() after its next record.
-  virtual void watch_main_thread() = 0;
+  virtual void arm_on_return() = 0;
   // For the one thread that is delivering. pop() does nothing if the entry was rescued meanwhile.
   virtual bool peek(Queued& queued) = 0;
   virtual void pop(std::uint64_t number) = 0;
@@ -184,7 +184,7 @@ struct Services {
   Captures& captures;
   Delivery& delivery;
   Histories& histories;
-  Watching& watching;
+  EvidenceControl& evidence;
 };
 
 }  // namespace hybridlog::core

@@ -17,7 +17,7 @@ constexpr Nanoseconds kLongestTick = kSecond / 2;
 constexpr Nanoseconds kStatusLifetime = 4500 * kMillisecond;
 constexpr Nanoseconds kStartUp = 5 * kSecond;  // in which memory that grows is no news
 
-Nanoseconds tick_of(const WatchSettings& settings) {
+Nanoseconds tick_of(const WatcherSettings& settings) {
   return std::clamp(settings.stall / 4, kMillisecond / 2, kLongestTick);
 }
 
@@ -64,7 +64,7 @@ void Watcher::ask_for_collectives(bool in_detail) const {
   if (const PythonHooks* python = mirror_.python.load()) python->look_at_collectives(in_detail);
 }
 
-void Watcher::watch(std::optional<WatchSettings> settings) {
+void Watcher::watch(std::optional<WatcherSettings> settings) {
   is_in_worker_.store(settings && settings->is_worker);
   if (settings && settings->is_worker && settings->stall == kNever) settings.reset();
   const bool is_wanted = settings.has_value();

@@ -13,7 +13,7 @@
 
 namespace hybridlog::core {
 
-struct WatchSettings {
+struct WatcherSettings {
   // The rank's. A worker only reads it, and takes stacks only while it tells of a stall.
   std::string status_path;
   bool is_worker = false;
@@ -28,7 +28,7 @@ class Watcher {
   Watcher(Pipeline& pipeline, const Mirror& mirror, Evidence& evidence);
 
   // Nothing ends the watching.
-  void watch(std::optional<WatchSettings> settings);
+  void watch(std::optional<WatcherSettings> settings);
   // Around a fork. The second costs a load unless the first has been called.
   void pause();
   void resume() {
@@ -72,7 +72,7 @@ class Watcher {
   const Mirror& mirror_;
   Evidence& evidence_;
   ServiceThread thread_;
-  std::optional<WatchSettings> wanted_;  // under config_mutex
+  std::optional<WatcherSettings> wanted_;  // under config_mutex
   std::atomic<bool> has_new_settings_{false};
   std::atomic<bool> is_wanted_{false};
   std::atomic<bool> is_paused_{false};
@@ -82,7 +82,7 @@ class Watcher {
   std::atomic<Nanoseconds> fault_shown_until_{kNever};
 
   // The rest is the thread's own.
-  std::optional<WatchSettings> settings_;
+  std::optional<WatcherSettings> settings_;
   MemoryGauge gauge_;
   KnownDescriptor ranks_status_;
   Nanoseconds began_at_ = 0;

@@ -46,7 +46,8 @@ Producer* enrol(int level) {
   Buffer name;
   append_thread_name(name);
   Producer* producer = rings.producers.enrol(level, name.view());
-  if (producer != nullptr && producer->thread == mirror().main_thread.load()) producer->watch();
+  if (producer != nullptr && producer->thread == mirror().main_thread.load())
+    producer->arm_on_return();
   if (producer != nullptr && Process::get().environment.handle_signals) {
     producer->signal_stack = add_signal_stack();
     catch_crashes();
@@ -68,13 +69,13 @@ void write_now() {
 __attribute__((noinline)) void attend_to_record(RingWriter& writer, std::uint32_t reasons,
                                                 const char* record) {
   const bool is_due =
-      (reasons & kWatched) != 0 && is_due_on_return(registry(), mirror(), writer, record);
-  if (!is_due && reasons == kWatched) return;
+      (reasons & kOnReturn) != 0 && is_due_on_return(registry(), mirror(), writer, record);
+  if (!is_due && reasons == kOnReturn) return;
   const KeepErrno keep;
   Producer& producer = *pipeline().rings.producers.current();
   producer.ring.leave_huge_block();
   // Cleared before the drain's state is read: if the drain sets it again, it is seen parking.
-  __atomic_fetch_and(&writer.notify, is_due ? 0 : kWatched, __ATOMIC_SEQ_CST);
+  __atomic_fetch_and(&writer.notify, is_due ? 0 : kOnReturn, __ATOMIC_SEQ_CST);
   const PythonHooks* python = mirror().python.load();
   if (python != nullptr) python->thread_logged(is_due);
   watcher().resume();
@@ -128,7 +129,7 @@ void notify_after_record(abi::Writer& abi_writer) {
   const std::uint32_t reasons = __atomic_load_n(&writer.notify, __ATOMIC_RELAXED);
   const char* const record =
       std::exchange(writer.unseen, __atomic_load_n(&writer.head, __ATOMIC_RELAXED));
-  if (reasons != kWatched || !is_known_to_be_quiet(writer, record))
+  if (reasons != kOnReturn || !is_known_to_be_quiet(writer, record))
     attend_to_record(writer, reasons, record);
 }
 

@@ -21,7 +21,7 @@ using ThreadId = std::pair<int, std::uint64_t>;
 // How the core reaches Python.
 struct PythonHooks {
   // After a thread's first record since the drain parked. And, with true, after the main thread's
-  // first since Delivery::watch_main_thread() that is due as the call returns.
+  // first since Delivery::arm_on_return() that is due as the call returns.
   void (*thread_logged)(bool is_due_on_return);
   // For the delivery thread. The first never waits, and the other two take the GIL.
   bool (*has_work)();
@@ -32,7 +32,8 @@ struct PythonHooks {
   bool (*may_have_changed)();
   // Whether a signal handler is the interpreter's own.
   bool (*is_python_handler)(const void* handler);
-  // For the watcher. It never waits: the answer comes through Watching, if the GIL can be had.
+  // For the watcher. It never waits: the answer comes through EvidenceControl, if the GIL can be
+  // had.
   void (*look_at_collectives)(bool in_detail);
   const PythonStacks* stacks;
 };

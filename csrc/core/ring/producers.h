@@ -23,11 +23,11 @@ struct Producer {
   // Makes the thread call hybridlog_notify() after its next record.
   void ask_for_notice() { __atomic_fetch_or(&ring.writer().notify, kWakeDrain, __ATOMIC_SEQ_CST); }
   // By the thread itself: the same after each record, until one needs the thread's attention.
-  void watch() {
+  void arm_on_return() {
     RingWriter& writer = ring.writer();
     writer.unseen = __atomic_load_n(&writer.head, __ATOMIC_RELAXED);
-    if ((__atomic_load_n(&writer.notify, __ATOMIC_RELAXED) & kWatched) == 0)
-      __atomic_fetch_or(&writer.notify, kWatched, __ATOMIC_RELAXED);
+    if ((__atomic_load_n(&writer.notify, __ATOMIC_RELAXED) & kOnReturn) == 0)
+      __atomic_fetch_or(&writer.notify, kOnReturn, __ATOMIC_RELAXED);
   }
 
   Ring ring;

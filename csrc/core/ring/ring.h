@@ -31,7 +31,7 @@ namespace hybridlog::core {
 
 // The reasons for which abi::Writer::notify may be set.
 constexpr std::uint32_t kWakeDrain = 1;  // by any thread
-constexpr std::uint32_t kWatched = 2;    // by the writer's own: see on_return.h
+constexpr std::uint32_t kOnReturn = 2;   // by the writer's own: see on_return.h
 
 // One cache line, all of which is the writing thread's own.
 struct RingWriter : abi::Writer {

@@ -4,9 +4,9 @@
 namespace hybridlog::core {
 namespace {
 
-class CoreWatching final : public Watching {
+class CoreEvidenceControl final : public EvidenceControl {
  public:
-  void watch(std::optional<WatchSettings> settings) override {
+  void watch(std::optional<WatcherSettings> settings) override {
     if (settings) {
       also_catch_other_endings();
       settings->after_each_look = keep_signal_handlers_in_front;
@@ -42,6 +42,6 @@ class CoreWatching final : public Watching {
 
 }  // namespace
 
-Watching& make_watching() { return *new CoreWatching; }
+EvidenceControl& make_evidence_control() { return *new CoreEvidenceControl; }
 
 }  // namespace hybridlog::core
