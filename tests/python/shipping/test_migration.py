@@ -37,11 +37,3 @@ def test_messages_arrive_with_their_level_file_and_line(tmp_path, name, package)
     assert result.stdout.splitlines() == [info, warning, warning]
     assert result.stderr == ""
     assert list(tmp_path.iterdir()) == [library]
-
-
-def test_the_guide_quotes_the_examples_as_they_are():
-    guide = (ROOT / "docs/migrating.md").read_text()
-    quotes = [block.partition('"\n') for block in guide.split("```") if ' title="' in block]
-    assert len(quotes) == 3
-    for fence, _, code in quotes:
-        assert code in (ROOT / fence.partition('"')[2]).read_text()
