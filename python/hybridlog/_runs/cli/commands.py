@@ -6,7 +6,6 @@ import io
 import os
 import sys
 
-from hybridlog._runs.files.records import MAX_DEPTH
 from hybridlog._runs.text.escaping import one_line
 from hybridlog._runs.text.notes import InputError
 
@@ -19,9 +18,6 @@ def run(options: argparse.Namespace) -> int:
     # Reading makes no cycles, and looking for them among the held records doubles the time.
     collecting = gc.isenabled()
     gc.disable()
-    # Before CPython 3.12, each level of a line's nesting counts towards this limit.
-    recursion_limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(recursion_limit + MAX_DEPTH)
     try:
         return _view(options) if options.command == "view" else _report(options)
     except BrokenPipeError:
@@ -33,25 +29,14 @@ def run(options: argparse.Namespace) -> int:
         return _BAD_INPUT
     finally:
         _settle_stdout()
-        sys.setrecursionlimit(recursion_limit)
         if collecting:
             gc.enable()
 
 
 def _view(options: argparse.Namespace) -> int:
-    from hybridlog._runs.cli.view import Stretch, View
-    from hybridlog._runs.view.selection import Selection
+    from hybridlog._runs.cli.view import view
 
-    view = View(
-        Selection(
-            options.rank, options.level, options.logger, options.grep, options.step, options.where
-        ),
-        Stretch(options.attempt, options.since, options.until, options.tail),
-        collapse=not options.no_collapse,
-        as_json=options.json,
-        history=options.history,
-    )
-    (view.follow if options.follow else view.show)(options.paths)
+    view(options)
     return 0
 
 

@@ -1,6 +1,7 @@
 """Writes the lines of `view` to stdout."""
 
 import sys
+from collections.abc import Iterator
 
 from hybridlog._runs.cli.terminal import level_style, painter
 from hybridlog._runs.stream.collapse import Line
@@ -14,6 +15,11 @@ class Printer:
     def __init__(self, *, as_json: bool) -> None:
         self._as_json = as_json
         self._paint = painter()
+
+    def write_all(self, batches: Iterator[list[Line]]) -> None:
+        for lines in batches:
+            self.write(lines)
+            del lines  # before the next are read
 
     def write(self, lines: list[Line]) -> None:
         for start in range(0, len(lines), _LINES_A_WRITE):

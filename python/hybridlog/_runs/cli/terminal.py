@@ -43,9 +43,9 @@ def level_style(level: int) -> str:
 
 
 @contextmanager
-def progress(label: str, total_bytes: int, wanted: bool = True) -> Iterator[Callable[[int], None]]:
+def progress(label: str, total_bytes: int) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with each count of bytes read. A short read shows no bar."""
-    if not wanted or not sys.stderr.isatty():
+    if not sys.stderr.isatty():
         yield lambda _: None
         return
     from rich.console import Console

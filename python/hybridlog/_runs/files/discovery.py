@@ -1,28 +1,25 @@
-"""Finds the files of a run under the paths that the user named."""
+"""Finds the files that hold a run's records, and reads the first record of each."""
 
-import codecs
 import os
-import re
-import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from hybridlog._runs.files.history import HISTORY_NAME, HistoryLines, is_history
+from hybridlog._runs.files.paths import (
+    ADVICE,
+    ARCHIVES,
+    TEXT_LOG,
+    candidates,
+    files_named,
+    rank_in_name,
+    why_no_files,
+)
 from hybridlog._runs.files.rank_fields import RankFields
 from hybridlog._runs.files.records import Batch, RecordReader, event_of, integer, own_value
-from hybridlog._runs.files.status_files import STATUS_NAME
 from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError, Notes
-
-_MAX_FOLDER_DEPTH = 4
-# rank3.jsonl, and what rotation and gzip make of it: .jsonl.1, .jsonl-20260301.gz, .1.jsonl
-_JSONL = re.compile(r"[^.].*\.jsonl([-._]\d[-\d._T]*)?(\.gz)?", re.IGNORECASE)
-_RANK = re.compile(r"rank(\d{1,7})(?!\d)", re.IGNORECASE)
-_TEXT_LOG = re.compile(r"rank\d+\.log.*")
-_PACKED = (".zip", ".tar", ".tgz", ".tar.gz", ".bz2", ".xz", ".zst", ".7z")
-_ADVICE = "Pass the log_dir that hybridlog.setup() was given."
 
 
 @dataclass(frozen=True)
@@ -66,27 +63,12 @@ def find_files(
             except InputError as error:
                 causes.append(str(error))
     if not files:
-        causes = causes or [f"{paths[0]} is only a status file. {_ADVICE}"]
+        causes = causes or [f"{paths[0]} is only a status file. {ADVICE}"]
         others = f" (nor is there a record in {counted(len(causes) - 1, 'other path')})"
         raise InputError(causes[0] + (others if len(causes) > 1 else ""))
     for cause in causes:
         notes.add(cause)
     return sorted(without_copies(files, notes), key=lambda file: file.first_time)
-
-
-def candidates(path: Path, notes: Notes) -> list[Path]:
-    """The files under `path` whose names promise records, or `path` itself if it is a file."""
-    try:
-        mode = path.stat().st_mode
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}. {_ADVICE}") from None
-    if stat.S_ISREG(mode):
-        return [] if STATUS_NAME.fullmatch(path.name) else [path]  # as `logs/*` names it
-    if not stat.S_ISDIR(mode):
-        raise InputError(f"{path} is neither a file nor a folder. Save its lines to a file first.")
-    found = [Path(entry.path) for entry in _walk(path, notes) if _JSONL.fullmatch(entry.name)]
-    # Beside the ranks' files, any other is likely to be metrics or data.
-    return [file for file in found if _RANK.match(file.name)] or found
 
 
 def find_histories(paths: Sequence[Path], notes: Notes) -> Iterator[RunFile]:
@@ -105,13 +87,11 @@ def find_histories(paths: Sequence[Path], notes: Notes) -> Iterator[RunFile]:
 
 def _history_candidates(path: Path) -> list[Path]:
     if path.is_dir():
-        entries = _walk(path, Notes())  # the search for rank<N>.jsonl takes the notes
-        found = [Path(entry.path) for entry in entries if HISTORY_NAME.fullmatch(entry.name)]
-        return [file for file in found if _RANK.match(file.name)] or found
+        return files_named(HISTORY_NAME, path, Notes())  # the search for .jsonl takes the notes
     if is_history(path):
         return [path]
-    name = _RANK.match(path.name)
-    beside = name and history_beside(path.parent, int(name[1]))
+    rank = rank_in_name(path)
+    beside = None if rank is None else history_beside(path.parent, rank)
     return [beside] if beside else []
 
 
@@ -126,54 +106,23 @@ def lines_beside(folder: Path, rank: int | None) -> Path | None:
     return next(filter(os.path.isfile, (folder / name for name in names)), None)
 
 
-def _walk(folder: Path, notes: Notes, depth: int = 0) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-        for entry in entries:
-            if entry.is_file():
-                yield entry
-            elif depth < _MAX_FOLDER_DEPTH and entry.is_dir() and not entry.name.startswith("."):
-                yield from _walk(Path(entry.path), notes, depth + 1)
-    except OSError as error:
-        if depth == 0:
-            raise InputError(f"cannot read {folder}: {error.strerror}") from None
-        notes.add(f"cannot read {folder}: {error.strerror}")
-
-
-def why_no_files(folder: Path) -> str:
-    names = [entry.name for entry in _walk(folder, Notes())]
-    if not names:
-        return f"{folder} is empty. {_ADVICE}"
-    if any(HISTORY_NAME.fullmatch(name) for name in names):
-        return f"{folder} has no rank<N>.jsonl file, only what `hybridlog view --history` reads"
-    if any(_TEXT_LOG.fullmatch(name) for name in names):
-        return f"{folder} has rank<N>.log files but no rank<N>.jsonl. Copy those too."
-    if packed := [name for name in names if name.endswith(_PACKED)]:
-        return f"{folder} has no rank<N>.jsonl file. If {packed[0]} holds the run, unpack it first."
-    return f"{folder} has no rank<N>.jsonl file. {_ADVICE}"
-
-
 def inspect(path: Path) -> RunFile:
     """Reads as far as the first record."""
-    if path.name.endswith(_PACKED):
+    if path.name.endswith(ARCHIVES):
         raise InputError(f"{path} is packed, and only a gzipped file is read as it is. Unpack it.")
     if is_history(path):
         raise InputError(f"{path} is a history, with no starts or ends. Pass its folder.")
     skipped = Notes()
     try:
-        status = path.stat()
         with path.open("rb") as file:
-            start = file.read(2)
+            status = os.fstat(file.fileno())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if not start:
+    if not status.st_size:
         raise InputError(f"{path} is empty")
-    if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        raise InputError(f"{path} is in UTF-16 or UTF-32. Save it as UTF-8.")
     batch = RecordReader(path, status.st_ino, skipped).read(4096)
     if batch is None:
-        if _TEXT_LOG.fullmatch(path.name):
+        if TEXT_LOG.fullmatch(path.name):
             raise InputError(f"{path} is the log for people. Pass the .jsonl file, or the folder.")
         details = "; ".join(text.removeprefix(f"{path}: ") for text in skipped.texts())
         raise InputError(f"{path} has no record, as one JSON object on a line ({details})")
@@ -183,8 +132,7 @@ def inspect(path: Path) -> RunFile:
 def _run_file(
     path: Path, status: os.stat_result, batch: Batch, *, is_history: bool = False
 ) -> RunFile:
-    name = _RANK.match(path.name)
-    rank = int(name[1]) if name else None
+    rank = rank_in_name(path)
     first = batch.records[0]
     identity = (rank, *(str(first.get(key))[:200] for key in ("time", "host", "pid", "message")))
     if rank is None:

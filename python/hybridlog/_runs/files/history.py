@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hybridlog import _native
-from hybridlog._runs.files.lines import BytesAt, LineReader
+from hybridlog._runs.files.file_bytes import FileBytes
+from hybridlog._runs.files.lines import LineReader
 from hybridlog._runs.text.notes import Notes
 
 HISTORY_NAME = re.compile(r"[^.].*\.history(\.gz)?", re.IGNORECASE)
@@ -21,7 +22,7 @@ def is_history(path: Path) -> bool:
     try:
         return path.is_file() and (
             bool(HISTORY_NAME.fullmatch(path.name))
-            or BytesAt(path, path.stat().st_ino).read(0, len(_MAGIC)) == _MAGIC
+            or FileBytes(path, path.stat().st_ino).read(0, len(_MAGIC)) == _MAGIC
         )
     except OSError:
         return False
@@ -32,21 +33,16 @@ class HistoryLines(LineReader):
 
     def __init__(self, path: Path, inode: int, notes: Notes, open_at_once: int = 1) -> None:
         super().__init__(path, inode, notes)
-        self._bytes = BytesAt(path, inode)
         self._memory = _MEMORY // open_at_once
         self._decode: _Decode | None = None
-
-    @property
-    def bytes_read(self) -> int:
-        return self._bytes.count
 
     def _next_lines(self, size: int) -> tuple[bytes, set[str]]:
         self._decode = self._decode or _native.open_history(self._bytes.read, self._memory)
         return self._decode(size // 2)  # to make up for the segment that the decoder holds
 
-    def _read(self, size: int) -> list[bytes]:
+    def read(self, size: int) -> list[bytes]:
         text, remarks = self._next_lines(size)
-        for remark in (*sorted(remarks), *filter(None, [self._bytes.gzip_error])):
+        for remark in (*sorted(remarks), *filter(None, [self._bytes.error])):
             self._notes.add(f"{self._path}: {remark}")
         lines = text.split(b"\n")[:-1]
         self.offset += len(text)

@@ -4,26 +4,25 @@ A record is a dict with a `message` that is a string and a `time` in the writer'
 Any other key may be absent or hold any type.
 """
 
-import codecs
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timezone
-from itertools import chain
+from itertools import compress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hybridlog._runs.files.fast_json import DecodeError, decode
-from hybridlog._runs.files.lines import START, LineReader, Place
+from hybridlog._runs.files.lines import START, LineReader, Position
 from hybridlog._runs.text.notes import Notes
 
 Record = dict[str, Any]
 
-MAX_DEPTH = 1024  # the parsers' own limits differ from one CPython to the next
 MAX_RANK = 9_999_999
-# A key that no line has. `rank_fields` puts there the values that the record's own fields hide.
-HIDDEN = "\0hidden"
+# A key that no line has. `rank_fields` puts there the process's values that fields have replaced.
+SHADOWED = "\0shadowed"
 _TIME_WIDTH = len("2026-03-01T09:30:00.123456+00:00")
 _RECORD_START = b'{"time"'
 # How the writer begins a line, for looking at a time without parsing the rest.
@@ -36,6 +35,11 @@ _message_of = itemgetter("message")
 class Batch(NamedTuple):
     records: list[Record]
     times: list[datetime]
+
+    def only(self, taken: Iterable[object]) -> "Batch":
+        """The records for which `taken` is true."""
+        taken = list(taken)
+        return Batch(list(compress(self.records, taken)), list(compress(self.times, taken)))
 
 
 class _NoRecord(Exception):
@@ -56,8 +60,9 @@ def integer(record: Record, key: str, default: int = 0) -> int:
 
 def own_value(record: Record, key: str, default: int = 0) -> int:
     """The process's `rank`, `local_rank` or `world_size`, though a field may have that name."""
-    hidden = record.get(HIDDEN)
-    return integer(hidden if isinstance(hidden, dict) and key in hidden else record, key, default)
+    shadowed = record.get(SHADOWED)
+    is_shadowed = isinstance(shadowed, dict) and key in shadowed
+    return integer(record[SHADOWED] if is_shadowed else record, key, default)
 
 
 def rank_of(record: Record) -> int:
@@ -85,7 +90,7 @@ class RecordReader:
         inode: int,
         notes: Notes,
         *,
-        resume_at: Place = START,
+        resume_at: Position = START,
         growing: bool = False,
         lines: LineReader | None = None,
     ) -> None:
@@ -128,7 +133,7 @@ class RecordReader:
         # A lone carriage return ends a line too, such as a progress bar's.
         for number, line in ((n, part) for n, text in numbered for part in _parts(text)):
             try:
-                record, time = _parse(line.removeprefix(codecs.BOM_UTF8))
+                record, time = _parse(line)
             except _NoRecord as reason:
                 found = _parse_tail(line)
                 if found is None:
@@ -154,8 +159,6 @@ def _parse_clean(lines: list[bytes]) -> Batch | None:
         "".join(map(_message_of, records))  # raises unless each is a string
     except (DecodeError, ValueError, TypeError, KeyError, RecursionError):
         return None
-    if max(map(len, lines)) > 2 * MAX_DEPTH and any(map(_is_too_deep, lines, records)):
-        return None
     joined, count = "".join(stamps), len(stamps)
     if joined[10::_TIME_WIDTH] == "T" * count and joined.count("+00:00") == count:
         return Batch(records, times) if len(joined) == _TIME_WIDTH * count else None
@@ -178,39 +181,19 @@ def _parse(line: bytes) -> tuple[Record, datetime]:
 def _load(line: bytes) -> object:
     if not line:
         raise _NoRecord("blank")
-    with suppress(RecursionError):
-        value = _decode_leniently(line)
-        if not _is_too_deep(line, value):
-            return value
-    raise _NoRecord(f"nested over {MAX_DEPTH:,} deep")
-
-
-def _decode_leniently(line: bytes) -> object:
-    with suppress(DecodeError, ValueError):
+    with suppress(DecodeError, ValueError, RecursionError):
         return decode(line)
-    if not line.startswith(b"{"):
-        raise _NoRecord("not JSON")
     try:
-        # The standard parser also takes a bare NaN and a lone surrogate, as other tools write them.
-        return json.loads(line.decode(errors="replace"))
-    except ValueError:
-        raise _NoRecord("not JSON" if line.endswith(b"}") else "cut short") from None
-
-
-def _is_too_deep(line: bytes, value: object) -> bool:
-    if len(line) <= 2 * MAX_DEPTH or line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
-        return False
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        inside = [
-            one.values() if isinstance(one, dict) else one
-            for one in level
-            if isinstance(one, dict | list)
-        ]
-        if not inside:
-            return False
-        level = list(chain.from_iterable(inside))
-    return True
+        # This takes more: a lone surrogate, and a bare NaN, which the writer would have quoted.
+        return json.loads(line.decode("utf-8-sig"), parse_constant=str)
+    except RecursionError:
+        raise _NoRecord("nested too deep") from None
+    except ValueError as error:
+        if line.startswith(b"{") and not line.endswith(b"}"):
+            raise _NoRecord("cut short") from None
+        if isinstance(error, UnicodeDecodeError):
+            raise _NoRecord("not UTF-8; save the file as UTF-8") from None
+        raise _NoRecord("not JSON") from None
 
 
 def _parse_tail(line: bytes) -> tuple[Record, datetime] | None:

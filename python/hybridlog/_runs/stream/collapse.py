@@ -13,10 +13,10 @@ Line = tuple[Entry, list[int]]
 _Open = tuple[int, datetime, list[int]]
 
 # An entry may join a line that is this far back, in time and in entries. Ranks drift apart by
-# seconds while they start up or load data. `doubt` relies on there being no other limits.
+# seconds while they start up or load data.
 WINDOW = timedelta(seconds=10)
 REACH = 100_000
-MOST_OPEN_BYTES = 64 << 20
+_MOST_OPEN_BYTES = 64 << 20
 
 _entry_of = itemgetter(0)
 
@@ -76,9 +76,13 @@ class Collapser:
         too_old = bisect_left(open_lines, -WINDOW, key=lambda line: line[0][1] - now)
         too_far = bisect_left(positions, self._entries - REACH)
         lines = self.release(self.released + max(too_old, too_far))
-        if self._bytes > MOST_OPEN_BYTES:
+        if self._bytes > _MOST_OPEN_BYTES:
             lines += self.release(self.released + self._count_too_large())
         return lines
+
+    def flush(self) -> list[Line]:
+        """Closes every line."""
+        return self.release(self.opened)
 
     def release(self, up_to: int) -> list[Line]:
         """Closes lines until `up_to` have been released in all."""
@@ -101,7 +105,7 @@ class Collapser:
         return lines
 
     def _count_too_large(self) -> int:
-        count, excess = 0, _size_of(self._open) - MOST_OPEN_BYTES
+        count, excess = 0, _size_of(self._open) - _MOST_OPEN_BYTES
         while excess > 0:
             excess -= _size_of([self._open[count]])
             count += 1

@@ -11,6 +11,8 @@ from hybridlog._runs.files.records import Batch, RecordReader
 from hybridlog._runs.stream.entries import Entry, size_of
 from hybridlog._runs.text.notes import Notes
 
+Source = tuple[RunFile, RecordReader]
+
 # Threads and workers share a file, so a line may stand after a slightly later one.
 DISORDER = timedelta(seconds=1)
 _ROUND_BYTES = 4 << 20
@@ -22,7 +24,7 @@ _key_of, _time_of = itemgetter(0), itemgetter(1)
 
 
 def merged(
-    sources: Sequence[tuple[RunFile, RecordReader]],
+    sources: Sequence[Source],
     convert: Callable[[Batch, int | None], list[Entry]],
     notes: Notes,
     advance: Callable[[int], None],

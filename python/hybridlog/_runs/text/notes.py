@@ -29,6 +29,12 @@ class Notes:
         self._skipped[path, reason] += 1
         self._first_line.setdefault((path, reason), number)
 
+    def extend(self, other: "Notes") -> None:
+        for remark in other._remarks:
+            self.add(remark)
+        self._skipped += other._skipped
+        self._first_line = other._first_line | self._first_line
+
     def texts(self) -> list[str]:
         texts = list(self._remarks)
         for (path, reason), count in self._skipped.items():

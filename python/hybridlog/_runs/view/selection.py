@@ -1,18 +1,13 @@
 """Chooses the records to show, by what each says."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 
 from hybridlog._runs.files.records import Batch, Record, rank_of
-from hybridlog._runs.stream.entries import fields_of, level_of
+from hybridlog._runs.stream.entries import level_of
+from hybridlog._runs.stream.record_text import fields_of
 from hybridlog._runs.view.conditions import Condition, number_in
-
-
-def only(batch: Batch, taken: Iterable[object]) -> Batch:
-    taken = list(taken)
-    return Batch(list(compress(batch.records, taken)), list(compress(batch.times, taken)))
 
 
 @dataclass
@@ -38,17 +33,17 @@ class Selection:
         if self.unseen_fields:
             self.unseen_fields.difference_update(*batch.records)
         if self.ranks and rank is None:
-            batch = only(batch, map(self.takes_rank, map(rank_of, batch.records)))
+            batch = batch.only(map(self.takes_rank, map(rank_of, batch.records)))
         if self.level:
-            batch = only(batch, (level_of(record) >= self.level for record in batch.records))
+            batch = batch.only(level_of(record) >= self.level for record in batch.records)
         if self.loggers:
-            batch = only(batch, map(self._takes_logger, batch.records))
+            batch = batch.only(map(self._takes_logger, batch.records))
         if self.steps:
-            batch = only(batch, map(self._takes_step, batch.records))
+            batch = batch.only(map(self._takes_step, batch.records))
         for condition in self.conditions:
-            batch = only(batch, map(condition.holds_for, batch.records))
+            batch = batch.only(map(condition.holds_for, batch.records))
         if self.pattern:
-            batch = only(batch, (_matches(self.pattern, record) for record in batch.records))
+            batch = batch.only(_matches(self.pattern, record) for record in batch.records)
         return batch
 
     def _takes_logger(self, record: Record) -> bool:

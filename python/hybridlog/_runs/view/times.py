@@ -5,6 +5,8 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from typing import NamedTuple
 
+from hybridlog._runs.text.notes import InputError, Notes
+
 EARLIEST = datetime.min.replace(tzinfo=timezone.utc)
 LATEST = datetime.max.replace(tzinfo=timezone.utc)
 
@@ -96,8 +98,20 @@ def _clock(match: re.Match[str]) -> Clock:
     return Clock(day, clock, zone, _TICK if len(fraction) > 3 else timedelta(milliseconds=1))
 
 
-def period_of(since: When | None, until: When | None, run: Callable[[], Period]) -> Period:
+def period_of(
+    since: When | None, until: When | None, run: Callable[[], Period], notes: Notes
+) -> Period:
     """`run` gives the times of the run's first and last records. It is called only if needed."""
+    period = _period(since, until, run)
+    if period.since > period.until:
+        raise InputError(f"--since {_shown(period.since)} is after --until {_shown(period.until)}")
+    for flag, when, moment in zip(("--since", "--until"), (since, until), period, strict=True):
+        if isinstance(when, Clock) and when.is_local_and_not_utc(moment):
+            notes.add(f"{flag} is taken as local time, as in rank<N>.log: {_shown(moment)}")
+    return period
+
+
+def _period(since: When | None, until: When | None, run: Callable[[], Period]) -> Period:
     first = EARLIEST if since is None else _instant(since, run)
     if until is None:
         return Period(first)
@@ -129,5 +143,5 @@ def _around(clock: Clock, moment: datetime) -> list[datetime]:
     return [clock.on(shifted(moment, days * _DAY).date()) for days in range(-2, 3)]
 
 
-def shown(moment: datetime) -> str:
+def _shown(moment: datetime) -> str:
     return f"{moment.isoformat(timespec='milliseconds')[:23]}Z"

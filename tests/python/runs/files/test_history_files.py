@@ -174,7 +174,7 @@ def test_a_cut_gzip_file_gives_its_start(view):
     packed = gzip.compress(counting(300).to_bytes())
     records, notes = view(packed[: len(packed) // 2], "rank0.history.gz")
     assert numbers(records)[:100] == list(range(100))
-    assert "the gzip data is cut short" in notes
+    assert "Compressed file ended before the end-of-stream marker was reached" in notes
 
 
 def one(view, *values, pattern="", **facts):

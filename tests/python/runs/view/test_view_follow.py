@@ -57,6 +57,15 @@ def test_it_waits_for_the_job_and_picks_up_new_ranks(tmp_path, follow):
     assert view.process.wait(30) == 130
 
 
+@pytest.mark.parametrize("flags", [[], ["-n", "1"]], ids=" ".join)
+def test_it_names_a_missing_folder_beside_one_that_is_there(tmp_path, follow, flags):
+    Writer(tmp_path / "node0", 0).log(1, "hello")
+    view = follow(tmp_path / "node0", tmp_path / "typo", *flags)
+    lines = sorted([view.next_line(), view.next_line()])
+    assert lines[0].endswith("hello")
+    assert lines[1].startswith(f"hybridlog: waiting: cannot read {tmp_path / 'typo'}")
+
+
 def test_a_line_is_shown_once_it_is_whole(tmp_path, follow):
     writer = Writer(tmp_path, 0).log(1, "one")
     line = writer.line(2, "two")

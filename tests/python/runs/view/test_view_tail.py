@@ -1,6 +1,7 @@
 """`hybridlog view --tail` and `--since` on runs so large that it reads them from their ends."""
 
 import gzip
+import json
 import random
 import shutil
 
@@ -68,9 +69,27 @@ def bytes_read(*arguments):
     return so_far() - before
 
 
+def by_rank(*arguments):
+    messages = {rank: [] for rank in range(RANKS)}
+    for line in map(json.loads, hybridlog("view", "--json", *arguments).out.splitlines()):
+        for rank in line["ranks"]:
+            messages[rank].append(line["message"])
+    return messages
+
+
 @pytest.mark.parametrize("shape", [jostling, lagging, ticking])
-def test_the_tail_is_collapsed_as_the_whole_run_is(tmp_path, shape):
-    assert_tails(write(tmp_path, shape))
+def test_however_it_groups_the_ranks_the_tail_has_their_last_records(tmp_path, shape):
+    write(tmp_path, shape)
+    whole, tail = by_rank(tmp_path, "--no-collapse"), by_rank(tmp_path, "--tail", 40)
+    assert len(hybridlog("view", tmp_path, "--tail", 40).lines) == 40
+    assert [bool(messages) for messages in tail.values()] == [True, True, False]  # 2 ends early
+    for rank in (0, 1):
+        assert tail[rank] == whole[rank][-len(tail[rank]) :]
+
+
+def test_the_first_line_of_a_tail_has_all_its_ranks(large):
+    """However the place where a try begins falls between the ranks' copies of a line."""
+    assert_tails(large, "--grep", "forward", "--until", "10m", counts=range(60, 130, 7))
 
 
 @pytest.mark.parametrize(

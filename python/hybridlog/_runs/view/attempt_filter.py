@@ -14,7 +14,7 @@ from hybridlog._runs.model.scan import scan
 from hybridlog._runs.stacks.snapshots import Stacks
 from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError, Notes
-from hybridlog._runs.view.selection import only
+from hybridlog._runs.view.progress import Progress
 from hybridlog._runs.view.times import EARLIEST, Period
 
 _began = attrgetter("began")
@@ -28,16 +28,18 @@ class _Span(NamedTuple):
     attempt: int
 
 
-class Membership:
+class AttemptFilter:
     """`find_again` is for files that still grow: a new attempt may begin in them."""
 
     def __init__(
         self,
         number: int,
         files: Sequence[RunFile],
-        find_again: Callable[[], Sequence[RunFile]] | None = None,
+        progress: Progress,
+        find_again: Callable[[], Sequence[RunFile]] | None,
     ) -> None:
         self._number = number
+        self._progress = progress
         self._find_again = find_again
         count = self._scan(files)
         if not 1 <= number <= count:
@@ -54,12 +56,13 @@ class Membership:
     def apply(self, batch: Batch) -> Batch:
         if self._find_again and any(map(self._is_new_start, *batch)):
             self._scan(self._find_again())
-        return only(batch, (number == self._number for number in map(self._attempt_of, *batch)))
+        return batch.only(number == self._number for number in map(self._attempt_of, *batch))
 
     def _scan(self, files: Sequence[RunFile]) -> int:
         files = [file for file in files if not file.is_history]
         notes = Notes()  # the reading that follows takes them
-        processes = scan(files, Stacks(notes), notes, lambda _: None)
+        with self._progress("Finding the attempts", sum(file.size for file in files)) as advance:
+            processes = scan(files, Stacks(notes), notes, advance)
         self._scanned_to: dict[str, datetime] = defaultdict(lambda: EARLIEST)
         for one in processes:
             self._scanned_to[one.host] = max(self._scanned_to[one.host], one.last_seen)

@@ -1,0 +1,71 @@
+"""Which paths may hold a run, going by their names."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from hybridlog._runs.files.history import HISTORY_NAME
+from hybridlog._runs.files.status_files import STATUS_NAME
+from hybridlog._runs.text.notes import InputError, Notes
+
+_MAX_FOLDER_DEPTH = 4
+# rank3.jsonl, and what rotation and gzip make of it: .jsonl.1, .jsonl-20260301.gz, .1.jsonl
+_JSONL = re.compile(r"[^.].*\.jsonl([-._]\d[-\d._T]*)?(\.gz)?", re.IGNORECASE)
+_RANK = re.compile(r"rank(\d{1,7})(?!\d)", re.IGNORECASE)
+TEXT_LOG = re.compile(r"rank\d+\.log.*")
+ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".bz2", ".xz", ".zst", ".7z")
+ADVICE = "Pass the log_dir that hybridlog.setup() was given."
+
+
+def candidates(path: Path, notes: Notes) -> list[Path]:
+    """The files under `path` whose names promise records, or `path` itself if it is a file."""
+    try:
+        mode = path.stat().st_mode
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. {ADVICE}") from None
+    if stat.S_ISREG(mode):
+        return [] if STATUS_NAME.fullmatch(path.name) else [path]  # as `logs/*` names it
+    if not stat.S_ISDIR(mode):
+        raise InputError(f"{path} is neither a file nor a folder. Save its lines to a file first.")
+    return files_named(_JSONL, path, notes)
+
+
+def files_named(pattern: re.Pattern[str], folder: Path, notes: Notes) -> list[Path]:
+    found = [Path(entry.path) for entry in _walk(folder, notes) if pattern.fullmatch(entry.name)]
+    # Beside the ranks' files, any other is likely to be metrics or data.
+    return [file for file in found if _RANK.match(file.name)] or found
+
+
+def rank_in_name(path: Path) -> int | None:
+    match = _RANK.match(path.name)
+    return int(match[1]) if match else None
+
+
+def _walk(folder: Path, notes: Notes, depth: int = 0) -> Iterator[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.is_file():
+                yield entry
+            elif depth < _MAX_FOLDER_DEPTH and entry.is_dir() and not entry.name.startswith("."):
+                yield from _walk(Path(entry.path), notes, depth + 1)
+    except OSError as error:
+        if depth == 0:
+            raise InputError(f"cannot read {folder}: {error.strerror}") from None
+        notes.add(f"cannot read {folder}: {error.strerror}")
+
+
+def why_no_files(folder: Path) -> str:
+    names = [entry.name for entry in _walk(folder, Notes())]
+    if not names:
+        return f"{folder} is empty. {ADVICE}"
+    if any(HISTORY_NAME.fullmatch(name) for name in names):
+        return f"{folder} has no rank<N>.jsonl file, only what `hybridlog view --history` reads"
+    if any(TEXT_LOG.fullmatch(name) for name in names):
+        return f"{folder} has rank<N>.log files but no rank<N>.jsonl. Copy those too."
+    if packed := [name for name in names if name.endswith(ARCHIVES)]:
+        return f"{folder} has no rank<N>.jsonl file. If {packed[0]} holds the run, unpack it first."
+    return f"{folder} has no rank<N>.jsonl file. {ADVICE}"
