@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from _evidence import TIMED_OUT, TIMEOUT, TRACEBACK, Event, Evidence
-from _table import SKIPPED, print_table, verdict
+from _table import print_table, verdict
 
 DESCRIPTORS = 256
 MOST_MEGABYTES = 300
@@ -28,16 +28,6 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
     with open(path, encoding="utf-8") as file:
         for line in file:
             json.loads(line)
-"""
-# The last commit whose `report` knew of no evidence.
-BASELINE = "18f6039"
-BASELINE_REPORT = """
-import argparse, pathlib, sys
-sys.path.insert(0, sys.argv[1])
-from _runs.commands import run
-options = argparse.Namespace(command="report", attempt=None, json=False, html=None)
-options.paths = [pathlib.Path(sys.argv[2])]
-sys.exit(run(options))
 """
 
 # The lines of one step: logger, file, line, and the rest of the record. Half are a rank's own.
@@ -82,7 +72,7 @@ class RankFile:
 
     def train(self, steps: int, evidence: Evidence | None = None) -> None:
         start = {"event": "start", "role": "rank", "in_job": True}
-        self.event(0, None, start | {"version": 2 if evidence else 1, "parent": LAUNCHER})
+        self.event(0, None, start | {"version": 2, "parent": LAUNCHER})
         noise = str(1000 + self.rank)
         own = [(*line[:3], line[3].replace("{noise}", noise)) for line in STEP]
         for step in range(steps):
@@ -115,32 +105,23 @@ def write_run(folder: Path, ranks: int, steps: int) -> int:
     return 2 + steps * (2 + 2 * ranks)
 
 
-def write_hung_run(folder: Path, ranks: int, steps: int, evidence: Evidence | None) -> None:
+def write_hung_run(folder: Path, ranks: int, steps: int) -> None:
     """The middle rank stalls, the others time out, and the launcher ends it."""
+    evidence = Evidence(ranks)
     for rank in range(ranks):
         file, is_stalled = RankFile(rank, ranks), rank == ranks // 2
         file.train(steps, evidence)
         step, last = steps - 1, 4 * (steps + TIMEOUT)
-        for seconds, event in evidence.hang(rank, is_stalled, steps) if evidence else ():
+        for seconds, event in evidence.hang(rank, is_stalled, steps):
             file.event(4 * (steps + seconds), step, event)
         if is_stalled:
             signal: Event = {"event": "signal", "signal": "SIGTERM", "sender": LAUNCHER}
-            file.event(last + 8, step, signal | (evidence.stacks(rank, True) if evidence else {}))
+            file.event(last + 8, step, signal | evidence.stacks(rank, True))
         else:
             error: Event = {"event": "exception", "type": "RuntimeError", "text": TIMED_OUT}
             file.event(last, step, error, exception=f"{TRACEBACK}RuntimeError: {TIMED_OUT}")
             file.event(last + 1, step, {"event": "end", "status": 1})
         file.save(folder)
-
-
-def baseline_report(scratch: Path) -> tuple[str | Path, ...] | None:
-    """The command for the baseline's `report`; None if this clone lacks that commit."""
-    git = ["git", "archive", "--prefix=_runs/", f"{BASELINE}:python/hybridlog/_runs"]
-    archive = subprocess.run(git, cwd=Path(__file__).parents[1], capture_output=True)
-    if archive.returncode:
-        return None
-    subprocess.run(["tar", "-x", "-C", scratch], input=archive.stdout, check=True)
-    return (sys.executable, "-c", BASELINE_REPORT, scratch)
 
 
 def measure(*command: str | Path, status: int = 0) -> Usage:
@@ -210,24 +191,21 @@ def healthy_job(ranks: int, tenth: int, repeats: int) -> None:
 
 def hung_job(ranks: int, steps: int, repeats: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        plain, full = Path(scratch, "plain"), Path(scratch, "full")
-        write_hung_run(plain, ranks, steps, None)
-        write_hung_run(full, ranks, steps, Evidence(ranks))
-        report = (*HYBRIDLOG, "report", full)
+        folder = Path(scratch, "logs")
+        write_hung_run(folder, ranks, steps)
+        report = (*HYBRIDLOG, "report", folder)
         found = json.loads(subprocess.run([*report, "--json"], stdout=subprocess.PIPE).stdout)
         if [ranks // 2] not in [group["ranks"] for group in found["stacks"]]:
             raise RuntimeError(f"report did not single out the stalled rank: {found['summary']}")
-        baseline = baseline_report(Path(scratch))
-        commands = [report, *([(*baseline, plain)] if baseline else [])]
-        rounds = [[measure(*command, status=1) for command in commands] for _ in range(repeats)]
-        ours, *before = (median(list(runs)) for runs in zip(*rounds, strict=True))
+        loop = (sys.executable, "-c", BARE_LOOP, folder)
+        rounds = [(measure(*report, status=1), measure(*loop)) for _ in range(repeats)]
+        ours, bare = (median(list(runs)) for runs in zip(*rounds, strict=True))
         page = measure(*report, "--html", Path(scratch, "report.html"), status=1)
-    figure = f"`report`, against that of {BASELINE} on the same run without evidence"
     print_table(
         f"{ranks:,} ranks that hang after {steps * len(STEP):,} records each, with their evidence",
         ["figure", "measured", "target"],
         [
-            ratio_row(figure, ours, before[0], 1.5) if before else [figure, SKIPPED, ""],
+            ratio_row("`report`, against a bare `json.loads` loop", ours, bare, 1.5),
             memory_row("report", ours),
             memory_row("report --html", page),
         ],
