@@ -10,7 +10,6 @@ from harness import ROOT, run, run_script
 from process_life import program
 
 EXAMPLE = ROOT / "examples" / "cuda"
-JIT = {"TORCH_EXTENSIONS_DIR": ROOT / "build" / "gpu"}
 
 START = """
 import logging, sys, threading, time
@@ -35,9 +34,15 @@ def comes(text):
 
 
 @pytest.fixture(scope="session")
-def library():
+def jit(tmp_path_factory):
+    """New each time, since a build that was stopped leaves a lock that torch waits for."""
+    return {"TORCH_EXTENSIONS_DIR": tmp_path_factory.mktemp("jit")}
+
+
+@pytest.fixture(scope="session")
+def library(jit):
     code = "import find_nan, torch; torch.cuda.init(); print(find_nan.build_ops())"
-    built = run([sys.executable, "-c", code], cwd=EXAMPLE, env=JIT, timeout=900)
+    built = run([sys.executable, "-c", code], cwd=EXAMPLE, env=jit, timeout=240)
     return built.stdout.splitlines()[-1]
 
 
@@ -46,7 +51,7 @@ def job(tmp_path, library):
     """Runs a program after START. Returns its result, with the kernels' records and messages."""
 
     def job(code, **options):
-        result = run_script(tmp_path, program(START, code), library, **options)
+        result = run_script(tmp_path, program(START, code), library, timeout=60, **options)
         records = map(json.loads, (tmp_path / "rank0.jsonl").read_text().splitlines())
         result.records = [record for record in records if record.get("logger") == "cuda_ops"]
         result.messages = [record["message"] for record in result.records]
@@ -61,8 +66,8 @@ def test_the_pages_example_prints_what_it_shows(tmp_path):
 
 
 @pytest.mark.usefixtures("library")
-def test_the_example_finds_its_nan():
-    result = run([sys.executable, EXAMPLE / "find_nan.py"], env=JIT, timeout=900)
+def test_the_example_finds_its_nan(jit):
+    result = run([sys.executable, EXAMPLE / "find_nan.py"], env=jit, timeout=60)
     lines = (EXAMPLE / "kernels.cu").read_text().splitlines()
     line = next(number for number, text in enumerate(lines, 1) if "NaN at" in text)
     assert re.findall(".*NaN.*", result.stderr) == [f"WARNING kernels.cu:{line} NaN at 700"]
