@@ -1,5 +1,5 @@
 # Installs what the commands of ./dev need. Each step costs next to nothing once it is done.
-# Sourced by ./dev, in the repository's root.
+# Sourced by ./dev and gpu.sh, in the repository's root.
 
 VENV=$PWD/.venv
 
@@ -32,7 +32,7 @@ pip_groups() {
   done
   ((${#wanted[@]})) || return 0
   echo "dev: installing Python packages for: $*" >&2
-  python -m pip install -qq "pip>=25.1" # the first to read dependency groups
+  python -m pip install -qq --no-compile "pip>=25.1" # the first to read dependency groups
   python -m pip install -qq --no-compile --prefer-binary "${options[@]}"
   touch "${wanted[@]}"
 }
@@ -40,7 +40,7 @@ pip_groups() {
 pip_torch() {
   if ! compgen -G "$VENV/lib/python*/site-packages/torch-2.13.0*.dist-info" >/dev/null; then
     echo "dev: installing PyTorch" >&2
-    python -m pip install -qq torch==2.13.0
+    python -m pip install -qq --no-compile torch==2.13.0
   fi
 }
 
@@ -105,14 +105,15 @@ site_packages() {
   python -c 'import sysconfig; print(sysconfig.get_path("platlib"))'
 }
 
-# use_venv_over FOLDER: goes on in a second environment, which also sees the packages of the first.
+# use_venv_over FOLDER [PYTHON]: goes on in a second environment, which also sees the packages of
+# the first, or of that interpreter.
 use_venv_over() {
-  local first
-  first=$(site_packages)
-  [[ -x $1/bin/python ]] || python -m venv --without-pip "$1"
+  local first=${2:-python} folders
+  folders=$("$first" -c 'import sys; print(*sys.path[1:], sep="\n")')
+  [[ -x $1/bin/python ]] || "$first" -m venv --without-pip "$1"
   VENV=$1
   PATH=$VENV/bin:$PATH
-  echo "$first" >"$(site_packages)/first-environment.pth"
+  echo "$folders" >"$(site_packages)/first-environment.pth"
 }
 
 # install_editable BUILD_FOLDER [PIP_ARGS...]: builds the package, and installs it into $VENV.

@@ -1,4 +1,5 @@
 import ctypes
+import fcntl
 import logging
 import os
 import textwrap
@@ -15,8 +16,23 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def probe_path(tmp_path_factory):
-    return build_library(SOURCES / "probe.cpp", tmp_path_factory.mktemp("probe") / "probe.so")
+def build_once(request, tmp_path_factory):
+    """build_library() for a library that all the workers of pytest-xdist share."""
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if hasattr(request.config, "workerinput") else own
+
+    def build_once(source, *flags):
+        library = folder / f"{source.stem}.so"
+        with library.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return library if library.exists() else build_library(source, library, *flags)
+
+    return build_once
+
+
+@pytest.fixture(scope="session")
+def probe_path(build_once):
+    return build_once(SOURCES / "probe.cpp")
 
 
 @pytest.fixture(scope="session")
@@ -77,8 +93,8 @@ def script(tmp_path, probe_path):
 
 
 @pytest.fixture(scope="session")
-def trouble_path(tmp_path_factory):
-    return build_library(SOURCES / "trouble.cpp", tmp_path_factory.mktemp("trouble") / "trouble.so")
+def trouble_path(build_once):
+    return build_once(SOURCES / "trouble.cpp")
 
 
 @pytest.fixture
@@ -97,8 +113,8 @@ def troubled(script, trouble_path):
 
 
 @pytest.fixture(scope="session")
-def stuck_path(tmp_path_factory):
-    return build_library(STUCK, tmp_path_factory.mktemp("stuck") / "stuck.so", "-g", "-O2")
+def stuck_path(build_once):
+    return build_once(STUCK, "-g", "-O2")
 
 
 @pytest.fixture

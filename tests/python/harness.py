@@ -85,6 +85,9 @@ def run(command, *, cwd=None, env=None, timeout=120, status=0):
             os.killpg(process.pid, signal.SIGKILL)
             out, err = process.communicate(timeout=30)
             pytest.fail(f"no end after {timeout} s: {command}\n{out[-3000:]}\n{err[-3000:]}")
+        except KeyboardInterrupt:  # which does not reach another session
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
     if status is not None:
         assert process.returncode == status, f"{command}\n{out[-3000:]}\n{err[-6000:]}"
     return subprocess.CompletedProcess(command, process.returncode, out, err)
@@ -118,6 +121,18 @@ def build_library(source, output, *flags, compiler=None):
     # Under ./dev asan the sanitizer is preloaded, and it would only slow the compiler down.
     run([*command, *build_flags("--libs"), "-o", output], env={"LD_PRELOAD": ""}, timeout=300)
     return Path(output)
+
+
+def extended(*values, **options):
+    """A case of a parametrised test that only ./dev test-all runs."""
+    return pytest.param(*values, marks=pytest.mark.extended, **options)
+
+
+def extended_except(cases, *quick):
+    """The cases of a parametrised test, of which ./dev test runs only those in `quick`."""
+    cases = list(cases)
+    assert all(case in cases for case in quick), quick
+    return [case if case in quick else extended(case) for case in cases]
 
 
 def missing(name):

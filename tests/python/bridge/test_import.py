@@ -78,6 +78,7 @@ CPYTHONS_TESTS = """
 """
 
 
+@pytest.mark.extended
 @pytest.mark.cpythons_tests
 def test_cpythons_own_logging_tests_give_the_same_results(tmp_path):
     if not (importlib.util.find_spec("test") and importlib.util.find_spec("test.test_logging")):

@@ -43,6 +43,7 @@ multiprocessing.get_context("fork").Process(target=work).start()
 """
 
 
+@pytest.mark.extended
 def test_every_line_arrives_after_a_pause_longer_than_any_patience(piped):
     programs = {
         "Python": (SETUP.format(False), PYTHON),

@@ -11,6 +11,7 @@ PROGRAMS = Path(__file__).with_name("random_programs.py")
 SEEDS = int(os.environ.get("SEEDS", 60))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("peer", "ours"), [("plain", "imported"), ("python", "native")])
 def test_random_programs_show_the_same(tmp_path, probe_path, peer, ours):
     def outputs(mode):

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from harness import SOURCES, build_library, run_script
+from harness import SOURCES, build_library, extended, extended_except, run_script
 from process_life import program
 
 SECRET = "hunter2-0f9c"
@@ -161,13 +161,17 @@ def records(output):
 
 
 def cases():
-    """Every mask with every ending. The set-ups take turns, but all meet the usual two endings."""
+    """Every mask with every ending. The set-ups take turns, but all meet the usual two endings.
+
+    The quick cases are every mask with an abort, and the first mask with every ending.
+    """
     turns = random.Random(1)
     for mask in MASKS:
         for ending in ENDINGS:
             usual = ending in ("return", "abort")
             for set_up in SET_UPS if usual else [turns.choice(list(SET_UPS))]:
-                yield set_up, mask, ending
+                quick = mask == "logger's filter" or (set_up, ending) == ("setup", "abort")
+                yield (set_up, mask, ending) if quick else extended(set_up, mask, ending)
 
 
 @pytest.mark.parametrize(("set_up", "mask", "ending"), list(cases()))
@@ -282,7 +286,7 @@ def test_record_that_one_handler_drops_and_another_shows_is_filed_whole(written)
 @pytest.mark.parametrize(
     "ending", ["abort", "exit", "static destructor", "HYBRIDLOG_SYNC", "captured"]
 )
-@pytest.mark.parametrize("set_up", SET_UPS)
+@pytest.mark.parametrize("set_up", extended_except(SET_UPS, "setup"))
 def test_silenced_logger_stays_silent(written, set_up, ending):
     code, env = ENDINGS[ending]
     silence = "app.addHandler(logging.NullHandler()); app.propagate = False"

@@ -6,6 +6,8 @@ import pytest
 from cuda_page import save_example
 from harness import ROOT, SOURCES, build_flags, build_library, require_program, run, run_script
 
+pytestmark = pytest.mark.extended
+
 CALLS = SOURCES / "device_calls.cu"
 SM_80, SM_90A = "-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90a,code=sm_90a"
 STRICT = ("-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror")
@@ -141,10 +143,3 @@ def test_the_pages_example_builds_and_prints_its_line_with_host_threads(tmp_path
     (tmp_path / "check.cpp").write_text('#line 1 "check.cu"\n' + code)
     build_library(tmp_path / "check.cpp", tmp_path / "check.so", f"-I{ROOT}/tests/simulated_gpu")
     assert run(["bash", "-ec", start], cwd=tmp_path).stderr.splitlines() == shown
-
-
-def test_dev_gpu_says_so_and_fails_if_there_is_none(tmp_path):
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho No devices were found\nexit 6\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    result = run(["bash", "-c", f'PATH="{tmp_path}:$PATH" exec ./dev gpu'], cwd=ROOT, status=1)
-    assert "needs an NVIDIA GPU" in result.stderr

@@ -109,6 +109,7 @@ def test_sigterm_writes_pending_records(on_gpu, tmp_path):
     assert messages(tmp_path) == COUNTED
 
 
+@pytest.mark.extended
 def test_only_a_process_that_has_asked_for_a_handle_polls(on_gpu):
     code = """
         def wake_ups():

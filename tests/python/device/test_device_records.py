@@ -229,6 +229,7 @@ def test_a_new_handle_works_after_a_reset_of_the_device(on_gpu):
     assert on_gpu(PRINT, code).stdout.split()[2::3] == ["0", "0", "1"]
 
 
+@pytest.mark.extended
 def test_an_optional_library_logs_once_there_is_a_core(tmp_path):
     flags = ("-DHYBRIDLOG_OPTIONAL", f"-I{ROOT}/tests/simulated_gpu", *build_flags("--cflags"))
     run(["c++", "-shared", "-fPIC", "-pthread", *flags, SOURCE, "-o", "gpu.so"], cwd=tmp_path)

@@ -205,6 +205,7 @@ def test_what_the_hook_shows_is_kept(watched, tmp_path, body):
     assert recorded_errors(tmp_path) == [("exception", "ConnectionError", TEXT)]
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_the_traceback_is_whole_behind_the_hook_of_a_process_group(watched, tmp_path):
     code = """

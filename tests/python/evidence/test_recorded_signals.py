@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import build_library, require_program, run
+from harness import build_library, extended, require_program, run
 from recorded import STUCK, events, main_thread, native_marks, python_lines
 
 CALL = """
@@ -46,7 +46,11 @@ def test_a_crash_has_its_address_and_both_stacks(watched, tmp_path, function, na
 
 @pytest.mark.parametrize(
     ("compiler", "flags"),
-    [("g++", ["-O0"]), ("g++", ["-O2", "-fno-omit-frame-pointer"]), ("clang++", ["-O2"])],
+    [
+        ("g++", ["-O0"]),
+        extended("g++", ["-O2", "-fno-omit-frame-pointer"]),
+        extended("clang++", ["-O2"]),
+    ],
 )
 def test_native_frames_follow_each_kind_of_prologue(watched, tmp_path, compiler, flags):
     compiler = require_program(compiler)
@@ -86,6 +90,7 @@ def test_a_crash_on_a_native_thread_has_the_python_call_in_the_main_thread(watch
     assert python_lines(tmp_path, main_thread(event)["python"]) == PYTHON_STACK
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 def test_a_library_can_be_told_from_a_later_build(watched, tmp_path, build_id):
     library = build_library(STUCK, tmp_path / "stuck é.so", f"-Wl,--build-id={build_id}")
@@ -101,6 +106,7 @@ def test_a_library_can_be_told_from_a_later_build(watched, tmp_path, build_id):
         assert f"Build ID: {found['build_id']}\n" in notes
 
 
+@pytest.mark.extended
 def test_a_library_that_was_replaced_meanwhile_is_not_taken_for_the_new_one(watched, tmp_path):
     library = build_library(STUCK, tmp_path / "stuck.so", "-Wl,--build-id=none")
     code = "os.remove('stuck.so')\nopen('stuck.so', 'w').close()\n" + CALL

@@ -44,6 +44,7 @@ def test_without_signals_a_thread_that_computes_has_its_python_stack_alone(watch
     assert (thread["native"], python_lines(tmp_path, thread["python"])) == ([], ["stuck.spin()"])
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("signals", [0, 1])
 def test_frames_that_never_were_together_are_not_joined(watched, tmp_path, signals):
     code = """
@@ -171,6 +172,7 @@ def test_a_step_or_a_record_is_progress_and_the_same_step_is_not(watched, tmp_pa
     watched(code, timeout=60)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("argument", "variable"), [("None", ""), (0.01, "never"), (0.01, "0"), (0.01, "600")]
 )
@@ -236,6 +238,7 @@ def test_a_process_that_ends_or_leaves_deletes_its_status_file(watched, tmp_path
     ]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "fork",
     [
@@ -250,6 +253,7 @@ def test_watching_goes_on_after_a_fork(watched, tmp_path, fork):
     assert python_lines(tmp_path, main_thread(events(tmp_path, "stall")[0])["python"]) == [fork]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_worker_records_a_stall_only_if_it_is_busy_and_its_rank_has_stalled(
     watched, tmp_path, method
@@ -287,6 +291,7 @@ def test_a_worker_records_a_stall_only_if_it_is_busy_and_its_rank_has_stalled(
     assert not any("threads" in event for event in events(tmp_path, "signal"))
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_a_collective_is_progress_and_a_stall_has_the_last_ones_entered(tmp_path):
     code = """

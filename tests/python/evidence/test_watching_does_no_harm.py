@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import pytest
 from recorded import events
 
 SECONDS = 30 if os.environ.get("STRESS_SEEDS") else 3
@@ -44,6 +45,7 @@ print([count.result() for count in counts])
     assert innermost & {"[vdso]", "stuck.so"}
 
 
+@pytest.mark.extended
 def test_stacks_that_move_and_locks_that_are_held_do_no_harm(watched, stuck_path, tmp_path):
     shutil.copy(stuck_path, tmp_path / "plugin.so")
     code = """

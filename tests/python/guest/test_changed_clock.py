@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from harness import extended_except
 from process_life import program
 
 HANDLERS = ["logging.FileHandler", "hybridlog.FileHandler"]
@@ -19,7 +20,7 @@ def rows(folder):
 
 
 @pytest.mark.parametrize("handler", HANDLERS)
-@pytest.mark.parametrize("tool", TRAVELS)
+@pytest.mark.parametrize("tool", extended_except(TRAVELS, "time_machine"))
 def test_python_records_travel_and_native_ones_keep_the_real_clock(script, tmp_path, tool, handler):
     code = f"""
         layout = "%(message)s|%(created)d|%(asctime)s"
@@ -41,6 +42,7 @@ def test_python_records_travel_and_native_ones_keep_the_real_clock(script, tmp_p
     assert all(start <= int(created) <= time.time() for _, created, _ in real)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("finish", ["assert hybridlog.flush(5)", "os._exit(0)"])
 @pytest.mark.parametrize("handler", HANDLERS)
 def test_frozen_clock_does_not_cut_a_wait_short(script, tmp_path, handler, finish):
@@ -56,6 +58,7 @@ def test_frozen_clock_does_not_cut_a_wait_short(script, tmp_path, handler, finis
     assert rows(tmp_path) == [["worker"]]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("day", ["1970-01-01", "2100-01-01"])
 def test_frozen_clock_does_not_make_a_timeout_endless(script, day):
     code = f"""

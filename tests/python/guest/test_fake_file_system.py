@@ -33,6 +33,7 @@ def bytes_in_bystanders(folder):
     return b"".join(path.read_bytes() for path in (folder / "bystanders").iterdir())
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("earlier", ["", FIRST_RECORD], ids=["first_record", "later_record"])
 @pytest.mark.parametrize("set_up", ["logging.basicConfig", "hybridlog.setup"])
 def test_console_shows_both_languages(script, set_up, earlier):
@@ -79,6 +80,7 @@ def test_file_handler_writes_to_the_fake_file_only(script, tmp_path, earlier):
     assert sorted(os.listdir(tmp_path)) == ["bystanders", "main.py"]
 
 
+@pytest.mark.extended
 @with_first_use
 def test_real_files_work_afterwards(script, tmp_path, earlier):
     code = """

@@ -5,7 +5,7 @@ import threading
 import urllib.parse
 
 import pytest
-from harness import run_script
+from harness import extended, run_script
 from process_life import program
 
 pytestmark = pytest.mark.no_asan  # it takes greenlet's copying of the stack for an error
@@ -35,7 +35,7 @@ def order(request):
     return request.param
 
 
-@pytest.fixture(params=[pytest.param("gevent", marks=pytest.mark.gevent), "eventlet"])
+@pytest.fixture(params=[pytest.param("gevent", marks=pytest.mark.gevent), extended("eventlet")])
 def patched(request, order, tmp_path, probe_path):
     steps = ["import hybridlog\n", PATCHES[request.param]]
     if order == "patch_first":

@@ -178,6 +178,7 @@ def test_call_between_an_operator_and_a_lock_delivers_the_record_first(script, c
     script(program(START, NEEDS_THE_LOCK, OPERATOR, code), timeout=20)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "code",
     [

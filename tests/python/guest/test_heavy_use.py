@@ -31,6 +31,7 @@ def heavily(script, heavy_path):
     return lambda code: json.loads(script(program(start, code)).stdout)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("library", ["heavy", "free_heavy"], ids=["gil_held", "gil_released"])
 def test_one_filtered_record_does_not_send_the_rest_of_a_stream_through_python(
     heavily, tmp_path, library
@@ -70,6 +71,7 @@ def test_half_a_million_native_logger_names_take_linear_time(heavily):
     assert min(costs[-4:]) < 4 * min(costs[:2]) + 0.02
 
 
+@pytest.mark.extended
 @pytest.mark.no_asan
 @pytest.mark.parametrize("name", ["request{i}", "app.part{i % 100}.request{i}"])
 def test_50000_python_loggers_cost_little_more_than_without_us(tmp_path, name):
@@ -98,6 +100,7 @@ BURSTS = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.no_asan
 @pytest.mark.parametrize("earlier", [0, 1], ids=["first_records", "later_records"])
 @pytest.mark.parametrize("burst", BURSTS)

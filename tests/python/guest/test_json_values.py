@@ -74,6 +74,7 @@ def test_an_array_of_another_library_is_described_and_not_read():
     assert logged(Array()) == "Array(float32, [2], gpu:1)"
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 @pytest.mark.filterwarnings("ignore:.*nested tensors")
 def test_a_small_cpu_tensor_is_its_numbers_and_any_other_is_described():

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from harness import run_script
+from harness import extended, run_script
 from process_life import program
 
 START = """
@@ -111,7 +111,7 @@ def assert_all_masked(outputs, result, folder):
     assert found == {output: ["***"] * SOURCE_COUNT for output in outputs}
 
 
-@pytest.mark.parametrize("wrapper", ["function", "proxy"])
+@pytest.mark.parametrize("wrapper", ["function", extended("proxy")])
 @pytest.mark.parametrize("method", METHODS)
 def test_patch_after_setup_is_obeyed_until_it_is_undone(run, tmp_path, method, wrapper):
     code = f"""
@@ -128,6 +128,7 @@ def test_patch_after_setup_is_obeyed_until_it_is_undone(run, tmp_path, method, w
     assert_all_masked(METHODS[method], run(code), tmp_path)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("method", "earlier"),
     [

@@ -94,6 +94,7 @@ def on_s3(script, bucket):
     return run
 
 
+@pytest.mark.extended
 @pytest.mark.s3
 def test_the_log_is_whole_after_an_exception_late_threads_and_exit_functions(on_s3, bucket):
     bucket.write("earlier\n")
@@ -120,6 +121,7 @@ def test_the_log_is_whole_after_an_exception_late_threads_and_exit_functions(on_
     assert result.stderr.endswith("KeyError: 'the end'\n")
 
 
+@pytest.mark.extended
 @pytest.mark.s3
 def test_a_mistyped_bucket_is_an_error_and_is_not_created(on_s3, bucket):
     result = on_s3("hybridlog.init_logger(log, 's3://mistyped/logs/run.log')", status=1)
@@ -127,6 +129,7 @@ def test_a_mistyped_bucket_is_an_error_and_is_not_created(on_s3, bucket):
     assert "mistyped" not in bucket.request("GET", "")
 
 
+@pytest.mark.extended
 @pytest.mark.s3
 def test_whichever_request_fails_no_line_is_lost(on_s3, bucket, tmp_path):
     bucket.write("earlier\n")
@@ -156,6 +159,7 @@ def test_whichever_request_fails_no_line_is_lost(on_s3, bucket, tmp_path):
     assert f"hybridlog: cannot upload to {bucket.url}: " in result.stderr
 
 
+@pytest.mark.extended
 @pytest.mark.s3
 def test_a_flush_sends_only_what_is_new(on_s3, bucket, tmp_path):
     earlier = "x" * (5 << 20)  # the least that S3 can append to

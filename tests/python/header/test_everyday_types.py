@@ -36,6 +36,7 @@ def test_values_print_as_documented(calls, seen, group):
     assert_as_expected(seen)
 
 
+@pytest.mark.extended
 def test_values_print_the_same_with_clang_and_cpp20_and_no_rtti(tmp_path, seen):
     flags = ("-std=c++20", "-fno-rtti", *STRICT)
     path = build_library(SOURCE, tmp_path / "lib.so", *flags, compiler=require_program("clang++"))
@@ -44,6 +45,7 @@ def test_values_print_the_same_with_clang_and_cpp20_and_no_rtti(tmp_path, seen):
     assert_as_expected(seen)
 
 
+@pytest.mark.extended
 def test_cudas_types_print_as_numbers(tmp_path, seen):
     nvcc = [require_program("nvcc"), "-std=c++17", "-Werror=all-warnings", "-shared"]
     flags = ("-Xcompiler=-fPIC", *build_flags("--cflags"), *build_flags("--libs"))
@@ -53,6 +55,7 @@ def test_cudas_types_print_as_numbers(tmp_path, seen):
     assert_as_expected(seen)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "whose", ["the system's", pytest.param("torch's", marks=pytest.mark.torch)]
 )

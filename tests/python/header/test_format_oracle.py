@@ -8,7 +8,7 @@ import hybridlog
 import pytest
 from harness import SOURCES, build_library
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.extended]
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import build_flags, missing, require_program, run, run_script
+from harness import build_flags, extended, missing, require_program, run, run_script
 
 STRICT = ("-DDEBUG", "-Wall", "-Wextra", "-Werror")
 INCLUDE = "#include <hybridlog/hybridlog.h>\n"
@@ -37,7 +37,7 @@ extern "C" void use_every_macro(int step) {
 """
 
 
-@pytest.fixture(params=["g++", "clang++"])
+@pytest.fixture(params=["g++", extended("clang++")])
 def compiler(request):
     return require_program(request.param)
 
@@ -71,7 +71,7 @@ def test_header_compiles_without_exceptions_or_rtti(check, mode):
     assert not check(INCLUDE + EVERY_MACRO, mode, "-fno-exceptions", "-fno-rtti", *STRICT)
 
 
-@pytest.mark.parametrize("c_compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("c_compiler", ["gcc", extended("clang")])
 def test_c_header_is_c99(tmp_path, c_compiler):
     (tmp_path / "code.c").write_text("""
         #include <hybridlog/c_api.h>
@@ -145,6 +145,7 @@ def test_syslogs_macros_keep_their_meaning(check, compiler, ours_first):
     assert not check(code, *STRICT, compiler=compiler)
 
 
+@pytest.mark.extended
 @both_orders
 def test_glogs_macros_keep_their_meaning(check, ours_first):
     glog = "#define GLOG_USE_GLOG_EXPORT\n#include <glog/logging.h>\n"
@@ -157,6 +158,7 @@ def test_glogs_macros_keep_their_meaning(check, ours_first):
     assert not check(in_order(ours_first, glog) + theirs_in_use + EVERY_MACRO, *STRICT)
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 @both_orders
 def test_torchs_macros_keep_their_meaning(check, ours_first):
@@ -172,6 +174,7 @@ def test_project_keeps_its_own_short_macros(check, ours_first):
     assert not check(code, "-DHYBRIDLOG_NO_SHORT_MACROS", *STRICT)
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_tensor_without_the_torch_header_is_an_error_that_names_it(check):
     code = f"""{INCLUDE}#include <ATen/core/TensorBase.h>
@@ -188,6 +191,7 @@ def test_tensor_without_the_torch_header_is_an_error_that_names_it(check):
     assert len(re.findall("error: .*#include <hybridlog/torch.h>", errors)) == 4
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("standard", "is_optional"), [("c++17", False), ("c++20", True)])
 def test_host_code_of_a_cuda_file_logs(tmp_path, standard, is_optional):
     kernel = "__global__ void fill(float* x) { x[threadIdx.x] = 1; }\n"
@@ -207,6 +211,7 @@ def test_host_code_of_a_cuda_file_logs(tmp_path, standard, is_optional):
     ]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("function", ["__global__", "__host__ __device__"])
 def test_device_code_that_logs_is_an_error_that_says_why(tmp_path, function):
     (tmp_path / "code.cu").write_text(f"""{INCLUDE}

@@ -6,7 +6,7 @@ import shutil
 import textwrap
 
 import pytest
-from harness import SOURCES, build_flags, build_library, require_program, run, run_script
+from harness import SOURCES, build_flags, build_library, extended, require_program, run, run_script
 
 START = """
 import ctypes, logging, os, sys, time
@@ -22,9 +22,9 @@ def import_hybridlog(level="WARNING"):
 LINE = re.compile(r"\[(\w+)\]\[(.*?)\]\[(.*?):\d+\] (.*)")
 
 
-@pytest.fixture(scope="module")
-def libraries(tmp_path_factory):
-    """`left` and `right` are optional, from two compilers, and `linked` is not."""
+@pytest.fixture(scope="module", params=["g++", extended("clang++")])
+def libraries(request, tmp_path_factory):
+    """`left` and `right` are optional, and `linked` is not. The parameter compiles `right`."""
     folder = tmp_path_factory.mktemp("optional")
     source = SOURCES / "optional.cpp"
     (folder / "exports.map").write_text("{ global: e*; s*_logging; logged_so_far; local: *; };")
@@ -33,7 +33,7 @@ def libraries(tmp_path_factory):
     lean = ("-O1", "-flto", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections", "-s")
     for name, compiler, flags in (
         ("left", "g++", (*lean, f"-Wl,--version-script={folder / 'exports.map'}", "second.cpp")),
-        ("right", "clang++", ("-O0",)),
+        ("right", request.param, ("-O0",)),
     ):
         command = [require_program(compiler), "-std=c++17", "-shared", "-fPIC", "-pthread", *flags]
         command += ["-DHYBRIDLOG_OPTIONAL", f'-DHYBRIDLOG_LOGGER="{name}"', "-Wl,--no-undefined"]
@@ -222,6 +222,7 @@ def test_a_forked_child_logs_and_may_be_the_first_to_have_a_core(program):
     )
 
 
+@pytest.mark.extended
 def test_it_is_found_after_patchelf_has_moved_its_note(program, libraries, tmp_path):
     def place_of_note():
         sections = run(["readelf", "--wide", "--sections", library]).stdout

@@ -6,7 +6,7 @@ import sys
 import pytest
 from harness import SOURCES, build_flags, missing, require_program, run
 
-pytestmark = pytest.mark.cross
+pytestmark = [pytest.mark.cross, pytest.mark.extended]
 
 STRICT = ("-Wall", "-Wextra", "-Werror", "-DHYBRIDLOG_OPTIONAL", '-DHYBRIDLOG_LOGGER="other"')
 IN_C = """

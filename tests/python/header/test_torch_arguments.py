@@ -7,7 +7,7 @@ import pytest
 from harness import SOURCES, run_script
 from torch_library import build_against_torch
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.extended]
 
 SCRIPT = """
 import ctypes, json, logging.handlers, sys, warnings

@@ -118,6 +118,7 @@ def test_random_values_under_random_specs_read_as_the_cores_do(lines, tmp_path):
     assert 2_000 < sum("[format error" in text for _, text in alone) < 8_000
 
 
+@pytest.mark.extended
 def test_a_locale_with_a_decimal_comma_changes_no_number(lines, tmp_path):
     (tmp_path / "comma.txt").write_text(
         'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'

@@ -75,6 +75,7 @@ def test_the_page_has_the_cores_table_in_its_order():
     assert on_page == in_core
 
 
+@pytest.mark.extended
 def test_a_real_mpirun_gives_each_rank_its_files(probe_path, tmp_path):
     (tmp_path / "main.py").write_text(
         f"import ctypes, hybridlog\nhybridlog.setup(log_dir='.')\n"

@@ -6,6 +6,8 @@ import re
 import pytest
 from harness import ROOT, require_program, run
 
+pytestmark = pytest.mark.extended
+
 PAGE = (ROOT / "docs/debugging.md").read_text().partition("\n## Troubleshooting")[0]
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 

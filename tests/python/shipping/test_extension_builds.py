@@ -4,7 +4,7 @@ import sys
 
 import extension_guide as guide
 import pytest
-from harness import build_flags, build_library, require_program, run, run_script
+from harness import build_flags, build_library, extended, require_program, run, run_script
 
 # Loads libraries with ctypes, and prints each record as "logger message".
 PRELUDE = """
@@ -61,6 +61,7 @@ def test_cmake_finds_the_package_for_a_project_in_c_alone(tmp_path):
     assert printed(tmp_path, "ctypes.CDLL('build/libplain.so').greet()") == ["plain hello"]
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_guides_just_in_time_example_prints_what_it_shows(tmp_path):
     environment = {"TORCH_EXTENSIONS_DIR": tmp_path}
@@ -68,6 +69,7 @@ def test_guides_just_in_time_example_prints_what_it_shows(tmp_path):
     assert result.stderr == guide.text_of("just_in_time.out")
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_just_in_time_builds_keep_the_name_and_the_authors_arguments(tmp_path):
     own_name = '#define HYBRIDLOG_LOGGER "own.name"\n' + GREET.replace('"hello"', '"{}", ANSWER')
@@ -98,6 +100,7 @@ except TypeError as error:
     ]
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_guides_setup_script_builds_an_extension_under_its_full_name(tmp_path):
     guide.write_myops(tmp_path, "setup.py")
@@ -108,6 +111,7 @@ def test_guides_setup_script_builds_an_extension_under_its_full_name(tmp_path):
     assert "$ORIGIN/../hybridlog/lib:" in run(["readelf", "--dynamic", library]).stdout
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_cuda_builds_log_from_host_code(tmp_path):
     require_program("nvcc")
@@ -167,8 +171,8 @@ for level in ("INFO", "DEBUG", "INFO"):
     assert printed(tmp_path, code) == ["shared.ops ABI 0", "shared.ops ABI 1", "shared.ops ABI 0"]
 
 
-@pytest.mark.parametrize("optimization", ["-O0", "-O2"])
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize("optimization", [extended("-O0"), "-O2"])
+@pytest.mark.parametrize("compiler", ["g++", extended("clang++")])
 def test_template_in_two_extensions_logs_under_each_ones_name(tmp_path, compiler, optimization):
     source = """
         #include <hybridlog/hybridlog.h>

@@ -15,6 +15,8 @@ import extension_guide as guide
 import pytest
 from harness import ROOT, run
 
+pytestmark = pytest.mark.extended
+
 EVERY_INSTALL = bool(os.environ.get("TEST_EVERY_INSTALL"))
 BUILD_SECONDS = 900
 CORE = "hybridlog/lib/libhybridlog.so.1"

@@ -4,7 +4,7 @@ import shutil
 import sys
 
 import pytest
-from harness import ROOT, build_library, missing, require_program, run
+from harness import ROOT, build_library, extended, missing, require_program, run
 
 EXAMPLES = ROOT / "examples/migration"
 
@@ -18,7 +18,11 @@ def flags_of(package):
 
 @pytest.mark.parametrize(
     ("name", "package"),
-    [("spdlog_sink.cpp", "spdlog"), ("glog_sink.cpp", "libglog"), ("solver.c", None)],
+    [
+        extended("spdlog_sink.cpp", "spdlog"),
+        extended("glog_sink.cpp", "libglog"),
+        ("solver.c", None),
+    ],
 )
 def test_messages_arrive_with_their_level_file_and_line(tmp_path, name, package):
     source = EXAMPLES / name

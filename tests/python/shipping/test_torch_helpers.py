@@ -49,6 +49,7 @@ keep("editable.so")
 """
 
 
+@pytest.mark.extended
 def test_a_wheel_has_only_a_relative_path_and_a_build_in_place_still_loads(tmp_path):
     (tmp_path / "tiny").mkdir()
     for name, text in (("setup.py", SETUP), ("greet.cpp", GREET), ("tiny/__init__.py", "")):

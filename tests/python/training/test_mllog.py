@@ -85,6 +85,7 @@ MLLogger(own, "second", 1, False, "/nowhere").event("e", stack_offset=1)
 """
 
 
+@pytest.mark.extended
 def test_a_script_gives_the_same_bytes_with_only_its_import_changed(tmp_path, reference):
     outputs = []
     for package in ("mlperf_logging", "hybridlog"):
@@ -106,6 +107,7 @@ JSON_VALUES = st.recursive(
 )
 
 
+@pytest.mark.extended
 @settings(deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck))
 @given(
     method=st.sampled_from(["start", "end", "event"]),
@@ -123,6 +125,7 @@ def test_any_call_gives_the_references_lines(reference, method, **arguments):
     assert ours == theirs
 
 
+@pytest.mark.extended
 def test_constants_hold_the_references_names_and_values(reference):
     ours, theirs = (
         {name: value for name, value in vars(module.constants).items() if name[0] != "_"}
@@ -149,6 +152,7 @@ def test_a_stack_offset_past_the_stack_names_the_outermost_frame(tmp_path):
     assert run_script(tmp_path, code).stdout.endswith('main.py", "lineno": 2}}\n')
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "imports",
     ["from hybridlog import mllog", "import mlperf_logging.mllog; from hybridlog import mllog"],

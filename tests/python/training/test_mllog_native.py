@@ -193,6 +193,7 @@ def test_a_wrong_call_is_a_compile_error_that_says_why(tmp_path):
     assert "the key of an MLPerf event is a string" in errors
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_the_examples_log_passes_the_compliance_checkers_common_rules(tmp_path):
     try:
