@@ -1,4 +1,4 @@
-"""What the text of an error says about its origin. It is the last resort, and all of version 1."""
+"""What the text of an error says about its origin. It is the last resort."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ Cause = Literal[
     "interrupted",
 ]
 # What a collective's library says of a failure that need not be this rank's doing.
-Sign = Literal["timed out", "lost a peer", "mismatch", "told to dump", "watchdog stuck"]
+Symptom = Literal["timed out", "lost a peer", "mismatch", "told to dump", "watchdog stuck"]
 
 _Name = TypeVar("_Name", bound=str)
 
@@ -34,9 +34,9 @@ _CAUSES: dict[Cause, re.Pattern[str]] = {
 
 # The first that matches counts. A timeout or a reset connection alone is not enough: a download or
 # a DataLoader can have its own.
-_SIGNS: list[tuple[Sign, re.Pattern[str]]] = [
-    (sign, re.compile(pattern, re.IGNORECASE))
-    for sign, pattern in dict[Sign, str](
+_SYMPTOMS: list[tuple[Symptom, re.Pattern[str]]] = [
+    (symptom, re.compile(pattern, re.IGNORECASE))
+    for symptom, pattern in dict[Symptom, str](
         {
             "watchdog stuck": r"watchdog got stuck|due to ProcessGroupNCCL watchdog hang",
             # Every rank hears that one has timed out, the rank that they wait for too.
@@ -70,7 +70,7 @@ _WORKER_TERMINATED = re.compile(r"DataLoader worker \(pid \d+\) is killed by sig
 def withheld(text: str) -> str:
     """What stands for a text that may not be kept. The functions below make the same of both."""
     worker = _ABOUT_WORKER.search(text)
-    gist = cause_in(text) or sign_in(text) or (worker and worker[0])
+    gist = cause_in(text) or symptom_in(text) or (worker and worker[0])
     return f"<withheld: {gist}>" if gist else "<withheld>"
 
 
@@ -85,10 +85,10 @@ def cause_in(text: str) -> Cause | None:
     return _first_in(text, _CAUSES.items())
 
 
-def sign_in(text: str) -> Sign | None:
-    """A rank's own CUDA error may reach it by way of NCCL, and is no sign for that."""
-    sign = _first_in(text, _SIGNS)
-    return None if sign and cause_in(text) else sign
+def symptom_in(text: str) -> Symptom | None:
+    """A rank's own CUDA error may reach it by way of NCCL, and is no symptom for that."""
+    symptom = _first_in(text, _SYMPTOMS)
+    return None if symptom and cause_in(text) else symptom
 
 
 def nccl_work_in(text: str) -> tuple[int, str, str | None] | None:

@@ -2,20 +2,34 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.files.records import call_site
-from hybridlog._runs.model.processes import NOTICED_WITHIN, Stall
-from hybridlog._runs.stacks.collectives import waits_for_gpu
+from hybridlog._runs.model.events import Stall
+from hybridlog._runs.model.processes import NOTICED_WITHIN
+from hybridlog._runs.stacks.collectives import BACKWARD, waits_for_gpu
 
 # A rank that is in the collective notices a closed connection at once.
 _NOTICES_WITHIN = timedelta(seconds=1)
 
 
+def without_false_waits(endings: list[Ending]) -> list[Ending]:
+    """A rank that sleeps in backward waits for its peers, or else for its own device's thread."""
+    asleep = {
+        one for one in endings if one.waits_in == BACKWARD and one.thread and one.thread.native
+    }
+    behind = _behind(endings) if asleep else ()
+    false = {one for one in asleep if one in behind or one.process.world_size == 1}
+    return [
+        replace(one, waits_in=None) if one in false and not one.symptom else one for one in endings
+    ]
+
+
 def absent_ranks(endings: Sequence[Ending], timeout: Ending | None) -> list[Ending]:
     """Those that nothing shows to have been waiting."""
-    waiting = {one for one in endings if one.waits_in and one.sign != "watchdog stuck"}
+    waiting = {one for one in endings if one.waits_in and one.symptom != "watchdog stuck"}
     absent = [one for one in endings if one not in waiting]
     if not absent:
         return _came_too_late(endings, timeout) if timeout else []
@@ -32,18 +46,13 @@ def narrowed(absent: list[Ending], waiting: Sequence[Ending]) -> tuple[list[Endi
     """The likeliest of the absent ranks, and whether evidence of their own sets them apart."""
     if any(one.stall for one in absent):
         # One that has made progress of late is at work, as on a checkpoint.
-        longest = max(map(idle_time, absent))
-        absent = [one for one in absent if 2 * idle_time(one) >= longest]
+        longest = max(one.idle_time for one in absent)
+        absent = [one for one in absent if 2 * one.idle_time >= longest]
         return absent, all(one.stall for one in absent)
     if any(one.thread for one in absent) or not waiting:
         return absent, False
     apart = _in_lowest_step(absent, waiting) or _logged_elsewhere(absent, waiting)
     return apart or absent, bool(apart)
-
-
-def idle_time(ending: Ending) -> timedelta:
-    since = ending.stall.since if ending.stall else ending.active or ending.process.began
-    return ending.time - since
 
 
 def stall_during(ending: Ending, timeout: Ending | None) -> Stall | None:
@@ -71,20 +80,25 @@ def _counts(ending: Ending) -> dict[str, int]:
     return {name: group.number for name, group in groups.items()}
 
 
+def _behind(endings: Sequence[Ending]) -> set[Ending]:
+    """Those that have yet to enter a collective that another has."""
+    most: dict[str, int] = defaultdict(int)
+    for ending in endings:
+        for group, number in _counts(ending).items():
+            most[group] = max(most[group], number)
+    return {one for one in endings if any(n < most[group] for group, n in _counts(one).items())}
+
+
 def _by_counts(absent: list[Ending], endings: Sequence[Ending], anyone_waits: bool) -> list[Ending]:
     """A rank that has entered as many collectives as any other keeps nobody waiting."""
-    counts = {one: _counts(one) for one in endings}
-    most: dict[str, int] = defaultdict(int)
-    for entered in counts.values():
-        for group, number in entered.items():
-            most[group] = max(most[group], number)
-    behind = {one for one in absent if any(n < most[group] for group, n in counts[one].items())}
+    counts = {one: _counts(one) for one in absent}
+    behind = _behind(endings).intersection(absent)
     if behind or anyone_waits:
         absent = _less(absent, lambda one: bool(counts[one]) and one not in behind)
-    least = dict(most)
+    least: dict[str, int] = {}
     for one in absent:
         for group, number in counts[one].items():
-            least[group] = min(least[group], number)
+            least[group] = min(least.get(group, number), number)
     return _less(absent, lambda one: any(n > least[group] for group, n in counts[one].items()))
 
 
@@ -93,8 +107,8 @@ def _came_too_late(endings: Sequence[Ending], timeout: Ending) -> list[Ending]:
     late = [one for one in endings if one.time - timeout.time > _NOTICES_WITHIN]
     if any(one.process.stall for one in endings):
         return [one for one in endings if one.time > timeout.time and has_moved(one, timeout)]
-    timeouts = [one for one in endings if one.sign == "timed out"]
-    late = [one for one in late if one.sign != "timed out"]
+    timeouts = [one for one in endings if one.symptom == "timed out"]
+    late = [one for one in late if one.symptom != "timed out"]
     hosts = {one.process.host for one in timeouts}
     gone = max(one.process.last_seen for one in timeouts)
     return _in_lowest_step(late, timeouts) or [
@@ -109,7 +123,7 @@ def has_moved(ending: Ending, timeout: Ending) -> bool:
         return False
     if ending.thread is None:
         return True
-    if ending.sign == "timed out":
+    if ending.symptom == "timed out":
         return False  # it may have been slow to arrive, but it was there for a whole timeout
     return stall.snapshot.focus.python[:1] != ending.thread.python[:1]
 

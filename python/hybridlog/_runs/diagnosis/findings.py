@@ -1,17 +1,18 @@
-"""What a rule finds: the one result that the first line, the table, the JSON and the page show."""
+"""What a rule finds. It holds all that the report's first line says, and no words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hybridlog._error_patterns import Cause
-from hybridlog._runs.diagnosis.endings import Ending, Kind
+from hybridlog._runs.diagnosis.endings import End, Ending
 from hybridlog._runs.diagnosis.mismatches import Party
+from hybridlog._runs.model.events import Raised
 from hybridlog._runs.stacks.errors import Error
-from hybridlog._runs.stacks.frames import Frame
+from hybridlog._runs.stacks.snapshots import Thread
 
-Story = Literal[
+Problem = Literal[
     "launcher failed",
     "no rank failed",
     "fault",
@@ -29,17 +30,30 @@ Story = Literal[
 ]
 
 
+class Wait(NamedTuple):
+    """Ranks waited too long: to a timeout, to a signal, or else to a kill or to now."""
+
+    ranks: Sequence[Ending]
+    timeout: Ending | None  # the first
+
+
 @dataclass(frozen=True)
 class Finding:
-    story: Story
-    kind: Kind
+    problem: Problem
+    kind: End
     time: datetime
     rank: int | None = None  # None where the files cannot tell, or no one rank is to blame
     suspects: Sequence[int] = ()
-    subjects: Sequence[Ending] = ()  # those that the story is about
-    where: Frame | None = None
+    subjects: Sequence[Ending] = ()  # those that have the problem
+    stacks: Sequence[Thread | None] = ()  # it happened at the place that these have in common
     cause: Cause | None = None
     traceback: str | None = None
     error: Error | None = None  # the one that began it
+    thread_error: Raised | None = None  # of the rank's thread, if that is where `error` was
     worker: Ending | None = None  # the rank's worker, if that is where it happened
+    corrected: Ending | None = None  # the rank, if `kind` is its real end and not what it recorded
     parties: Sequence[Party] = ()
+    witnesses: Sequence[Ending] = ()  # those that lost a peer, or that gloo aborted
+    absent: Sequence[Ending] = ()  # those that were in no collective
+    wait: Wait | None = None
+    stop: str | None = None  # the first thing that came from outside: a signal's name, or CTRL_C

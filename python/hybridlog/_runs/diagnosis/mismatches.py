@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from hybridlog._error_patterns import nccl_work_in
 from hybridlog._runs.diagnosis.endings import Ending
-from hybridlog._runs.stacks.collectives import POINT_TO_POINT, UNNAMED
+from hybridlog._runs.stacks.collectives import POINT_TO_POINT, UNNAMED, Call
 from hybridlog._runs.stacks.frames import Frame, is_users, user_frame
 
 _LAST_CALLS = ("barrier", "monitored_barrier", "destroy_process_group")
@@ -15,13 +14,13 @@ _LAST_CALLS = ("barrier", "monitored_barrier", "destroy_process_group")
 class Party(NamedTuple):
     """Ranks that made the same call."""
 
-    call: str
+    call: Call
     endings: list[Ending]
 
 
 def parties(waiting: Sequence[Ending]) -> list[Party]:
     """The calls that do not match, that of the fewest ranks first. None if all may match."""
-    if any(POINT_TO_POINT.fullmatch(one.waits_in or "") for one in waiting):
+    if any(POINT_TO_POINT.fullmatch(_name(one)) for one in waiting):
         return []  # the stages of a pipeline all wait in different places
     found = _by_watchdog(waiting) or _by_place(waiting) or _by_recorder(waiting)
     return [] if found and _is_whole_group(found[0].endings, len(waiting)) else found
@@ -33,13 +32,17 @@ def call_place(ending: Ending) -> Frame | None:
 
 def has_left_loop(odd: Ending, other: Ending) -> bool:
     """Whether it was at the program's closing call while the other was still training."""
-    if odd.waits_in not in _LAST_CALLS or not odd.thread or not other.thread:
+    if _name(odd) not in _LAST_CALLS or not odd.thread or not other.thread:
         return False
     own, others = _functions(odd.thread.python), _functions(other.thread.python)
     has_returned = bool(own) and own[0] in others[1:]
     steps = odd.process.step, other.process.step
     is_behind = isinstance(steps[0], int) and isinstance(steps[1], int) and steps[0] < steps[1]
-    return odd.waits_in == "destroy_process_group" or (has_returned and is_behind)
+    return _name(odd) == "destroy_process_group" or (has_returned and is_behind)
+
+
+def _name(ending: Ending) -> str:
+    return (ending.waits_in or UNNAMED).name or ""
 
 
 def _functions(frames: Sequence[Frame]) -> list[tuple[str | None, str | None]]:
@@ -47,7 +50,7 @@ def _functions(frames: Sequence[Frame]) -> list[tuple[str | None, str | None]]:
 
 
 def _split(
-    waiting: Sequence[Ending], call_of: Callable[[Ending], tuple[str, Hashable]]
+    waiting: Sequence[Ending], call_of: Callable[[Ending], tuple[Call, Hashable]]
 ) -> list[Party]:
     alike = defaultdict(list)
     for ending in waiting:
@@ -58,32 +61,24 @@ def _split(
 
 def _by_watchdog(waiting: Sequence[Ending]) -> list[Party]:
     """NCCL's calls return at once, so a stack does not show the one that is stuck."""
-    works = {}
-    for ending in waiting:
-        complaint = ending.process.complaint
-        if work := complaint and nccl_work_in(complaint.text):
-            number, name, size = work
-            works[ending] = f"{name} of {size} elements" if name == "all_reduce" else name, number
-    if len({number for _, number in works.values()}) != 1:
+    logged = {ending: ending.process.logged_error for ending in waiting}
+    works = {ending: error.work for ending, error in logged.items() if error and error.work}
+    if len({number for number, _ in works.values()}) != 1:
         return []
-    return _split(list(works), works.__getitem__)
+    return _split(list(works), lambda ending: (works[ending][1], None))
 
 
 def _by_place(waiting: Sequence[Ending]) -> list[Party]:
     """Two lines may well call the same collective, so they must differ in more than the place."""
-    placed = [
-        ending
-        for ending in waiting
-        if ending.waits_in not in (None, UNNAMED) and call_place(ending)
-    ]
-    found = _split(placed, lambda ending: (str(ending.waits_in), call_place(ending)))
-    is_proven = any(ending.sign == "mismatch" for ending in waiting)
+    placed = [ending for ending in waiting if _name(ending) and call_place(ending)]
+    found = _split(placed, lambda ending: (ending.waits_in or UNNAMED, call_place(ending)))
+    is_proven = any(ending.symptom == "mismatch" for ending in waiting)
     return found if is_proven or len({party.call for party in found}) > 1 else []
 
 
 def _by_recorder(waiting: Sequence[Ending]) -> list[Party]:
     """The first collective of a group that its ranks recorded differently."""
-    calls: dict[tuple[int, str], dict[Ending, str]] = defaultdict(dict)
+    calls: dict[tuple[int, str], dict[Ending, Call]] = defaultdict(dict)
     for ending in waiting:
         for name, group in ending.process.groups.items():
             for number, call in group.calls.items():

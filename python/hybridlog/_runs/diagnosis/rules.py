@@ -4,19 +4,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from hybridlog._runs.diagnosis.absence import idle_time, narrowed, stall_during
-from hybridlog._runs.diagnosis.endings import CTRL_C, Ending, Kind, cause_of
-from hybridlog._runs.diagnosis.findings import Finding, Story
+from hybridlog._runs.diagnosis.absence import narrowed, stall_during
+from hybridlog._runs.diagnosis.endings import End, Ending, cause_of
+from hybridlog._runs.diagnosis.findings import Finding, Problem, Wait
 from hybridlog._runs.diagnosis.mismatches import call_place, has_left_loop, parties
-from hybridlog._runs.diagnosis.places import common_place, crashed_worker, stuck_worker
 from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest, ranks_of
-from hybridlog._runs.files.records import integer
+from hybridlog._runs.diagnosis.workers import crashed_worker, stuck_worker
+from hybridlog._runs.model.events import Raised
 from hybridlog._runs.model.memory import ran_out_of_memory
-from hybridlog._runs.model.processes import Event
-from hybridlog._runs.stacks.errors import Error, as_traceback, raised_in, traceback_of
-from hybridlog._runs.stacks.frames import user_frame
+from hybridlog._runs.stacks.errors import CTRL_C, Error
+from hybridlog._runs.stacks.snapshots import Thread
 
 _SPAWN_ERRORS = ("ProcessRaisedException", "ProcessExitedException")
+# A rank with one of these has recorded no end, or only what came of its problem.
+_TELL_THE_END = ("killed", "watchdog stuck", "hidden error", "absent")
+
+
+def find(situation: Situation) -> Finding | None:
+    found = next(filter(None, (rule(situation) for rule in _RULES)), None)
+    if found is None:
+        return None
+    wait = Wait(situation.waiting, situation.first_timeout) if situation.is_held_up else None
+    stop = earliest(situation.terminated).stop if situation.terminated else None
+    is_corrected = found.problem in _TELL_THE_END and found.rank is not None
+    corrected = found.subjects[0] if is_corrected and not situation.is_ongoing else None
+    return replace(found, wait=wait, stop=stop, corrected=corrected)
 
 
 def launcher_failed(situation: Situation) -> Finding | None:
@@ -46,22 +58,23 @@ def own_fault(situation: Situation) -> Finding | None:
         return None
     # An unknown error out of a collective may be the effect of another that was slower to show.
     fault = earliest([one for one in situation.faults if not one.waits_in] or situation.faults)
-    if len(situation.faults) > 1 and all(may_hide_effect(one) for one in situation.faults):
-        return Finding("bare exits", "exception", fault.time, None, ranks_of(situation.endings))
+    if len(situation.faults) > 1 and all(one.may_hide_timeout for one in situation.faults):
+        everyone = ranks_of(situation.endings)
+        return Finding("bare exits", "exception", fault.time, None, everyone, situation.faults)
     found = _of_own_end(situation, "fault", fault)
     if worker := crashed_worker(situation, fault):
-        found = replace(found, worker=worker[0], where=worker[1])
+        found = replace(found, worker=worker[0], stacks=[worker[1]])
     process = fault.process
     is_parent = any(error.type in _SPAWN_ERRORS for error in fault.errors)
     is_child = process is situation.attempt.ranks[fault.rank] and process.is_worker
     if not process.in_job and (is_parent or is_child):
-        return replace(found, story="no rank failed", rank=None, suspects=())
+        return replace(found, problem="no rank failed", rank=None, suspects=())
     return found
 
 
 def watchdog_stuck(situation: Situation) -> Finding | None:
     """NCCL's watchdog cannot get into CUDA, which no other rank can be the cause of."""
-    if not (stuck := situation.with_sign("watchdog stuck")):
+    if not (stuck := situation.with_symptom("watchdog stuck")):
         return None
     return _about(situation, "watchdog stuck", "stalled", earliest(stuck).time, stuck)
 
@@ -85,9 +98,9 @@ def hidden_error(situation: Situation) -> Finding | None:
     error, printed = raiser.errors[0], _event_with(raiser, raiser.errors[0])
     return replace(
         _about(situation, "hidden error", "exception", _error_time(raiser), [raiser]),
-        where=user_frame(error.frames),
+        stacks=[Thread(error.frames)],
         cause=cause_of(raiser.errors),
-        traceback=traceback_of(printed.record) if printed else as_traceback(error),
+        traceback=printed.traceback if printed else None,
         error=error,
     )
 
@@ -98,20 +111,19 @@ def absent(situation: Situation) -> Finding | None:
         return None
     suspects, is_apart = narrowed(situation.absent, situation.timeouts)
     found = _about(situation, "absent", "stalled", _stalled_since(situation, suspects), suspects)
-    if situation.missing and not (is_apart or situation.absent == situation.late):
-        found = replace(
-            found, rank=None, where=None, suspects=[*found.suspects, *situation.missing]
-        )
+    if situation.missing and not (is_apart or situation.late.issuperset(situation.absent)):
+        found = replace(found, rank=None, stacks=(), suspects=[*found.suspects, *situation.missing])
     if found.rank is None:
         timeout = situation.first_timeout
         return replace(
             found, suspects=sorted(found.suspects), traceback=timeout.traceback if timeout else None
         )
     if worker := stuck_worker(situation, suspects[0]):
-        found = replace(found, worker=worker[0], where=worker[1])
+        found = replace(found, worker=worker[0], stacks=[worker[1]])
     if thread := suspects[0].process.thread_error:
-        error = raised_in(thread.record)[0]
-        found = replace(found, error=error, traceback=traceback_of(thread.record))
+        found = replace(
+            found, error=thread.chain[0], thread_error=thread, traceback=thread.traceback
+        )
     return found
 
 
@@ -122,9 +134,10 @@ def left_early(situation: Situation) -> Finding | None:
     if not gone or not missed or situation.missing or situation.mismatched:
         return None
     first = earliest(situation.effects or gone)
-    kind: Kind = "signal" if first.end == "signal" else "exception"
+    kind: End = "signal" if first.end == "signal" else "exception"
     found = _about(situation, "left early", kind, min(first.time, earliest(gone).time), gone)
-    if all("SIGTERM" in one.what for one in gone):
+    found = replace(found, witnesses=situation.lost_a_peer)
+    if all(one.finished_after_sigterm for one in gone):
         return replace(found, kind="terminated")
     return replace(found, cause="uneven_work", traceback=first.traceback)
 
@@ -151,6 +164,7 @@ def mismatch(situation: Situation) -> Finding | None:
         cause="uneven_work" if loose else "collective_mismatch",
         traceback=subjects[0].traceback if len(subjects) == 1 else first.traceback,
         parties=found,
+        witnesses=[one for one in situation.mismatched if one.end == "signal"],
     )
 
 
@@ -177,9 +191,9 @@ def stopped(situation: Situation) -> Finding | None:
     found = _about(situation, "stopped", "terminated", first.time, hit)
     if first.stop == CTRL_C:
         found = replace(found, cause="interrupted")
-    if sender_of(first) == first.process.parent and situation.missing:
-        return replace(found, rank=None, where=None, suspects=situation.missing)
-    if sender_of(first) in (None, first.process.parent) and situation.attempt.world_size > 1:
+    if first.sender == first.process.start.parent and situation.missing:
+        return replace(found, rank=None, stacks=(), suspects=situation.missing)
+    if first.sender in (None, first.process.start.parent) and situation.attempt.world_size > 1:
         return replace(found, rank=None)
     return found
 
@@ -189,12 +203,11 @@ def lost_a_peer(situation: Situation) -> Finding | None:
     if not situation.effects:
         return None
     first = earliest(situation.lost_a_peer or situation.effects)
-    kind: Kind = "signal" if first.end == "signal" else "exception"
+    kind: End = "signal" if first.end == "signal" else "exception"
     suspects = situation.missing or ranks_of(situation.absent)
     subjects = situation.lost_a_peer or [first]
-    return Finding(
-        "lost a peer", kind, first.time, None, suspects, subjects, traceback=first.traceback
-    )
+    found = Finding("lost a peer", kind, first.time, None, suspects, subjects)
+    return replace(found, traceback=first.traceback, absent=situation.absent)
 
 
 def idle(situation: Situation) -> Finding | None:
@@ -206,7 +219,7 @@ def idle(situation: Situation) -> Finding | None:
     return _about(situation, "idle", "stalled", _stalled_since(situation, suspects), suspects)
 
 
-RULES: Sequence[Callable[[Situation], Finding | None]] = (
+_RULES: Sequence[Callable[[Situation], Finding | None]] = (
     launcher_failed,
     killed,
     own_fault,
@@ -222,53 +235,34 @@ RULES: Sequence[Callable[[Situation], Finding | None]] = (
 )
 
 
-def may_hide_effect(ending: Ending) -> bool:
-    """Version 1 lacks the error that a program caught before it exited. It may be a timeout."""
-    process = ending.process
-    return ending.is_bare_exit and process.world_size > 1 and integer(process.start, "version") < 2
-
-
-def sender_of(ending: Ending) -> object:
-    """None if the files do not have the signal that stopped it."""
-    signal = _signal_of(ending)
-    return signal.keys.get("sender") if signal else None
-
-
-def _signal_of(ending: Ending) -> Event | None:
-    process = ending.process
-    if ending.stop in (None, "SIGTERM"):
-        return process.events.get("sigterm")
-    return None if ending.stop == CTRL_C else process.other_signal
-
-
 def _got_the_same(ending: Ending, first: Ending) -> bool:
     """Some ranks lose a peer to the signal, or end well, before their own takes effect."""
-    if sender_of(first) is None:
+    if first.sender is None:
         return ending.stop == first.stop
     process = ending.process
-    signal = process.events.get("sigterm") if first.stop == "SIGTERM" else process.other_signal
-    if signal is None or signal.keys.get("signal") != first.stop:
+    signal = process.sigterm if first.stop == "SIGTERM" else process.other_signal
+    if signal is None or signal.name != first.stop:
         return False
     # Each host has its own launcher, or its own agent of the scheduler.
-    by_launcher = sender_of(first) == first.process.parent
-    return by_launcher or signal.keys.get("sender") != process.parent
+    by_launcher = first.sender == first.process.start.parent
+    return by_launcher or signal.sender != process.start.parent
 
 
 def _about(
-    situation: Situation, story: Story, kind: Kind, time: datetime, subjects: Sequence[Ending]
+    situation: Situation, problem: Problem, kind: End, time: datetime, subjects: Sequence[Ending]
 ) -> Finding:
     ranks = ranks_of(subjects)
     rank = ranks[0] if len(ranks) == 1 else None
-    return Finding(story, kind, time, rank, ranks, subjects, common_place(situation, subjects))
+    return Finding(problem, kind, time, rank, ranks, subjects, [*map(situation.stack_of, subjects)])
 
 
-def _of_own_end(situation: Situation, story: Story, ending: Ending) -> Finding:
+def _of_own_end(situation: Situation, problem: Problem, ending: Ending) -> Finding:
     error = ending.errors[0] if ending.errors and ending.end == "exception" else None
-    found = _about(situation, story, _kind_of(ending), ending.time, [ending])
+    found = _about(situation, problem, _kind_of(ending), ending.time, [ending])
     return replace(found, cause=ending.cause, traceback=ending.traceback, error=error)
 
 
-def _kind_of(ending: Ending) -> Kind:
+def _kind_of(ending: Ending) -> End:
     return ending.end if ending.end in ("signal", "terminated") else "exception"
 
 
@@ -288,25 +282,25 @@ def _stalled_since(situation: Situation, suspects: Sequence[Ending]) -> datetime
     if stalls:
         return min(stall.since for stall in stalls)
     if len(suspects) == 1 and (suspects[0].active or situation.is_ongoing):
-        return min(suspects[0].time - idle_time(suspects[0]), situation.trouble_time)
+        return min(suspects[0].time - suspects[0].idle_time, situation.trouble_time)
     return situation.trouble_time
 
 
 def _was_handling(ending: Ending) -> bool:
     """An error that only came at the end of a stall did not bring the stall about."""
-    if not ending.errors or ending.end != "exception" or ending.sign:
+    if not ending.errors or ending.end != "exception" or ending.symptom:
         return bool(ending.errors)
     snapshot = ending.stall.snapshot if ending.stall else None
     return bool(snapshot and snapshot.focus.handling)
 
 
-def _event_with(ending: Ending, error: Error) -> Event | None:
+def _event_with(ending: Ending, error: Error) -> Raised | None:
     """The first event whose traceback has the error."""
-    events = filter(None, (*ending.process.caught, ending.process.events.get("exception")))
-    has_it = (e for e in events if error.signature in (x.signature for x in raised_in(e.record)))
+    events = filter(None, (*ending.process.caught, ending.process.exception))
+    has_it = (e for e in events if error.signature in (x.signature for x in e.chain))
     return next(has_it, None)
 
 
 def _error_time(ending: Ending) -> datetime:
     event = _event_with(ending, ending.errors[0])
-    return min(event.time if event else ending.time, ending.time - idle_time(ending))
+    return min(event.time if event else ending.time, ending.time - ending.idle_time)

@@ -1,13 +1,19 @@
 """Sorts the ends of an attempt's ranks into what may be a cause and what can only be an effect."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from functools import cached_property, partial
 
-from hybridlog._runs.diagnosis.absence import absent_ranks, has_moved
-from hybridlog._runs.diagnosis.endings import Ending, ending_of
+from hybridlog._error_patterns import Symptom
+from hybridlog._runs.diagnosis.absence import (
+    absent_ranks,
+    has_moved,
+    stall_during,
+    without_false_waits,
+)
+from hybridlog._runs.diagnosis.endings import End, Ending, ending_of
 from hybridlog._runs.model.attempts import Attempt
-from hybridlog._runs.stacks.snapshots import Stacks
+from hybridlog._runs.stacks.snapshots import Thread
 
 # Across hosts, only a longer gap than this may overrule what the kinds of the ends suggest.
 _CLOCKS_MAY_DIFFER_BY = timedelta(seconds=60)
@@ -29,32 +35,29 @@ def clearly_before(one: Ending, other: Ending) -> bool:
 class Situation:
     """What the rules look at. Each list holds the ranks' endings, in the order of the ranks."""
 
-    def __init__(self, attempt: Attempt, stacks: Stacks) -> None:
+    def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
-        self.stacks = stacks
-        self.now = datetime.now(timezone.utc)
         self.missing = sorted(set(range(attempt.world_size)) - attempt.ranks.keys())
         self.launchers = [
-            ending_of(process, stacks, superseded=attempt.superseded)
-            for process in attempt.launchers
+            ending_of(process, superseded=attempt.superseded) for process in attempt.launchers
         ]
         self.failed_launchers = [
             one for one in self.launchers if one.end in ("exception", "signal", "terminated")
         ]
-        self.workers = [ending_of(process, stacks) for process in attempt.workers]
+        self.workers = [ending_of(process) for process in attempt.workers]
         self.endings = self._endings()
-        self.timeouts = self.with_sign("timed out")
-        self.lost_a_peer = self.with_sign("lost a peer")
-        self.mismatched = self.with_sign("mismatch")
+        self.timeouts = self.with_symptom("timed out")
+        self.lost_a_peer = self.with_symptom("lost a peer")
+        self.mismatched = self.with_symptom("mismatch")
         self.terminated = self.with_end("terminated")
         self.effects = self.timeouts + self.lost_a_peer + self.mismatched + self.terminated
 
-    def with_end(self, *ends: str) -> list[Ending]:
+    def with_end(self, *ends: End) -> list[Ending]:
         """Less those that a collective's library explains."""
-        return [ending for ending in self.endings if ending.end in ends and not ending.sign]
+        return [ending for ending in self.endings if ending.end in ends and not ending.symptom]
 
-    def with_sign(self, sign: str) -> list[Ending]:
-        return [ending for ending in self.endings if ending.sign == sign]
+    def with_symptom(self, symptom: Symptom) -> list[Ending]:
+        return [ending for ending in self.endings if ending.symptom == symptom]
 
     @cached_property
     def faults(self) -> list[Ending]:
@@ -98,7 +101,7 @@ class Situation:
     @cached_property
     def is_ongoing(self) -> bool:
         """Whether nothing has failed, so that all there can be to find is a stall."""
-        failed = self.effects or self.faults or self.vanished or self.with_sign("watchdog stuck")
+        failed = self.effects or self.faults or self.vanished or self.with_symptom("watchdog stuck")
         return not (failed or self.failed_launchers)
 
     @cached_property
@@ -143,32 +146,37 @@ class Situation:
         return [ending for ending in self.present if ending not in absent]
 
     @cached_property
-    def late(self) -> list[Ending]:
+    def late(self) -> set[Ending]:
         """The absent ranks that went on after the others had timed out."""
         timeout = self.first_timeout
         if timeout is None:
-            return []
-        return [one for one in self.absent if one.waits_in or has_moved(one, timeout)]
+            return set()
+        return {one for one in self.absent if one.waits_in or has_moved(one, timeout)}
+
+    def stack_of(self, ending: Ending) -> Thread | None:
+        """Its last stack; but if it woke up too late, the one that kept the others waiting."""
+        stall = stall_during(ending, self.first_timeout) if ending in self.late else None
+        return stall.snapshot.focus if stall and stall.snapshot else ending.thread
 
     def _endings(self) -> list[Ending]:
         attempt = self.attempt
-        ending = partial(ending_of, stacks=self.stacks, superseded=attempt.superseded)
+        ending = partial(ending_of, superseded=attempt.superseded)
         endings = [ending(attempt.ranks[rank]) for rank in sorted(attempt.ranks)]
         # An error that the bystanders are handling too is what the whole program runs under.
         seen = [one for one in endings if one.thread]
-        if len(seen) > 1 and not all(one.end == "exception" and not one.sign for one in seen):
+        if len(seen) > 1 and not all(one.end == "exception" and not one.symptom for one in seen):
             signatures = ({error.signature for error in one.errors} for one in seen)
             if routine := set.intersection(*signatures):
                 endings = [ending(one.process, routine=routine) for one in endings]
-        return [self._heir_of(one) or one for one in endings]
+        return without_false_waits([self._failed_daemon(one) or one for one in endings])
 
-    def _heir_of(self, ending: Ending) -> Ending | None:
+    def _failed_daemon(self, ending: Ending) -> Ending | None:
         """A program that daemonizes exits well, and its child goes on in its place."""
-        heirs = (
+        daemons = (
             worker
             for worker in (self.workers if ending.end == "finished" else ())
             if worker.end in ("exception", "signal")
             and worker.rank == ending.rank
             and worker.process.began >= ending.time
         )
-        return next(heirs, None)
+        return next(daemons, None)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from hybridlog._runs.files.records import integer
-from hybridlog._runs.model.process_tree import ancestors_of, mark_subprocesses
+from hybridlog._runs.model.process_tree import mark_subprocesses
 from hybridlog._runs.model.processes import Process
 
 # Hosts whose launches lie further apart than this belong together only if a job's name says so.
@@ -43,15 +42,6 @@ class Attempt:
         return {process.host for process in self.ranks.values()}
 
 
-def job_of(process: Process) -> str | None:
-    job = process.start.get("job")
-    return None if job in (None, "", "none") else str(job)  # "none" is torchrun's default
-
-
-def restart_of(process: Process) -> int:
-    return integer(process.start, "restart")
-
-
 def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
     """The attempts, oldest first. `processes` are in order of their start."""
     processes = _without_earlier_ranks(processes)
@@ -71,7 +61,7 @@ def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
                 attempts.append(Attempt({process.rank: process}))
     attempts.sort(key=lambda attempt: attempt.began)
     for worker in processes:
-        if worker in workers and (worker.failed or worker.stall or "sigterm" in worker.events):
+        if worker in workers and (worker.failed or worker.stall or worker.sigterm):
             earlier = [attempt for attempt in attempts if attempt.began <= worker.last_seen]
             (earlier or attempts[:1])[-1].workers.append(worker)
     written_later: set[tuple[Path, int]] = set()
@@ -85,19 +75,19 @@ def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
 def _without_earlier_ranks(processes: Sequence[Process]) -> list[Process]:
     """A process that left one rank for another counts as the last only."""
     latest = {process.identity: process for process in processes}
-    return [p for p in processes if "leave" not in p.events or latest[p.identity] is p]
+    return [p for p in processes if not p.left or latest[p.identity] is p]
 
 
 def _leading_orphans(processes: Sequence[Process]) -> set[Process]:
     """Of the children of each parent that wrote nothing, the one that stands for their run."""
     ranks = [process for process in processes if not process.is_worker]
-    known = {(rank.host, pid) for rank in ranks for pid in (rank.pid, rank.parent)}
+    known = {(rank.host, pid) for rank in ranks for pid in (rank.pid, rank.start.parent)}
     # The child of a rank that has exited is handed to one of the rank's ancestors.
-    known |= {(rank.host, pid) for rank in ranks for pid, _ in ancestors_of(rank)}
+    known |= {(rank.host, pid) for rank in ranks for pid, _ in rank.start.ancestors}
     children = defaultdict(list)
     for process in processes:
-        if process.orphaned and (process.host, process.parent) not in known:
-            children[process.host, process.parent].append(process)
+        if process.orphaned and (process.host, process.start.parent) not in known:
+            children[process.host, process.start.parent].append(process)
     return {
         min(siblings, key=lambda child: (not child.failed, child.last_seen))
         for siblings in children.values()
@@ -106,16 +96,16 @@ def _leading_orphans(processes: Sequence[Process]) -> set[Process]:
 
 def _unmarked_workers(processes: Sequence[Process]) -> set[Process]:
     """With the start events rotated away, a worker is known by living within its rank's time."""
-    unmarked = {process.rank for process in processes if not process.start}
+    unmarked = {process.rank for process in processes if not process.start.is_recorded}
     by_file = defaultdict(list)
     for process in processes:
         if process.rank in unmarked and not process.is_worker:
             by_file[process.rank, process.host, process.folder].append(process)
     workers = set()
     for sharers in by_file.values():
-        leaders = [process for process in sharers if process.start]
+        leaders = [process for process in sharers if process.start.is_recorded]
         for process in sorted(sharers, key=lambda process: process.began - process.last_seen):
-            if process.start:
+            if process.start.is_recorded:
                 continue
             if any(_within(process, leader) for leader in leaders):
                 workers.add(process)
@@ -128,7 +118,7 @@ def _within(process: Process, leader: Process) -> bool:
     if process.began <= leader.last_seen and leader.began <= process.last_seen:
         return True
     # A new rank would have written a start event here, where the one before it did.
-    return bool(leader.start) and leader.began <= process.began and not leader.events
+    return leader.start.is_recorded and leader.began <= process.began and not leader.ends
 
 
 def _launched(process: Process, attempt: Attempt) -> bool:
@@ -136,14 +126,18 @@ def _launched(process: Process, attempt: Attempt) -> bool:
         rank.in_job
         and rank.host == process.host
         and process.began <= rank.began
-        and (rank.began <= process.last_seen or (rank.parent == process.pid and not process.events))
+        and (
+            rank.began <= process.last_seen
+            or (rank.start.parent == process.pid and not process.ends)
+        )
         for rank in attempt.ranks.values()
     )
 
 
 def _same_job(one: Process, other: Process) -> bool:
     sizes = {one.world_size, other.world_size} - {1}  # 1: it had yet to learn the size
-    return len(sizes) < 2 and (not (one.start and other.start) or job_of(one) == job_of(other))
+    known = one.start.is_recorded and other.start.is_recorded
+    return len(sizes) < 2 and (not known or one.start.job == other.start.job)
 
 
 def _launches(members: Sequence[Process]) -> list[Attempt]:
@@ -164,8 +158,8 @@ def _launches(members: Sequence[Process]) -> list[Attempt]:
 
 
 def _same_launch(one: Process, other: Process) -> bool:
-    known = bool(one.start and other.start)
-    return _same_job(one, other) and (not known or restart_of(one) == restart_of(other))
+    known = one.start.is_recorded and other.start.is_recorded
+    return _same_job(one, other) and (not known or one.start.restart == other.start.restart)
 
 
 def _take_early_starters(launch: Attempt, repeated: Process) -> dict[int, Process]:
@@ -197,8 +191,8 @@ def _join_hosts(launches: list[Attempt]) -> list[Attempt]:
                 continue
             gap = max(began - spans[index][1], spans[index][0] - last_seen)
             # Each host's launcher counts restarts by itself, so the counts may differ.
-            same_restart = restart_of(attempt.first) == restart_of(first)
-            near = gap <= _FURTHEST_APART or (same_restart and job_of(first) is not None)
+            same_restart = attempt.first.start.restart == first.start.restart
+            near = gap <= _FURTHEST_APART or (same_restart and first.start.job is not None)
             if near and attempt.ranks.keys().isdisjoint(launch.ranks):
                 choices.append((not same_restart, gap > timedelta(0), index))
         if choices:

@@ -4,18 +4,18 @@ import functools
 import os
 
 from hybridlog import _identity
-from hybridlog._runs.files.records import Record, integer
+from hybridlog._runs.model.events import Start
 
 
-def is_alive(pid: int, start: Record) -> bool | None:
+def is_alive(pid: int, start: Start) -> bool | None:
     """None if it ran on another host, before a reboot, or in another container."""
-    if (start.get("boot"), start.get("pid_namespace")) != _here():
+    if start.machine != _here():
         return None
     try:
         ticks, is_running = _identity.process(pid)
     except OSError:
         return None if _exists(pid) else False  # /proc can hide other users' processes
-    return integer(start, "start_ticks", ticks) == ticks and is_running
+    return start.ticks in (None, ticks) and is_running
 
 
 @functools.cache

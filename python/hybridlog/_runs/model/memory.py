@@ -23,14 +23,9 @@ def grown_from(process: Process) -> Sample | None:
     return None
 
 
-def free_memory(process: Process) -> float | None:
-    free = process.memory.keys.get("memory_free") if process.memory else None
-    return free if isinstance(free, int | float) and 0 <= free < 2**64 else None
-
-
 def ran_out_of_memory(process: Process) -> bool:
     """Whether little was left, or as little as it had lately been taking in a few seconds."""
-    samples, free = _measured(process), free_memory(process)
+    samples, free = _measured(process), process.free_memory
     if not samples or not (limit := samples[-1].limit):
         return False
     last, before = samples[-1], samples[-2:][0]

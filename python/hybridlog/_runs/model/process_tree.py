@@ -6,15 +6,6 @@ from collections.abc import Iterator, Sequence
 from hybridlog._runs.model.processes import Process
 
 
-def ancestors_of(process: Process) -> list[tuple[int, object]]:
-    """Each one's pid and start, as far as the start event has them."""
-    listed = process.start.get("ancestors")
-    pairs = listed if isinstance(listed, list) else ()
-    return [
-        (p[0], p[1]) for p in pairs if isinstance(p, list) and len(p) == 2 and type(p[0]) is int
-    ]
-
-
 def mark_subprocesses(processes: Sequence[Process]) -> set[Process]:
     """Marks the ranks' subprocesses as such. Returns the launchers that took themselves for ranks.
 
@@ -45,14 +36,12 @@ def mark_subprocesses(processes: Sequence[Process]) -> set[Process]:
 
 def _ancestors(process: Process, by_pid: dict[tuple[str, int], list[Process]]) -> Iterator[Process]:
     """Its ancestors that were writing to these files when it began."""
-    for pid, ticks in ancestors_of(process) or [(process.parent, None)]:
+    for pid, ticks in process.start.ancestors:
         for ancestor in by_pid.get((process.host, pid), ()):
-            ends = [
-                ancestor.events[kind].time for kind in ("end", "leave") if kind in ancestor.events
-            ]
+            ends = [event.time for event in (ancestor.exit, ancestor.left) if event]
             if ticks is None:  # pids recur, so the two must be seen to overlap
                 is_same = process.began <= ancestor.last_seen
             else:
-                is_same = ticks == ancestor.start.get("start_ticks")
+                is_same = ticks == ancestor.start.ticks
             if is_same and ancestor.began < process.began <= min(ends, default=process.began):
                 yield ancestor

@@ -6,13 +6,22 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from hybridlog._error_patterns import Cause, Sign, cause_in, has_unfinished_work, sign_in
+from hybridlog._error_patterns import (
+    Cause,
+    Symptom,
+    cause_in,
+    has_unfinished_work,
+    nccl_work_in,
+    symptom_in,
+)
 from hybridlog._runs.files.records import Record, integer
+from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall, Start
 from hybridlog._runs.model.series import Series
-from hybridlog._runs.stacks.collectives import Entered, read_groups
-from hybridlog._runs.stacks.errors import cut, cut_traceback, logged_in
-from hybridlog._runs.stacks.snapshots import Snapshot, Stacks
+from hybridlog._runs.stacks.collectives import Call, Entered, read_groups
+from hybridlog._runs.stacks.errors import cut, cut_traceback, without_frames
+from hybridlog._runs.stacks.snapshots import Snapshot, SnapshotReader
 from hybridlog._runs.stream.entries import level_of
+from hybridlog._runs.text.humanize import shortened
 
 # Launchers and schedulers follow SIGTERM with SIGKILL in about 30 s. A process that writes on for
 # longer than this has outlived the signal.
@@ -24,6 +33,7 @@ _RECOVERED_AFTER = timedelta(minutes=3)
 _FROM_OUTSIDE = ("SIGHUP", "SIGUSR1", "SIGUSR2", "SIGQUIT", "SIGXCPU")
 TORCH_LOGGER = "torch.cpp"
 _MOST_CAUGHT = 4
+_NO_START = Start()
 
 
 class Moment(NamedTuple):
@@ -31,40 +41,22 @@ class Moment(NamedTuple):
     record: Record
 
 
-@dataclass
-class Stall:
-    """A time without progress, which one or more `stall` events tell of."""
-
-    since: datetime
-    noticed: datetime
-    snapshot: Snapshot | None
-    over: datetime | None = None
-
-
-class Event(NamedTuple):
-    """An event, and how things stood when it was written."""
-
+class Nan(NamedTuple):
+    name: str  # of the field, or of the loss in a message
     time: datetime
-    record: Record
-    snapshot: Snapshot | None
     step: object
-    active: datetime | None
-    stall: Stall | None
-
-    @property
-    def keys(self) -> Record:
-        keys: Record = self.record["hybridlog"]
-        return keys
 
 
-class Complaint(NamedTuple):
-    """A logged error of a collective or of CUDA, which may explain an end that follows."""
+class LoggedError(NamedTuple):
+    """A line with an error of a collective or of CUDA, which may explain an end that follows."""
 
     time: datetime
     step: object
     text: str
-    sign: Sign | None
+    symptom: Symptom | None
     cause: Cause | None
+    work: tuple[int, Call] | None  # the collective that NCCL's watchdog names, and its number
+    has_unfinished_work: bool
 
 
 @dataclass(eq=False)
@@ -77,7 +69,7 @@ class Process:
     folder: Path
     began: datetime
     last_seen: datetime
-    start: Record = field(default_factory=dict)  # its start event's keys; none if that is lost
+    start: Start = _NO_START
     alive: bool | None = None  # None where this machine cannot see it
     orphaned: bool = False  # a worker whose parent wrote nothing, having never called setup()
     is_subprocess: bool = False  # it took the rank from the environment of the one that ran it
@@ -85,18 +77,24 @@ class Process:
     step: object = None
     own_line: Moment | None = None
     torch_line: Moment | None = None
-    first_nan: tuple[str, Moment] | None = None  # the field's name, and the record
-    # The first of each that still counts: exception, crash, sigterm, end, leave.
-    events: dict[str, Event] = field(default_factory=dict)
-    other_signal: Event | None = None  # the last of those that programs often handle
-    caught: tuple[Event, ...] = ()
-    thread_error: Event | None = None
-    stall: Stall | None = None  # the last
-    memory: Event | None = None  # the last `progress`
+    first_nan: Nan | None = None
+    # The first of each that still counts.
+    exception: Raised | None = None
+    crash: Signal | None = None
+    sigterm: Signal | None = None
+    exit: Exit | None = None
+    left: Event | None = None  # it went on, but not in this file
+    # The last of each.
+    other_signal: Signal | None = None  # one of those that programs often handle
+    caught: tuple[Raised, ...] = ()
+    thread_error: Raised | None = None
+    stall: Stall | None = None
+    free_memory: float | None = None
     groups: dict[str, Entered] = field(default_factory=dict)
     groups_read: datetime | None = None
     series: Series = field(init=False)
-    _complaint: Complaint | None = None
+    _logged_error: LoggedError | None = None
+    _memory_read: datetime | None = None
     _progressed: datetime | None = None
 
     def __post_init__(self) -> None:
@@ -104,26 +102,25 @@ class Process:
 
     @property
     def is_worker(self) -> bool:
-        return self.is_subprocess or self.start.get("role") == "worker"
+        return self.is_subprocess or self.start.is_worker
 
     @property
     def in_job(self) -> bool:
-        return bool(self.start.get("in_job")) or self.world_size > 1 or self.rank > 0
+        return self.start.in_job or self.world_size > 1 or self.rank > 0
 
     @property
     def failed(self) -> bool:
-        exits = any(event.keys.get("how") == "exit" for event in self.caught)
-        return exits or "exception" in self.events or "crash" in self.events
+        return bool(self.exception or self.crash) or any(one.exits for one in self.caught)
 
     @property
-    def parent(self) -> int:
-        return integer(self.start, "parent")
+    def ends(self) -> list[Event]:
+        """The events that may have been its last in this file."""
+        return [*filter(None, (self.exception, self.crash, self.sigterm, self.exit, self.left))]
 
     @property
     def identity(self) -> tuple[object, ...]:
         """Equal for one process under two ranks; pids alone recur, above all in containers."""
-        facts = (self.start.get(key) for key in ("boot", "pid_namespace", "start_ticks"))
-        return (self.host, self.pid, *map(str, facts))
+        return self.host, self.pid, self.start.machine, self.start.ticks
 
     @property
     def last_line(self) -> Moment | None:
@@ -141,12 +138,12 @@ class Process:
         return self.stall if self.stall and not self.stall.over else None
 
     @property
-    def complaint(self) -> Complaint | None:
+    def logged_error(self) -> LoggedError | None:
         """The first that the process did not recover from."""
-        complaint, active = self._complaint, self.active
-        if complaint is None or complaint.step != self.step:
+        error, active = self._logged_error, self.active
+        if error is None or error.step != self.step:
             return None
-        return None if active and active - complaint.time > _RECOVERED_AFTER else complaint
+        return None if active and active - error.time > _RECOVERED_AFTER else error
 
     def take_line(self, time: datetime, record: Record) -> None:
         if time > self.last_seen:
@@ -162,9 +159,9 @@ class Process:
         if record.get("step") != self.step and self._take_step(time, record):
             self.series.add(time, self.step)
         if record.get("levelno") != logging.INFO and level_of(record) >= logging.ERROR:
-            self._take_error(time, logged_in(record))
+            self._take_error(time, record)
 
-    def take_event(self, time: datetime, record: Record, stacks: Stacks) -> None:
+    def take_event(self, time: datetime, record: Record, snapshots: SnapshotReader) -> None:
         keys = record["hybridlog"]
         kind = keys.get("event")
         if time >= self.last_seen or kind not in ("progress", "stall", "collectives"):
@@ -172,42 +169,67 @@ class Process:
         self.last_seen = max(self.last_seen, time)
         if kind == "progress":
             self._take_idle(time, keys)
-            if self.memory is None or time >= self.memory.time:
-                self.memory = Event(time, record, None, self.step, None, None)
+            if self._memory_read is None or time >= self._memory_read:
+                free, self._memory_read = keys.get("memory_free"), time
+                is_size = isinstance(free, int | float) and 0 <= free < 2**64
+                self.free_memory = free if is_size else None
                 self.series.add(time, self.step, keys.get("memory"), keys.get("memory_limit"))
         elif kind == "stall":
-            self._take_stall(time, keys, stacks.read(keys))
+            self._take_stall(time, keys, snapshots.read(keys))
         elif kind == "collectives":
             if self.groups_read is None or time >= self.groups_read:
                 self.groups, self.groups_read = read_groups(keys), time
-        elif kind != "start":
-            snapshot, stall = stacks.read(keys), self.open_stall
-            if snapshot and stall:
-                snapshot = snapshot.with_texts_of(stall.snapshot)
-            if "delay" in keys:  # it waited to see what the program would show
-                time = self._earlier(time, keys["delay"])
-                stall = stall if stall and stall.noticed <= time else None
-            _shrink(record)
-            self._keep(Event(time, record, snapshot, self.step, self.active, stall))
+        elif kind == "signal":
+            self._take_signal(time, keys, snapshots.read(keys))
+        elif kind in ("exception", "caught", "thread_exception"):
+            self._take_raised(time, record)
+        elif kind == "end" and not self.exit:
+            status = integer(keys, "status")
+            self.exit = Exit(time, self.step, self.active, self.open_stall, status)
+        elif kind == "leave" and not self.left:
+            self.left = Event(time, self.step, self.active, self.open_stall)
 
     def shrink_lines(self) -> None:
-        for line in filter(None, (self.own_line, self.torch_line)):
-            _shrink(line.record)
+        for _, record in filter(None, (self.own_line, self.torch_line)):
+            record.update({key: cut(text) for key, text in record.items() if type(text) is str})
 
-    def _keep(self, event: Event) -> None:
-        kind = event.keys.get("event")
-        if kind == "caught":
-            self.caught = (*self.caught, event)[-_MOST_CAUGHT:]
-        elif kind == "thread_exception":
-            self.thread_error = event
-        elif kind == "signal" and event.keys.get("signal") in _FROM_OUTSIDE:
-            self.other_signal = event
-        elif kind == "signal":
-            kind = "sigterm" if event.keys.get("signal") == "SIGTERM" else "crash"
-            if kind not in self.events or event.time - self.events[kind].time > GRACE:
-                self.events[kind] = event
-        elif kind in ("exception", "end", "leave"):
-            self.events.setdefault(kind, event)
+    def _take_signal(self, time: datetime, keys: Record, snapshot: Snapshot | None) -> None:
+        name, sender = shortened(str(keys.get("signal")), 20), integer(keys, "sender", -1)
+        stall = self.open_stall
+        if snapshot and stall:
+            snapshot = snapshot.with_texts_of(stall.snapshot)
+        signal = Signal(
+            time, self.step, self.active, stall, name, sender if sender >= 0 else None, snapshot
+        )
+        if name in _FROM_OUTSIDE:
+            self.other_signal = signal
+        elif name == "SIGTERM":
+            self.sigterm = _still_counting(self.sigterm, signal)
+        else:
+            self.crash = _still_counting(self.crash, signal)
+
+    def _take_raised(self, time: datetime, record: Record) -> None:
+        keys, stall, traceback = record["hybridlog"], self.open_stall, record.get("exception")
+        if "delay" in keys:  # it waited to see what the program would show
+            time = self._earlier(time, keys["delay"])
+            stall = stall if stall and stall.noticed <= time else None
+        raised = Raised(
+            time,
+            self.step,
+            self.active,
+            stall,
+            type=cut(str(keys.get("type", "an exception"))),
+            text=cut(str(keys.get("text") or "")),
+            traceback=cut_traceback(traceback) if isinstance(traceback, str) else None,
+            thread_name=shortened(str(record.get("thread_name")), 60),
+            exits=keys.get("how") == "exit",
+        )
+        if keys["event"] == "caught":
+            self.caught = (*self.caught, raised)[-_MOST_CAUGHT:]
+        elif keys["event"] == "thread_exception":
+            self.thread_error = raised
+        elif not self.exception:
+            self.exception = raised
 
     def _take_step(self, time: datetime, record: Record) -> bool:
         step = record.get("step")
@@ -248,13 +270,31 @@ class Process:
         if (stall := self.open_stall) and time > stall.noticed:
             stall.over = time
 
-    def _take_error(self, time: datetime, text: str) -> None:
-        sign, cause = sign_in(text), cause_in(text)
-        known = self.complaint
+    def _take_error(self, time: datetime, record: Record) -> None:
+        traceback = record.get("exception")
+        more = without_frames(cut(traceback)) if isinstance(traceback, str) else ""
+        text = f"{cut(record['message'])}\n{more}"
+        symptom, cause, known = symptom_in(text), cause_in(text), self.logged_error
+        if not (symptom or cause):
+            return
+        is_unfinished = has_unfinished_work(text)
         # A rank may hear of another's timeout a moment before it has its own.
-        replaces = known is None or (known.sign == "told to dump" and sign != "told to dump")
-        if (sign or cause) and (replaces or (known and _adds_counts(known, text))):
-            self._complaint = Complaint(time, self.step, text, sign, cause)
+        says_more = symptom != "told to dump" or is_unfinished
+        if known is None or (known.symptom == "told to dump" and says_more):
+            self._logged_error = LoggedError(
+                time, self.step, text, symptom, cause, _work_in(text), is_unfinished
+            )
+
+
+def _still_counting(earlier: Signal | None, signal: Signal) -> Signal:
+    return earlier if earlier and signal.time - earlier.time <= GRACE else signal
+
+
+def _work_in(text: str) -> tuple[int, Call] | None:
+    if (work := nccl_work_in(text)) is None:
+        return None
+    number, name, elements = work
+    return number, Call(name, elements=elements if name == "all_reduce" else None)
 
 
 def _better(older: Snapshot | None, newer: Snapshot | None) -> Snapshot | None:
@@ -264,18 +304,3 @@ def _better(older: Snapshot | None, newer: Snapshot | None) -> Snapshot | None:
     if older.focus.python == newer.focus.python and older.focus.native and not newer.focus.native:
         return older.with_texts_of(newer)
     return newer.with_texts_of(older)
-
-
-def _adds_counts(known: Complaint, text: str) -> bool:
-    return known.sign == "told to dump" and has_unfinished_work(text)
-
-
-def _shrink(record: Record) -> None:
-    keys = record.get("hybridlog")
-    if isinstance(keys, dict):
-        keys.pop("threads", None)
-        keys.pop("libraries", None)
-    for holder in (record, keys) if isinstance(keys, dict) else (record,):
-        for key, value in holder.items():
-            if isinstance(value, str):
-                holder[key] = cut_traceback(value) if key == "exception" else cut(value)

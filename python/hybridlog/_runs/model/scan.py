@@ -18,26 +18,24 @@ from hybridlog._runs.files.records import (
     rank_of,
 )
 from hybridlog._runs.files.status_files import StatusFiles
+from hybridlog._runs.model.events import read_start
 from hybridlog._runs.model.liveness import is_alive
-from hybridlog._runs.model.processes import Moment, Process
+from hybridlog._runs.model.processes import Moment, Nan, Process
 from hybridlog._runs.model.sampling import sampled
-from hybridlog._runs.stacks.snapshots import Stacks
+from hybridlog._runs.stacks.snapshots import SnapshotReader
 from hybridlog._runs.text.notes import Notes
 
-_VERSION = 2
 _MOST_BUSY_WORKERS = 8
 _KINDS_OF_STATUS = ("progress", "stall", "collectives", "exception", "caught", "thread_exception")
 _NAN_LOSS = re.compile(r"\b(\w{0,30}loss)\w{0,30}['\"]?[ =:]{1,3}-?nan\b", re.IGNORECASE)
 
 
-def scan(
-    files: Sequence[RunFile], stacks: Stacks, notes: Notes, advance: Callable[[int], None]
-) -> list[Process]:
+def scan(files: Sequence[RunFile], notes: Notes, advance: Callable[[int], None]) -> list[Process]:
     """The processes, in order of their start, less the workers that ended well.
 
     `files` are oldest first, so that a rotated file's parts come in order.
     """
-    scanner = _Scanner(stacks, notes)
+    scanner = _Scanner(notes)
     for file in files:
         reader = file.reader(notes)
         reader.keeps_lines = True
@@ -51,7 +49,7 @@ def scan(
 
 
 class _Scanner:
-    def __init__(self, stacks: Stacks, notes: Notes) -> None:
+    def __init__(self, notes: Notes) -> None:
         self._processes: dict[Process, None] = {}
         self._current: dict[tuple[int, str, int], Process] = {}
         self._leaders: dict[tuple[int, str], Process] = {}
@@ -61,7 +59,7 @@ class _Scanner:
         )
         self._status_files = StatusFiles()
         self._status: dict[Process, list[Moment]] = {}  # the lines yet to be taken, newest first
-        self._stacks = stacks
+        self._snapshots = SnapshotReader(notes)
         self._notes = notes
 
     def take(self, file: RunFile, batch: Batch, has_nan: bool) -> None:
@@ -76,7 +74,7 @@ class _Scanner:
             if process is None or event or writer != previous:
                 process = self._process_of(file, rank, Moment(time, record), event)
                 touched.add(process)
-            if not process.start and own_value(record, "rank", -1) == rank:
+            if not process.start.is_recorded and own_value(record, "rank", -1) == rank:
                 process.world_size = _world_size(record)
             if event:
                 self._take_status(process, time)
@@ -84,7 +82,7 @@ class _Scanner:
                 continue
             process.take_line(time, record)
             if has_nan and not process.first_nan and (name := _nan_in(record)):
-                process.first_nan = name, Moment(time, {"step": process.step})
+                process.first_nan = Nan(name, time, process.step)
         for process in touched:
             process.shrink_lines()
 
@@ -98,20 +96,20 @@ class _Scanner:
     ) -> Process:
         host, pid = str(moment.record.get("host", "?")), integer(moment.record, "pid")
         known = self._current.get((rank, host, pid))
-        start = event if event and event.get("event") == "start" else None
+        start = read_start(event) if event and event.get("event") == "start" else None
         if known is not None and not start:
             return known
         process = Process(rank, host, pid, file.path.parent, moment.time, moment.time)
         if start:
             process.start = start
-            if integer(start, "version") > _VERSION:
+            if start.is_from_later_release:
                 self._notes.add(
                     "a later release of hybridlog wrote these files; upgrade to be sure"
                 )
             if known is not None and _goes_on(known, process):
-                known.began = known.began if known.start else moment.time
+                known.began = known.began if known.start.is_recorded else moment.time
                 known.start = start
-                known.events.pop("leave", None)
+                known.left = None
                 process = known
             process.world_size = _world_size(moment.record)
             # Asked before the rest is read. Afterwards, one that had just ended would seem killed.
@@ -121,7 +119,7 @@ class _Scanner:
         elif (leader := self._leaders.get((rank, host))) is None:
             process.orphaned = True
         else:
-            process.orphaned = bool(leader.events) and leader.pid != process.parent
+            process.orphaned = bool(leader.ends) and leader.pid != process.start.parent
         self._current[rank, host, pid] = process
         self._processes[process] = None
         self._read_status(process)
@@ -130,7 +128,7 @@ class _Scanner:
     def _read_status(self, process: Process) -> None:
         lines = []
         for name in self._status_files.names(process.folder, process.rank):
-            if name == process.start.get("status_file") or not process.start:
+            if name == process.start.status_file or not process.start.is_recorded:
                 batch = self._status_files.read(process.folder / name)
                 lines += [
                     Moment(time, record)
@@ -143,23 +141,23 @@ class _Scanner:
     def _take_status(self, process: Process, until: datetime | None) -> None:
         lines = self._status.get(process)
         while lines and (until is None or lines[-1].time <= until):
-            process.take_event(*lines.pop(), self._stacks)
+            process.take_event(*lines.pop(), self._snapshots)
 
     def _take_event(self, process: Process, time: datetime, record: Record) -> None:
-        process.take_event(time, record, self._stacks)
+        process.take_event(time, record, self._snapshots)
         if not process.is_worker:
             return
         keys = record["hybridlog"]
         kind = "sigterm" if keys.get("signal") == "SIGTERM" else keys.get("event")
-        dull = ("leave",) if process.orphaned else ("leave", "end", "sigterm")
+        uninformative = ("leave",) if process.orphaned else ("leave", "end", "sigterm")
         if process.failed:
             self._processes[process] = None
-        elif kind in dull:
+        elif kind in uninformative:
             # A long job starts millions of DataLoader workers.
             self._processes.pop(process, None)
             if kind != "sigterm":
                 self._current.pop((process.rank, process.host, process.pid), None)
-            elif process.open_stall or integer(keys, "sender") != process.parent:
+            elif process.open_stall or integer(keys, "sender") != process.start.parent:
                 self._busy[self._leaders.get((process.rank, process.host))].append(process)
 
 
@@ -188,10 +186,10 @@ def _world_size(record: Record) -> int:
 
 def _goes_on(known: Process, started: Process) -> bool:
     """Whether a start event is a known process's: a second `setup()`, or a forked child's first."""
-    if known.events.keys() & {"end", "exception"}:
+    if known.exit or known.exception:
         return False
-    if not known.start:
+    if not known.start.is_recorded:
         return started.is_worker
     if known.identity != started.identity:
         return False
-    return started.start.get("start_ticks") is not None or "leave" in known.events
+    return started.start.ticks is not None or bool(known.left)

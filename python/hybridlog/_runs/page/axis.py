@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from hybridlog._runs.page.timeline import Timeline
-from hybridlog._runs.report.table import clock
-from hybridlog._runs.report.verdict import Verdict
+from hybridlog._runs.report.contents import Report
+from hybridlog._runs.report.describe import clock
 
 LEFT, RIGHT, WIDTH = 70, 810, 1120
 LABELS = RIGHT + 14
@@ -14,8 +14,8 @@ HEIGHT = 22
 
 
 class Axis:
-    def __init__(self, verdict: Verdict, timeline: Timeline) -> None:
-        self._verdict = verdict
+    def __init__(self, report: Report, timeline: Timeline) -> None:
+        self._report = report
         self._began, self._span = timeline.began, timeline.span
         seconds = self._span.total_seconds()
         self._ticks = [(_x(at / seconds), label) for at, label in _ticks(seconds)]
@@ -34,8 +34,8 @@ class Axis:
         yield f'<svg viewBox="0 0 {WIDTH} {bottom}" role="img" aria-label="{label}">\n'
         yield f'<path class="grid" d="{grid}"/>\n'
         yield from drawing
-        if finding := self._verdict.finding:
-            what = "first failure" if self._verdict.failure else "last progress"
+        if finding := self._report.finding:
+            what = "first failure" if self._report.has_failed else "last progress"
             yield (
                 f'<path class="moment" d="M{self.x(finding.time)} {top}V{bottom}">'
                 f"<title>{what}, {clock(finding.time)}</title></path>"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 
 from hybridlog._runs.page.axis import LABELS, LEFT, RIGHT, Axis
-from hybridlog._runs.report.verdict import Verdict
+from hybridlog._runs.report.contents import Report
 from hybridlog._runs.text.humanize import named, shortened, size
 
 _HEIGHT, _PLOT_HEIGHT = 70, 54
@@ -19,13 +19,13 @@ Lines = dict[int, list[tuple[datetime, float]]]
 class Charts:
     """A chart that has no data is left out."""
 
-    def __init__(self, verdict: Verdict, axis: Axis, suspects: Collection[int]) -> None:
+    def __init__(self, report: Report, axis: Axis) -> None:
         self._axis = axis
-        self._suspects = suspects
+        self._suspects = report.suspects
         self._steps: Lines = {}
         self._memory: Lines = {}
         self._limits: set[float] = set()
-        for ending in verdict.endings:
+        for ending, *_ in report.ranks:
             samples = list(ending.process.series)
             if steps := [(one.time, one.step) for one in samples if one.step is not None]:
                 self._steps[ending.rank] = [*steps, (ending.process.last_seen, steps[-1][1])]

@@ -10,10 +10,10 @@ from hybridlog._runs.page.lanes import LEGEND, Lanes
 from hybridlog._runs.page.markup import escaped, level_class
 from hybridlog._runs.page.stacks import stack_cards
 from hybridlog._runs.page.timeline import Timeline
-from hybridlog._runs.report.table import HEADINGS, clock, rows
-from hybridlog._runs.report.verdict import Verdict
+from hybridlog._runs.report.contents import Report
+from hybridlog._runs.report.describe import clock
+from hybridlog._runs.report.table import HEADINGS, rows
 from hybridlog._runs.stream.collapse import Line, uncollapsed
-from hybridlog._runs.stream.entries import Entry
 from hybridlog._runs.text.humanize import duration, rank_ranges
 from hybridlog._runs.text.notes import InputError
 
@@ -24,10 +24,8 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 def write_page(
     path: Path,
-    verdict: Verdict,
-    summary: str,
+    report: Report,
     files: Sequence[RunFile],
-    history: list[Entry],
     notes: Sequence[str],
     advance: Callable[[int], None],
 ) -> None:
@@ -36,44 +34,40 @@ def write_page(
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", encoding="utf-8") as page:
-            page.writelines(
-                _page(verdict, summary, Timeline(verdict, files, advance), history, notes)
-            )
+            page.writelines(_page(report, Timeline(report, files, advance), notes))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _page(
-    verdict: Verdict, summary: str, timeline: Timeline, history: list[Entry], notes: Sequence[str]
-) -> Iterator[str]:
+def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[str]:
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
-    state = "failed" if verdict.failure else "stalled" if verdict.stall else "sound"
+    state = "failed" if report.has_failed else "stalled" if report.finding else "sound"
     yield (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{escaped(verdict.headline.partition(';')[0])}</title>\n"
+        f"<title>{escaped(report.clauses[0])}</title>\n"
         f"<style>\n{style}</style></head><body>\n"
-        f'<h1 class="{state}">{escaped(verdict.headline)}</h1>\n'
-        f'<p class="aside">{escaped(summary)}</p>\n'
+        f'<h1 class="{state}">{escaped(report.headline)}</h1>\n'
+        f'<p class="aside">{escaped(report.summary)}</p>\n'
     )
-    yield from Lanes(verdict, timeline).draw()
+    yield from Lanes(report, timeline).draw()
     yield LEGEND
     if timeline.span > _LONGEST_LIKELY_RUN:
         notes = [f"The records span {duration(timeline.span)}, so a clock may be wrong.", *notes]
-    for remark in (*verdict.caveats, *notes):
+    for remark in (*report.remarks, *notes):
         yield f'<p class="remark">{escaped(remark)}</p>\n'
-    if verdict.groups:
+    if report.stacks:
         yield '<h2>The last stacks <span class="aside">innermost frame first</span></h2>\n'
-        yield from stack_cards(verdict.groups, verdict.finding.suspects if verdict.finding else ())
-    yield f"<h2>{'Around the first failure' if verdict.failure else 'The last lines'}</h2>\n"
+        yield from stack_cards(report.stacks, report.suspects)
+    yield f"<h2>{'Around the first failure' if report.has_failed else 'The last lines'}</h2>\n"
     yield from _table("lines", timeline.lines, timeline.failure_line)
-    if history:
+    if history := report.history:
         yield f"<h2>The last lines in the history of rank {history[0][2]}</h2>\n"
         yield from _table("history", uncollapsed(history), None)
     yield '<h2>Ranks</h2>\n<table id="ranks"><tr>'
     yield "".join(f"<th>{heading}</th>" for heading in HEADINGS[:4]) + "</tr>\n"
-    for row in rows(verdict):
+    for row in rows(report):
         cells = "".join(f"<td>{escaped(cell)}</td>" for cell in row[:4])
         yield f'<tr class="{"first-failure" if row.suspected else ""}">{cells}</tr>\n'
     yield "</table>\n</body></html>\n"

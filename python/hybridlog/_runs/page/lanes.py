@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hybridlog._runs.diagnosis.endings import Ending
-from hybridlog._runs.model.memory import free_memory, last_memory
+from hybridlog._runs.model.memory import last_memory
 from hybridlog._runs.page.axis import HEIGHT, LABELS, LEFT, RIGHT, WIDTH, Axis
 from hybridlog._runs.page.charts import Charts
 from hybridlog._runs.page.markup import escaped, level_class
 from hybridlog._runs.page.timeline import Timeline
-from hybridlog._runs.report.table import clock
-from hybridlog._runs.report.verdict import Verdict
+from hybridlog._runs.report.contents import Rank, Report
+from hybridlog._runs.report.describe import call_words, clock
 from hybridlog._runs.text.humanize import duration, shortened, size
 
 _MOST_WIDE_LANES, _MOST_UNSCROLLED, _MOST_PINNED = 16, 32, 4
@@ -25,13 +25,13 @@ LEGEND = (
 
 
 class Lanes:
-    def __init__(self, verdict: Verdict, timeline: Timeline) -> None:
-        self._size = verdict.attempt.world_size
+    def __init__(self, report: Report, timeline: Timeline) -> None:
+        self._size = report.attempt.world_size
         self._timeline = timeline
-        self._axis = Axis(verdict, timeline)
-        self._endings = {ending.rank: ending for ending in verdict.endings}
-        self._suspects = set(verdict.finding.suspects if verdict.finding else ())
-        self._charts = Charts(verdict, self._axis, self._suspects)
+        self._axis = Axis(report, timeline)
+        self._ranks = {rank.ending.rank: rank for rank in report.ranks}
+        self._suspects = report.suspects
+        self._charts = Charts(report, self._axis)
         self._pitch = 28 if self._size <= _MOST_WIDE_LANES else 14
 
     def draw(self) -> Iterator[str]:
@@ -60,16 +60,16 @@ class Lanes:
                 f'<rect y="{-half}" width="{WIDTH}" height="{self._pitch}"/>'
                 f'<text x="6" y="4">rank {rank}</text>'
             )
-            if ending := self._endings.get(rank):
-                yield from self._life(ending)
+            if known := self._ranks.get(rank):
+                yield from self._life(known)
                 yield from self._marks(rank)
-                yield _gauge(ending)
-            yield f'<text class="state" x="{LABELS}" y="4">{escaped(_state(ending))}</text></g>\n'
+                yield _gauge(known.ending)
+            yield f'<text class="state" x="{LABELS}" y="4">{escaped(_state(known))}</text></g>\n'
 
-    def _life(self, ending: Ending) -> Iterator[str]:
-        process, x = ending.process, self._axis.x
+    def _life(self, rank: Rank) -> Iterator[str]:
+        ending, process, x = rank.ending, rank.ending.process, self._axis.x
         if stall := ending.stall:
-            until = ending.time if ending.is_over else process.last_seen
+            until = ending.time if rank.is_over else process.last_seen
             yield (
                 f'<path class="idle" d="M{x(stall.since)} 0H{x(until)}">'
                 f"<title>no progress for {duration(until - stall.since)}</title></path>"
@@ -81,12 +81,12 @@ class Lanes:
             for run in re.finditer(b"\x01+", self._timeline.active[ending.rank])
         )
         yield f'<path class="active" d="{runs}"/>'
-        if ending.is_over:
+        if rank.is_over:
             reach = self._pitch // 2 - 2
             lasted = duration(process.last_seen - process.began)
             yield (
                 f'<path class="end" d="M{x(process.last_seen)} {-reach}v{2 * reach}">'
-                f"<title>after {lasted}: {escaped(ending.what)}</title></path>"
+                f"<title>after {lasted}: {escaped(rank.detail)}</title></path>"
             )
 
     def _marks(self, rank: int) -> Iterator[str]:
@@ -100,14 +100,13 @@ class Lanes:
             )
 
 
-def _state(ending: Ending | None) -> str:
-    if ending is None:
+def _state(rank: Rank | None) -> str:
+    if rank is None:
         return "no records"
-    if ending.end == "stalled":
-        return ending.end
-    if ending.stall and not ending.is_over:
-        return shortened(f"waits in {ending.waits_in}", 20) if ending.waits_in else "no progress"
-    return ending.symptom or ending.end
+    if rank.ending.stall and not rank.is_over:
+        call = rank.ending.waits_in
+        return shortened(f"waits in {call_words(call)}", 20) if call else "no progress"
+    return rank.end if rank.end == "stalled" else rank.symptom or rank.end
 
 
 def _gauge(ending: Ending) -> str:
@@ -118,7 +117,7 @@ def _gauge(ending: Ending) -> str:
     text, bar = size(last.memory), ""
     if limit := last.limit:
         text += f" of {size(limit)}"
-        free = free_memory(ending.process)
+        free = ending.process.free_memory
         for kind, count in (
             ("allowed", limit),
             ("taken", 0 if free is None else limit - free),

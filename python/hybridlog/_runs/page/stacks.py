@@ -1,27 +1,27 @@
 """The page's grouped stacks."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from hybridlog._runs.page.markup import escaped
-from hybridlog._runs.stacks.frames import Frame, is_users, outline, place, user_frame
-from hybridlog._runs.stacks.snapshots import Group
+from hybridlog._runs.report.describe import location
+from hybridlog._runs.stacks.frames import Frame, is_users, outline, user_frame
+from hybridlog._runs.stacks.places import Group
 from hybridlog._runs.text.humanize import counted, named, shortened
 
 _MOST_GROUPS = 48
 
 
-def stack_cards(groups: Sequence[Group], suspects: Collection[int]) -> Iterator[str]:
+def stack_cards(groups: Sequence[Group], suspects: frozenset[int]) -> Iterator[str]:
     """The suspects' come first. The largest group is always among those shown."""
-    suspected = set(suspects)
-    ordered = sorted(groups, key=lambda group: suspected.isdisjoint(group.ranks))
+    ordered = sorted(groups, key=lambda group: suspects.isdisjoint(group.ranks))
     shown = ordered[:-1][: _MOST_GROUPS - 1] + ordered[-1:]
     yield '<div id="stacks">\n'
     for group in shown:
         count = (
             f' <span class="aside">({len(group.ranks):,})</span>' if len(group.ranks) > 4 else ""
         )
-        kind = "stack" if suspected.isdisjoint(group.ranks) else "stack first-failure"
+        kind = "stack" if suspects.isdisjoint(group.ranks) else "stack first-failure"
         yield f'<section class="{kind}"><h3>{shortened(named(group.ranks), 300)}{count}</h3>\n'
         yield from _frames(group.frames)
         yield "</section>\n"
@@ -50,4 +50,6 @@ def _frame(frame: Frame, is_own: bool) -> str:
 
 
 def _name(frame: Frame) -> str:
-    return f"{escaped(place(frame))} <span>{escaped(shortened(frame.function or '', 200))}</span>"
+    return (
+        f"{escaped(location(frame))} <span>{escaped(shortened(frame.function or '', 200))}</span>"
+    )

@@ -9,7 +9,7 @@ from itertools import compress
 
 from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.files.records import Batch, Record, integer, rank_of
-from hybridlog._runs.report.verdict import Verdict
+from hybridlog._runs.report.contents import Report
 from hybridlog._runs.stream.collapse import Collapser, Line
 from hybridlog._runs.stream.entries import Entry, entries_of, without_evidence
 from hybridlog._runs.stream.merge import merged
@@ -32,9 +32,9 @@ class Mark:
 
 class Timeline:
     def __init__(
-        self, verdict: Verdict, files: Sequence[RunFile], advance: Callable[[int], None]
+        self, report: Report, files: Sequence[RunFile], advance: Callable[[int], None]
     ) -> None:
-        attempt = verdict.attempt
+        attempt, finding = report.attempt, report.finding
         self.began = attempt.began
         self.span = max(attempt.last_seen - attempt.began, timedelta(milliseconds=1))
         self.columns = max(20, min(400, 4 * _MOST_MARKS // len(attempt.ranks)))
@@ -42,8 +42,8 @@ class Timeline:
         self.marks: dict[int, dict[int, Mark]] = defaultdict(dict)
         self._columns_a_mark = -(-self.columns * len(attempt.ranks) // _MOST_MARKS)
         self._attempt = attempt
-        self._finding = verdict.finding
-        self._focus = verdict.failure.time if verdict.failure else attempt.last_seen
+        self._blamed = finding.rank if finding else None
+        self._focus = finding.time if finding and report.has_failed else attempt.last_seen
         self._before: deque[Line] = deque(maxlen=_LINES_BEFORE)
         self._own: deque[Line] = deque(maxlen=_OWN_LINES)
         self._after: list[Line] = []
@@ -103,11 +103,10 @@ class Timeline:
                     mark.count += 1
 
     def _keep(self, lines: list[Line]) -> None:
-        failed = self._finding.rank if self._finding else None
         for line in lines:
             if line[0][1] <= self._focus:
                 self._before.append(line)
-                if failed in line[1]:
+                if self._blamed in line[1]:
                     self._own.append(line)
             elif len(self._after) < _LINES_AFTER:
                 self._after.append(line)

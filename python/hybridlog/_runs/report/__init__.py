@@ -1,1 +1,1 @@
-"""Puts a finding into words."""
+"""Puts a diagnosis into words. It decides nothing, and reads nothing."""

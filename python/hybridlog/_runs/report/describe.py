@@ -1,14 +1,28 @@
-"""The parts that the first line and the remarks are made of."""
+"""Words for frames, errors and ends, of which every output's sentences are made."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.files.records import call_site
+from hybridlog._runs.model.events import Exit, Signal
 from hybridlog._runs.model.memory import grown_from, last_memory
 from hybridlog._runs.model.processes import Process
-from hybridlog._runs.stacks.errors import Error
-from hybridlog._runs.stacks.frames import Frame, describe, user_frame
-from hybridlog._runs.text.humanize import duration, shortened, size
+from hybridlog._runs.stacks.collectives import Call
+from hybridlog._runs.stacks.errors import CTRL_C, Error
+from hybridlog._runs.stacks.frames import Frame, user_frame
+from hybridlog._runs.text.humanize import duration, named, shortened, size
+
+_LONGEST_NAME = 120
+
+
+def who(endings: Sequence[Ending], singular: str = "", plural: str = "") -> str:
+    """`rank 2` or `ranks 0-1`, then the verb that agrees with it."""
+    return named([ending.rank for ending in endings], singular, plural)
+
+
+def clock(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def step_words(step: object, word: str = "in") -> str:
@@ -20,8 +34,26 @@ def in_step(endings: Sequence[Ending], word: str = "in") -> str:
     return step_words(steps.pop(), word) if len(steps) == 1 else ""
 
 
+def location(frame: Frame) -> str:
+    """`data.py:31`, or without a source file `libops.so+0x1139`."""
+    name = shortened((frame.file or frame.library or "").rpartition("/")[2], _LONGEST_NAME)
+    if frame.file is not None:
+        return f"{name}:{frame.line}" if frame.line else name
+    return "+".join(filter(None, (name, "" if frame.offset is None else hex(frame.offset)))) or "?"
+
+
+def frame_words(frame: Frame) -> str:
+    """`data.py:31 read_shard`. It is on one line, but not yet escaped."""
+    return f"{location(frame)} {shortened(frame.function or '', _LONGEST_NAME)}".rstrip()
+
+
 def at(frame: Frame | None) -> str:
-    return f" at {describe(frame)}" if frame else ""
+    return f" at {frame_words(frame)}" if frame else ""
+
+
+def call_words(call: Call) -> str:
+    amount = call.shapes or (call.elements and f"{call.elements} elements")
+    return (call.name or "a collective") + (f" of {amount}" if amount else "")
 
 
 def last_line(ending: Ending) -> str:
@@ -30,21 +62,43 @@ def last_line(ending: Ending) -> str:
     return f'last line {call_site(line.record)} "{shortened(line.record["message"], 120)}"'
 
 
-def placed(what: str, circumstances: str) -> str:
-    """`raised ValueError in step 3: bad batch`."""
-    action, colon, detail = what.partition(": ")
-    return f"{action}{circumstances}{colon}{detail}"
+def error_type(error: Error) -> str:
+    return shortened(error.type, 80)
 
 
-def raised(error: Error, step: object = None) -> str:
+def error_text(error: Error | None) -> str:
+    """`: bad batch`."""
+    return f": {shortened(error.text, 200)}" if error and error.text.strip() else ""
+
+
+def error_words(error: Error, step: object = None) -> str:
     """`ValueError in step 3 at data.py:31 read_shard: bad batch`."""
-    return placed(error.words, step_words(step) + at(user_frame(error.frames)))
+    return error_type(error) + step_words(step) + at(user_frame(error.frames)) + error_text(error)
 
 
-def plural(what: str) -> str:
-    verb, space, rest = what.partition(" ")
-    plurals = {"was": "were", "is": "are", "has": "have", "waits": "wait"}
-    return plurals.get(verb, verb) + space + rest
+def ended(ending: Ending, *, plural: bool = False) -> str:
+    """Completes `rank 2 ...`, with no text of an error."""
+    was, is_, has = ("were", "are", "have") if plural else ("was", "is", "has")
+    if ending.raised:
+        return f"raised {error_type(ending.raised)}"
+    if ending.end == "terminated":
+        return f"{was} interrupted" if ending.stop == CTRL_C else f"got {ending.stop}"
+    if isinstance(ending.event, Signal):
+        return f"crashed with {ending.event.name}"
+    if isinstance(ending.event, Exit) and ending.event.status:
+        return f"exited with status {ending.event.status}"
+    return {
+        "finished": "finished after SIGTERM" if ending.finished_after_sigterm else "finished",
+        "left": "went on outside these files",
+        "running": f"{is_} still running",
+        "killed": f"{was} killed",
+        "unknown": f"{has} no recorded end",
+    }[ending.end]
+
+
+def ended_in(ending: Ending, circumstances: str = "") -> str:
+    """`raised ValueError in step 3: bad batch`."""
+    return ended(ending) + circumstances + error_text(ending.raised)
 
 
 def memory_of(process: Process) -> str | None:

@@ -7,19 +7,34 @@ from typing import NamedTuple
 
 from hybridlog._runs.files.records import Record, integer
 from hybridlog._runs.stacks.frames import Frame, is_users
-from hybridlog._runs.stacks.snapshots import Stacks, Thread
+from hybridlog._runs.stacks.snapshots import Thread
 from hybridlog._runs.text.humanize import shortened
 
-UNNAMED = "a collective"
 POINT_TO_POINT = re.compile(r"i?(send|recv)|batch_isend_irecv")
 
 _TORCHS_CALLS = re.compile(
     r"torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py$"
 )
-_NATIVE_CALLS = re.compile(r"\b(c10d|gloo)::")
+# Of the libraries of a stack's frames: asleep on torch's own condition variable, or inside NCCL.
+# A copy or a plain system call has one frame in libc, and a wait has more.
+_NATIVE_WAIT = re.compile(
+    r"^(lib(c|pthread|stdc\+\+)[-.][^/]*/){2,}libtorch_(cpu|cuda|hip)\.so|(^|/)lib[nr]ccl[-.]"
+)
 # The others may take inputs whose shapes differ from rank to rank.
 _EQUAL_SHAPES = ("all_reduce", "broadcast", "reduce")
 _MOST_GROUPS, _MOST_CALLS = 32, 16
+
+
+class Call(NamedTuple):
+    """A collective. Two that match are equal, so it has a size only where all ranks' must agree."""
+
+    name: str | None = None
+    shapes: str | None = None  # of its inputs, from torch's flight recorder
+    elements: str | None = None  # of its input, from NCCL's watchdog
+
+
+UNNAMED = Call()
+BACKWARD = Call("backward")
 
 
 class Entered(NamedTuple):
@@ -27,7 +42,7 @@ class Entered(NamedTuple):
 
     size: int
     number: int
-    calls: dict[int, str]  # the last few by number, in words that are equal if the calls match
+    calls: dict[int, Call]  # the last few, by number
 
 
 def read_groups(event: Record) -> dict[str, Entered]:
@@ -35,7 +50,7 @@ def read_groups(event: Record) -> dict[str, Entered]:
         shortened(str(group.get("group")), 80): Entered(
             integer(group, "size"),
             integer(group, "entered"),
-            {integer(c, "number"): _words(c) for c in _objects(group, "last")[-_MOST_CALLS:]},
+            {integer(c, "number"): _call(c) for c in _objects(group, "last")[-_MOST_CALLS:]},
         )
         for group in _objects(event, "groups")[:_MOST_GROUPS]
         if integer(group, "entered", -1) >= 0
@@ -47,11 +62,11 @@ def _objects(holder: Record, key: str) -> list[Record]:
     return [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
 
 
-def _words(call: Record) -> str:
+def _call(call: Record) -> Call:
     name, shapes = shortened(str(call.get("name")), 40), call.get("shapes")
     if name not in _EQUAL_SHAPES or not isinstance(shapes, list) or not shapes:
-        return name
-    return f"{name} of {shortened(', '.join(map(str, shapes)), 80)}"
+        return Call(name)
+    return Call(name, shortened(", ".join(map(str, shapes)), 80))
 
 
 def is_torchs_call(frames: Sequence[Frame]) -> bool:
@@ -59,25 +74,26 @@ def is_torchs_call(frames: Sequence[Frame]) -> bool:
     return bool(frames) and bool(_TORCHS_CALLS.search(frames[0].file or ""))
 
 
-def name_of_call(frames: Sequence[Frame]) -> str:
+def call_in(frames: Sequence[Frame]) -> Call:
     """What the program called, given the Python frames of a rank that is known to wait."""
     calls = takewhile(lambda frame: _TORCHS_CALLS.search(frame.file or ""), frames)
     if names := [frame.function for frame in calls if frame.function not in (None, "wrapper")]:
-        return shortened(str(names[-1]), 40)
+        return Call(shortened(str(names[-1]), 40))
     inner = takewhile(lambda frame: not is_users(frame), frames)
-    return "backward" if any(frame.function == "backward" for frame in inner) else UNNAMED
+    return BACKWARD if any(frame.function == "backward" for frame in inner) else UNNAMED
 
 
-def waits_in(thread: Thread, stacks: Stacks) -> str | None:
-    """The collective that a thread is in. DDP's, and `work.wait()`, show only in native frames."""
-    if is_torchs_call(thread.python) or has_native(thread, stacks, _NATIVE_CALLS):
-        return name_of_call(thread.python)
-    return None
+def waits_in(thread: Thread) -> Call | None:
+    """The collective that a thread is in. DDP's, and `work.wait()`, show only in native frames.
 
-
-def has_native(thread: Thread, stacks: Stacks, function: re.Pattern[str]) -> bool:
-    frames = stacks.frames(thread._replace(python=())) if thread.native else ()
-    return any(function.search(frame.function or "") for frame in frames)
+    Those are judged by their libraries' names, since not every machine has their symbols.
+    """
+    if is_torchs_call(thread.python):
+        return call_in(thread.python)
+    if thread.python and (thread.python[0].file or "").endswith("torch/serialization.py"):
+        return None  # it waits for a disk
+    names = (library.path.rpartition("/")[2] if library else "" for library, _ in thread.native)
+    return call_in(thread.python) if _NATIVE_WAIT.search("/".join(names)) else None
 
 
 def waits_for_gpu(thread: Thread) -> bool:

@@ -1,12 +1,21 @@
-"""Takes a chain of exceptions apart, from a traceback or from a thread that is handling it."""
+"""Takes a chain of exceptions apart, and reads what each says of its origin."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
-from hybridlog._runs.files.records import Record
+from hybridlog._error_patterns import (
+    Cause,
+    Symptom,
+    cause_in,
+    is_about_terminated_worker,
+    symptom_in,
+)
 from hybridlog._runs.stacks.frames import Frame, traceback_frames, user_frame
-from hybridlog._runs.stacks.snapshots import Thread
-from hybridlog._runs.text.humanize import shortened
+
+CTRL_C = "Ctrl-C"  # it stands where a signal's name would
+# Lightning takes SIGTERM over, and calls a collective in its handler.
+LIGHTNINGS_HANDLER = "_sigterm_notifier_fn"
 
 _LINK = re.compile(
     r"(\n+(?:During handling of the above exception, another exception occurred"
@@ -20,47 +29,39 @@ class Error(NamedTuple):
     type: str
     text: str
     frames: tuple[Frame, ...]  # innermost first
-    lines: str  # all that it says, less its frames, whose source may well say `gloo` and `timeout`
+    symptom: Symptom | None
+    cause: Cause | None
+    stop: str | None  # what came from outside and raised it: a signal's name, or CTRL_C
 
     @property
     def signature(self) -> tuple[str, Frame | None]:
         """Equal for the same error on two ranks."""
         return self.type, user_frame(self.frames)
 
-    @property
-    def words(self) -> str:
-        """`ValueError: bad batch`."""
-        kind = shortened(self.type, 80)
-        return f"{kind}: {shortened(self.text, 200)}" if self.text.strip() else kind
+
+# Most ranks of a job raise the same error, so they share what is made of it.
+@lru_cache(maxsize=64)
+def error_of(kind: str, text: str, frames: tuple[Frame, ...], more: str = "") -> Error:
+    """`more` is what else its traceback says."""
+    said = f"{kind}: {text}\n{more}"
+    in_handler = any(frame.function == LIGHTNINGS_HANDLER for frame in frames)
+    stop = "SIGTERM" if in_handler or is_about_terminated_worker(said) else None
+    stop = CTRL_C if kind == "KeyboardInterrupt" else stop
+    return Error(kind, text, frames, symptom_in(said), cause_in(said), stop)
 
 
-def traceback_of(record: Record) -> str | None:
-    text = record.get("exception")
-    return text if isinstance(text, str) else None
+@lru_cache(maxsize=64)
+def chain_in(traceback: str, kind: str, text: str) -> tuple[Error, ...]:
+    """Oldest first. `kind` and `text` are those of the last, which its event states."""
+    *earlier, last = _LINK.split(traceback)[::2]
+    frames = tuple(traceback_frames(last))
+    return (*map(_parse, earlier), error_of(kind, text, frames, without_frames(last)))
 
 
-def raised_in(record: Record) -> list[Error]:
-    """The chain in an `exception`, `caught` or `thread_exception` event, oldest first."""
-    event = record["hybridlog"]
-    kind, text = str(event.get("type", "an exception")), str(event.get("text") or "")
-    *earlier, last = map(_parse, _LINK.split(traceback_of(record) or "")[::2])
-    return [*earlier, Error(kind, text, last.frames, f"{kind}: {text}\n{last.lines}")]
-
-
-def handled_by(thread: Thread) -> list[Error]:
-    """Oldest first."""
-    return [Error(*one, f"{one.type}: {one.text}") for one in reversed(thread.handling)]
-
-
-def logged_in(record: Record) -> str:
-    """All that an ordinary record says."""
-    return f"{cut(record['message'])}\n{_parse(cut(traceback_of(record) or '')).lines}"
-
-
-def as_traceback(error: Error) -> str:
-    lines = ["Traceback (most recent call last):"]
-    lines += [f'  File "{f.file}", line {f.line}, in {f.function}' for f in reversed(error.frames)]
-    return "\n".join([*lines, f"{error.type}: {error.text}".removesuffix(": ")])
+def without_frames(traceback: str) -> str:
+    """The source of a frame may well say `gloo` and `timeout`, and must not be searched."""
+    lines = [line for line in traceback.splitlines() if not line.startswith((" ", "Traceback ("))]
+    return "\n".join(lines).strip()
 
 
 def cut(text: str) -> str:
@@ -79,7 +80,6 @@ def cut_traceback(text: str) -> str:
 
 
 def _parse(traceback: str) -> Error:
-    lines = [line for line in traceback.splitlines() if not line.startswith((" ", "Traceback ("))]
-    said = "\n".join(lines).strip()
+    said = without_frames(traceback)
     kind, _, text = said.partition(":")
-    return Error(kind.rpartition(".")[2], text.strip(), tuple(traceback_frames(traceback)), said)
+    return error_of(kind.rpartition(".")[2], text.strip(), tuple(traceback_frames(traceback)), said)

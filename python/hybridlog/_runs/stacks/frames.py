@@ -11,14 +11,24 @@ from hybridlog._runs.stacks.owners import (
     owner_of_library,
     owner_of_source,
 )
-from hybridlog._runs.text.humanize import shortened
 
-_LONGEST_NAME = 120
 # torch puts `[rank1]:` before each line, and an exception group a bar.
 _TRACEBACK_FRAME = re.compile(
     r'^(?:\[rank\d+\]:)?[ |]+File "(.{1,4096}?)", line (\d{1,9})(?:, in (.{1,1000}?))?\r?$',
     re.MULTILINE,
 )
+
+
+class Library(NamedTuple):
+    """As a process had loaded it."""
+
+    path: str
+    build_id: str | None
+    size: int | None
+    modified: int | None
+
+
+Address = tuple[Library | None, int]
 
 
 class Frame(NamedTuple):
@@ -67,28 +77,3 @@ def outline(frames: Iterable[Frame]) -> list[Frame]:
         for frame, caller in zip_longest(plain, plain[1:])
         if is_users(frame) or (caller and is_users(caller) and caller.is_native == frame.is_native)
     ]
-
-
-def place(frame: Frame) -> str:
-    """`data.py:31`, or without a source file `libops.so+0x1139`."""
-    if frame.file is not None:
-        return _base_name(frame.file) + (f":{frame.line}" if frame.line else "")
-    parts = [_base_name(frame.library)] if frame.library else []
-    return "+".join(parts if frame.offset is None else [*parts, hex(frame.offset)]) or "?"
-
-
-def describe(frame: Frame) -> str:
-    """`data.py:31 read_shard`. It is on one line, but not yet inert."""
-    return f"{place(frame)} {shortened(frame.function or '', _LONGEST_NAME)}".rstrip()
-
-
-def as_json(frame: Frame) -> dict[str, object]:
-    file = frame.library if frame.file is None else frame.file
-    keys: dict[str, object] = {"file": file, "line": frame.line, "function": frame.function}
-    if frame.file is None and frame.offset is not None:
-        keys["offset"] = hex(frame.offset)
-    return keys
-
-
-def _base_name(path: str) -> str:
-    return shortened(path.rpartition("/")[2], _LONGEST_NAME)

@@ -6,7 +6,9 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from hybridlog._runs.stacks.frames import Library
 
 if TYPE_CHECKING:
     from elftools.elf.elffile import ELFFile
@@ -14,13 +16,6 @@ if TYPE_CHECKING:
 _SYMBOL = struct.Struct("<IB3xQQ")  # an Elf64_Sym's name, type, address and size
 _FUNCTIONS = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
 _DEBUG_SECTIONS = (".debug_line", ".zdebug_line", ".gnu_debuglink")
-
-
-class Library(NamedTuple):
-    path: str
-    build_id: str | None
-    size: int | None
-    modified: int | None
 
 
 class Unusable(Exception):

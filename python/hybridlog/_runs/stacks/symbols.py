@@ -6,21 +6,19 @@ import shutil
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
-from hybridlog._runs.stacks.frames import Frame
+from hybridlog._runs.stacks.frames import Address, Frame, Library
 from hybridlog._runs.stacks.libraries import (
-    Library,
     Unusable,
     check_unchanged,
     has_debug_information,
     symbols_around,
 )
 from hybridlog._runs.stacks.owners import Owner, owner_of_library
+from hybridlog._runs.stacks.places import Symbols
 from hybridlog._runs.text.notes import Notes
-
-Address = tuple[Library | None, int]
 
 # Both then print an address, and a function and a `file:line` for each frame, inlined ones first.
 _SYMBOLIZERS = (("llvm-symbolizer", "--output-style=GNU"), ("addr2line",))
@@ -30,7 +28,6 @@ _FRAME = re.compile(r"([^\n]*)\n(.*?):(\d{1,10}|\?)(?: \(discriminator \d+\))?\n
 _DEMANGLERS = (("llvm-cxxfilt",), ("c++filt",))
 _MANGLED = re.compile(r"_Z[\w.$]+", re.ASCII)
 _SECONDS_A_LIBRARY, _SECONDS_IN_ALL = 30, 90
-_MOST_EXPECTED = 4096
 _NO_LINES = "compile it with -g, and do not strip it"
 
 _DECORATION = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]| \[clone [^]]*\]| \(\.[\w.]+\)")
@@ -38,83 +35,70 @@ _TOKEN = re.compile(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+| [\w:]+)|->|.", r
 _QUALIFIERS = re.compile(r" (?:const|volatile)\b| &&?(?=::|$)")
 
 
-class Symbols:
-    """Runs a tool once for each library, when the first of its frames is asked for."""
+def symbolize(addresses: Iterable[Address], notes: Notes) -> Symbols:
+    """Runs a tool once for each library. The notes say why one of the user's has no lines."""
+    offsets = defaultdict(set)
+    for library, offset in addresses:
+        if library:
+            offsets[library].add(offset)
+    symbolizer = _Symbolizer(notes)
+    for library, wanted in offsets.items():
+        symbolizer.add(library, sorted(wanted))
+    return symbolizer.symbols
 
+
+class _Symbolizer:
     def __init__(self, notes: Notes) -> None:
+        self.symbols: dict[Address, tuple[Frame, ...]] = {}
         self._notes = notes
-        self._expected: dict[Library, set[int]] = defaultdict(set)
-        self._frames: dict[Address, tuple[Frame, ...]] = {}
-        self._unusable: set[Library] = set()
         self._seconds_left: float = _SECONDS_IN_ALL
 
-    def expect(self, addresses: Collection[Address]) -> None:
-        """Says that these may be asked for, so that they can go with the rest of their library."""
-        for library, offset in addresses:
-            if library is not None and len(self._expected[library]) < _MOST_EXPECTED:
-                self._expected[library].add(offset)
-
-    def frames(self, addresses: Collection[Address]) -> list[tuple[Frame, ...]]:
-        """For each address, the calls that were inlined there and then the function itself."""
-        unknown = defaultdict(set)
-        for library, offset in addresses:
-            if library and (library, offset) not in self._frames and library not in self._unusable:
-                unknown[library].add(offset)
-        for library, offsets in unknown.items():
-            try:
-                self._resolve(library, sorted(offsets | self._expected.pop(library, set())))
-            except Unusable as reason:
-                self._unusable.add(library)
-                self._note_no_lines(library, str(reason))
-        return [self._frames.get(address) or (_bare_frame(address),) for address in addresses]
+    def add(self, library: Library, offsets: list[int]) -> None:
+        try:
+            check_unchanged(library)
+            lines = self._lines(library, offsets)
+            names = self._names(library, [offset for offset in offsets if offset not in lines])
+            check_unchanged(library)  # a build may have been under way
+        except Unusable as reason:
+            self._note_no_lines(library, str(reason))
+            return
+        for offset in offsets:
+            named = Frame(None, None, names.get(offset), library.path, offset)
+            self.symbols[library, offset] = lines.get(offset, (named,))
 
     def _note_no_lines(self, library: Library, reason: str) -> None:
         if owner_of_library(library.path) == Owner.USER:
             self._notes.add(f"{library.path} is shown by offsets, not lines: {reason}")
 
-    def _resolve(self, library: Library, offsets: list[int]) -> None:
-        check_unchanged(library)
-        lines: dict[int, tuple[Frame, ...]] = {}
+    def _lines(self, library: Library, offsets: list[int]) -> dict[int, tuple[Frame, ...]]:
         try:
-            lines = self._lines(library, offsets)
+            if not has_debug_information(library):
+                raise Unusable(_NO_LINES)
+            if (tool := _first_installed(_SYMBOLIZERS)) is None:
+                self._notes.add("to see the lines of native frames, install binutils or llvm")
+                return {}
+            command = [*tool, *_FLAGS, f"--exe={os.path.abspath(library.path)}"]
+            parts = _ADDRESS.split(self._ask(command, map(hex, offsets)))[1:]
+            texts = zip((int(address, 16) for address in parts[::2]), parts[1::2], strict=True)
+            answers = {offset: _parse(text, library, offset) for offset, text in texts}
+            if lines := {at: one for at, one in answers.items() if any(f.line for f in one)}:
+                return lines
+            raise Unusable(_NO_LINES)
         except Unusable as reason:
             self._note_no_lines(library, str(reason))
-        names = self._names(library, [offset for offset in offsets if offset not in lines])
-        check_unchanged(library)  # a build may have been under way
-        for offset in offsets:
-            named = Frame(None, None, names.get(offset), library.path, offset)
-            self._frames[library, offset] = lines.get(offset, (named,))
-
-    def _lines(self, library: Library, offsets: list[int]) -> dict[int, tuple[Frame, ...]]:
-        if not has_debug_information(library):
-            raise Unusable(_NO_LINES)
-        commands = _installed(_SYMBOLIZERS)
-        if not commands:
-            self._notes.add("to see the lines of native frames, install binutils or llvm")
             return {}
-        for command in commands:
-            command += [*_FLAGS, f"--exe={os.path.abspath(library.path)}"]
-            parts = _ADDRESS.split(self._ask(command, map(hex, offsets)))[1:]
-            if [int(address, 16) for address in parts[::2]] == offsets:
-                texts = zip(offsets, parts[1::2], strict=True)
-                answers = {offset: _parse(text, library, offset) for offset, text in texts}
-                if lines := {at: one for at, one in answers.items() if any(f.line for f in one)}:
-                    return lines
-                raise Unusable(_NO_LINES)
-        raise Unusable(f"{os.path.basename(commands[-1][0])} could not read it")
 
     def _names(self, library: Library, offsets: list[int]) -> dict[int, str]:
         names = symbols_around(library, offsets) if offsets else {}
         mangled = sorted({name for name in names.values() if _MANGLED.fullmatch(name)})
-        for command in _installed(_DEMANGLERS) if mangled else ():
+        if mangled and (tool := _first_installed(_DEMANGLERS)):
             with suppress(Unusable, ValueError):
-                plain = map(_plain_name, self._ask(command, mangled).splitlines())
+                plain = map(_plain_name, self._ask(tool, mangled).splitlines())
                 demangled = dict(zip(mangled, plain, strict=True))
                 return {offset: demangled.get(name, name) for offset, name in names.items()}
         return names
 
     def _ask(self, command: list[str], lines: Iterable[str]) -> str:
-        """What a tool answers to those lines; nothing if it fails."""
         # The first would fetch debug information from a server, the second change the output.
         unwanted = ("DEBUGINFOD_", "LLVM_SYMBOLIZER_OPTS")
         environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
@@ -132,18 +116,13 @@ class Symbols:
         except subprocess.TimeoutExpired:
             raise Unusable(f"{os.path.basename(command[0])} took too long") from None
         except (OSError, subprocess.CalledProcessError):
-            return ""
+            raise Unusable(f"{os.path.basename(command[0])} could not read it") from None
         finally:
             self._seconds_left -= time.monotonic() - began
 
 
-def _installed(tools: Iterable[tuple[str, ...]]) -> list[list[str]]:
-    return [[path, *flags] for name, *flags in tools if (path := shutil.which(name))]
-
-
-def _bare_frame(address: Address) -> Frame:
-    library, offset = address
-    return Frame(None, None, None, library.path if library else None, offset)
+def _first_installed(tools: Iterable[tuple[str, ...]]) -> list[str] | None:
+    return next(([path, *flags] for name, *flags in tools if (path := shutil.which(name))), None)
 
 
 def _parse(text: str, library: Library, offset: int) -> tuple[Frame, ...]:

@@ -11,7 +11,6 @@ from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.files.records import Batch, Record, event_of, integer
 from hybridlog._runs.model.attempts import find_attempts
 from hybridlog._runs.model.scan import scan
-from hybridlog._runs.stacks.snapshots import Stacks
 from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError, Notes
 from hybridlog._runs.view.progress import Progress
@@ -62,7 +61,7 @@ class AttemptFilter:
         files = [file for file in files if not file.is_history]
         notes = Notes()  # the reading that follows takes them
         with self._progress("Finding the attempts", sum(file.size for file in files)) as advance:
-            processes = scan(files, Stacks(notes), notes, advance)
+            processes = scan(files, notes, advance)
         self._scanned_to: dict[str, datetime] = defaultdict(lambda: EARLIEST)
         for one in processes:
             self._scanned_to[one.host] = max(self._scanned_to[one.host], one.last_seen)

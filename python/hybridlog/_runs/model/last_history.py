@@ -1,4 +1,4 @@
-"""Finds what the failing rank last wrote to its history, for the report."""
+"""Finds what a rank last wrote to its history."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
@@ -8,7 +8,7 @@ from hybridlog._runs.files.history import LastHistoryLines
 from hybridlog._runs.files.rank_fields import RankFields
 from hybridlog._runs.files.records import RecordReader
 from hybridlog._runs.model.attempts import Attempt
-from hybridlog._runs.report.verdict import Verdict
+from hybridlog._runs.model.processes import Process
 from hybridlog._runs.stream.entries import Entry, entries_of
 from hybridlog._runs.text.notes import Notes
 
@@ -17,12 +17,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _LARGEST = 2**63 - 1
 
 
-def last_history(verdict: Verdict, attempts: Sequence[Attempt], notes: Notes) -> list[Entry]:
+def last_history(process: Process, attempts: Sequence[Attempt], notes: Notes) -> list[Entry]:
     """The entries of the rank's own process, oldest first. No other rank's history is opened."""
-    rank = verdict.failure.rank if verdict.failure else None
-    process = verdict.attempt.ranks.get(rank) if rank is not None else None
-    path = history_beside(process.folder, process.rank) if process else None
-    if process is None or path is None or abs(process.pid) > _LARGEST:
+    path = history_beside(process.folder, process.rank)
+    if path is None or abs(process.pid) > _LARGEST:
         return []
     # In a container, each attempt may have the same host and pid.
     namesakes = (

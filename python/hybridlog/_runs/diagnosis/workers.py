@@ -1,0 +1,52 @@
+"""Finds the worker in which a rank's trouble lies, and the stack of that worker's own work."""
+
+from itertools import takewhile
+
+from hybridlog._runs.diagnosis.endings import Ending
+from hybridlog._runs.diagnosis.situation import Situation
+from hybridlog._runs.model.events import Event, Signal, Stall
+from hybridlog._runs.stacks.frames import is_users
+from hybridlog._runs.stacks.places import place_of
+from hybridlog._runs.stacks.snapshots import Thread
+
+_WAITS_FOR_WORKERS = ("torch/utils/data/dataloader.py", "multiprocessing/pool.py")
+
+
+def stuck_worker(situation: Situation, ending: Ending) -> tuple[Ending, Thread] | None:
+    """The worker that the rank was waiting for."""
+    if not _is_among_workers(situation.stack_of(ending)):
+        return None
+    since = ending.active or ending.process.began
+    for worker in sorted(_workers_of(situation, ending), key=lambda one: one.stall is None):
+        if worker.process.last_seen >= since and (work := _at_work(worker.stall or worker.event)):
+            return worker, work
+    return None
+
+
+def crashed_worker(situation: Situation, ending: Ending) -> tuple[Ending, Thread] | None:
+    """The worker whose crash a `DataLoader` raised its error for."""
+    for worker in _workers_of(situation, ending):
+        named = any(f" {worker.process.pid})" in error.text for error in ending.errors)
+        if named and worker.end == "signal":
+            work = _at_work(worker.event)
+            return (worker, work) if work else None
+    return None
+
+
+def _workers_of(situation: Situation, ending: Ending) -> list[Ending]:
+    place = ending.rank, ending.process.host
+    return [one for one in situation.workers if (one.rank, one.process.host) == place]
+
+
+def _is_among_workers(thread: Thread | None) -> bool:
+    inner = takewhile(lambda frame: not is_users(frame), thread.python if thread else ())
+    return any((frame.file or "").endswith(_WAITS_FOR_WORKERS) for frame in inner)
+
+
+def _at_work(seen: Event | Stall | None) -> Thread | None:
+    """A forked worker's stack begins with its parent's frames, which are not its own."""
+    if not isinstance(seen, Signal | Stall) or seen.snapshot is None:
+        return None
+    own = takewhile(lambda frame: frame.function != "_bootstrap", seen.snapshot.focus.python)
+    thread = seen.snapshot.focus._replace(python=tuple(own))
+    return thread if place_of(thread, symbols={}) else None

@@ -1,0 +1,74 @@
+"""The report as one JSON object."""
+
+import json
+
+from hybridlog._runs.report.contents import Rank, Report
+from hybridlog._runs.stacks.frames import Frame
+
+_KEYS_OF_A_LINE = ("time", "level", "logger", "file", "line", "message")
+
+
+def as_json(report: Report) -> dict[str, object]:
+    finding, failure = report.finding, None
+    stall: dict[str, object] | None = None
+    where = _frame(report.where) if report.where else None
+    if finding and report.stalled_for is not None:
+        seconds = round(report.stalled_for.total_seconds(), 3)
+        stall = {"rank": finding.rank, "suspects": finding.suspects, "seconds": seconds}
+        stall["where"] = where
+    elif finding:
+        failure = {
+            "rank": finding.rank,
+            "kind": finding.kind,
+            "message": report.headline,
+            "suspects": finding.suspects,
+            "time": finding.time.isoformat(timespec="microseconds"),
+            "traceback": report.traceback,
+            "where": where,
+            "cause": finding.cause,
+        }
+    ranks = {rank.ending.rank: _rank(rank) for rank in report.ranks}
+    blank = dict.fromkeys(_rank(report.ranks[0]))
+    for number in report.missing:
+        ranks[number] = blank | {"rank": number, "end": "missing", "detail": "has no records"}
+    return {
+        "first_failure": failure,
+        "stall": stall,
+        "stacks": [
+            {"ranks": group.ranks, "frames": list(map(_frame, group.frames))}
+            for group in report.stacks
+        ],
+        "ranks": [ranks[number] for number in sorted(ranks)],
+        "history": [json.loads(entry[5]) for entry in report.history],
+        "summary": report.headline,
+        "caveats": report.remarks,
+        "attempt": report.number,
+        "attempts": report.count,
+    }
+
+
+def _frame(frame: Frame) -> dict[str, object]:
+    file = frame.library if frame.file is None else frame.file
+    keys: dict[str, object] = {"file": file, "line": frame.line, "function": frame.function}
+    if frame.file is None and frame.offset is not None:
+        keys["offset"] = hex(frame.offset)
+    return keys
+
+
+def _rank(rank: Rank) -> dict[str, object]:
+    process, line = rank.ending.process, rank.ending.process.last_line
+    return {
+        "rank": process.rank,
+        "end": rank.end,
+        "detail": rank.detail,
+        "symptom": rank.symptom,
+        "time": rank.ending.time.isoformat(timespec="microseconds"),
+        "host": process.host,
+        "pid": process.pid,
+        "last_step": process.step,
+        "last_line": line and {key: _scalar(line.record.get(key)) for key in _KEYS_OF_A_LINE},
+    }
+
+
+def _scalar(value: object) -> object:
+    return value if isinstance(value, str | int) else None

@@ -1,0 +1,57 @@
+"""The report as lines for a terminal."""
+
+from collections.abc import Callable, Iterator
+
+from hybridlog._runs.report.contents import Report
+from hybridlog._runs.report.describe import clock, frame_words
+from hybridlog._runs.report.table import HEADINGS, rows
+from hybridlog._runs.stacks.frames import outline
+from hybridlog._runs.stacks.places import Group
+from hybridlog._runs.text.escaping import indented, one_line
+from hybridlog._runs.text.humanize import counted, named
+
+_MOST_TRACEBACK_LINES = 40
+_MOST_STACKS, _MOST_FRAMES = 4, 8
+_LONGEST_HISTORY_LINE = 300
+
+
+def as_text(report: Report, paint: Callable[[str, str], str]) -> Iterator[str]:
+    """`paint` gives a text a style, such as `bold red`."""
+    yield paint(one_line(report.headline), "bold red" if report.has_failed else "bold")
+    yield from ("", one_line(report.summary), "")
+    table = [HEADINGS, *rows(report)]
+    cells = [[one_line(cell) for cell in row[:4]] for row in table]
+    widths = [min(max(len(row[column]) for row in cells), 48) for column in range(3)]
+    for row, texts in zip(table, cells, strict=True):
+        line = "  ".join([*map(str.ljust, texts, widths), texts[3]])
+        yield paint(line, "bold" if row is HEADINGS else "red" if row.suspected else "none")
+    groups = _groups_to_show(report)
+    for group in groups[:_MOST_STACKS]:
+        yield from ("", paint(f"The last stack of {named(group.ranks)}, innermost first:", "bold"))
+        yield from (f"    {one_line(line)}" for line in _stack_lines(group))
+    if more := groups[_MOST_STACKS:]:
+        yield from ("", f"--json and --html have {counted(len(more), 'more stack')}.")
+    if report.traceback:
+        lines = report.traceback.splitlines()
+        if len(lines) > _MOST_TRACEBACK_LINES:
+            lines[1 : 2 - _MOST_TRACEBACK_LINES] = ["  ..."]
+        yield from ("", "    " + indented("\n".join(lines)))
+    if history := report.history:
+        yield from ("", paint(f"The last lines in the history of rank {history[0][2]}:", "bold"))
+        for _, moment, _, text, _, _ in history:
+            cut = "..." if len(text) > _LONGEST_HISTORY_LINE else ""
+            yield f"    {clock(moment)} {one_line(text[:_LONGEST_HISTORY_LINE])}{cut}"
+    if report.remarks:
+        yield from ("", *map(one_line, report.remarks))
+
+
+def _groups_to_show(report: Report) -> list[Group]:
+    if (finding := report.finding) is None:
+        return []
+    has_traceback = finding.problem == "fault" and report.traceback
+    return [one for one in report.stacks if not (has_traceback and one.ranks == [finding.rank])]
+
+
+def _stack_lines(group: Group) -> list[str]:
+    lines = [frame_words(frame) for frame in outline(group.frames) or group.frames]
+    return lines if len(lines) <= _MOST_FRAMES else [*lines[:_MOST_FRAMES], "..."]

@@ -1,0 +1,125 @@
+"""The report as plain data, with its sentences worded. Every output reads this and no more."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
+from hybridlog._runs.diagnosis import Diagnosis
+from hybridlog._runs.diagnosis.endings import End, Ending
+from hybridlog._runs.diagnosis.findings import Finding
+from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.report.describe import call_words, clock, ended, error_text, error_type
+from hybridlog._runs.report.headline import headline
+from hybridlog._runs.report.remarks import remark_words
+from hybridlog._runs.stacks.frames import Frame
+from hybridlog._runs.stacks.places import Group, Symbols, common_place, grouped
+from hybridlog._runs.stream.entries import Entry
+from hybridlog._runs.text.humanize import counted, duration, shortened
+
+
+class Rank(NamedTuple):
+    """A rank's end in the light of the finding."""
+
+    ending: Ending
+    end: End
+    symptom: str | None
+    words: str  # `raised ValueError`
+    detail: str  # `raised ValueError: bad batch`
+
+    @property
+    def is_over(self) -> bool:
+        return self.end not in ("running", "unknown")
+
+
+@dataclass(frozen=True)
+class Report:
+    """Its texts are on one line, but for the traceback. None is escaped yet."""
+
+    attempt: Attempt
+    number: int  # of the attempt, from 1
+    count: int  # of the attempts
+    clauses: Sequence[str]  # of the first line
+    summary: str  # of the attempt
+    finding: Finding | None
+    has_failed: bool  # if not, a finding is a stall
+    where: Frame | None
+    traceback: str | None
+    stalled_for: timedelta | None  # how long ranks have waited, or else made no progress
+    ranks: Sequence[Rank]
+    missing: Sequence[int]  # the ranks that have no records
+    suspects: frozenset[int]
+    stacks: Sequence[Group]
+    history: list[Entry]  # the last lines of the rank that failed
+    remarks: Sequence[str]
+
+    @property
+    def headline(self) -> str:
+        return "; ".join(self.clauses)
+
+
+def report_of(diagnosis: Diagnosis, count: int, symbols: Symbols, history: list[Entry]) -> Report:
+    finding = diagnosis.finding
+    stall = finding if diagnosis.is_ongoing else None
+    stalled = (stall.wait.ranks if stall.wait else stall.subjects) if stall else ()
+    remarks = [remark_words(remark, diagnosis.now, symbols) for remark in diagnosis.remarks]
+    for earlier in diagnosis.earlier_failures:
+        remarks.append(f"Attempt {earlier.number} failed: {'; '.join(headline(earlier, symbols))}")
+    return Report(
+        attempt=diagnosis.attempt,
+        number=diagnosis.number,
+        count=count,
+        clauses=headline(diagnosis, symbols),
+        summary=f"Attempt {diagnosis.number} of {count}: {_summary(diagnosis.attempt)}",
+        finding=finding,
+        has_failed=diagnosis.failure is not None,
+        where=common_place(finding.stacks if finding else (), symbols),
+        traceback=_traceback(finding) if finding else None,
+        stalled_for=diagnosis.idle_time(stalled) if stalled else None,
+        ranks=[_rank(ending, finding, stall is not None) for ending in diagnosis.endings],
+        missing=diagnosis.missing,
+        suspects=frozenset(finding.suspects if finding else ()),
+        stacks=grouped({one.rank: stack for one, stack in diagnosis.stacks.items()}, symbols),
+        history=history,
+        remarks=remarks,
+    )
+
+
+def _rank(ending: Ending, finding: Finding | None, is_stall: bool) -> Rank:
+    end, words, error = ending.end, ended(ending), ending.raised
+    symptom = ending.symptom if ending.missed_a_peer else None
+    if is_stall and ending.stall and not ending.is_over:
+        call = ending.waits_in
+        words = f"waits in {call_words(call)}" if call else "makes no progress"
+    elif finding and ending is finding.corrected:
+        end = finding.kind
+        if end == "stalled":
+            words = f"stalled, {'then' if ending.is_over else 'and'} {words}"
+        elif finding.error:
+            words, error, symptom = f"raised {error_type(finding.error)}", finding.error, None
+        else:
+            words = "was killed"
+    return Rank(ending, end, symptom, words, words + error_text(error))
+
+
+def _traceback(finding: Finding) -> str | None:
+    """An error that a rank was still handling has only its frames."""
+    error = finding.error
+    if finding.traceback or finding.problem != "hidden error" or error is None:
+        return finding.traceback
+    lines = ["Traceback (most recent call last):"]
+    lines += [f'  File "{f.file}", line {f.line}, in {f.function}' for f in reversed(error.frames)]
+    return "\n".join([*lines, f"{error.type}: {error.text}".removesuffix(": ")])
+
+
+def _summary(attempt: Attempt) -> str:
+    hosts, start = attempt.hosts, attempt.first.start
+    where = min(hosts) if len(hosts) == 1 else counted(len(hosts), "host")
+    parts = [f"{counted(attempt.world_size, 'rank')} on {where}"]
+    if start.job:
+        parts.append(f"job {shortened(start.job, 60)}")
+    if start.restart:
+        parts.append(f"restart {start.restart}")
+    span = duration(attempt.last_seen - attempt.began)
+    parts.append(f"{clock(attempt.began)} to {clock(attempt.last_seen)} ({span})")
+    return ", ".join(parts)
