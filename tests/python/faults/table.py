@@ -111,7 +111,7 @@ CASES = [
            says="got SIGUSR1.*handled", named=NOBODY, then="SIGUSR1 to ranks"),
     # Other processes write to the same files.
     *fault("raises after rank 0 ran a tool", "tool", "1/2sq 0/4", "exception", "raise"),
-    *fault("raises under mp.spawn in one SLURM task", "raise spawn", "0/2 3/4s", "exception",
+    *fault("raises under mp.spawn in one SLURM task", "raise spawn", "0/2q 3/4s", "exception",
            "raise"),
     *fault("its daemonized child raises", "daemon", "1/2s 0/4", "exception", "daemon"),
     *fault("a job dies before setup(), in a used folder", "early", "0/2", None,

@@ -304,7 +304,7 @@ def _with_earlier_error(ending: Ending) -> Ending:
 
 
 def _may_explain(time: datetime, ending: Ending) -> bool:
-    """An error of its own, after further progress, is no effect of what it had logged or printed."""
+    """An error of its own, after further progress, is no effect of the earlier one."""
     has_raised = ending.end == "exception" and bool(ending.errors) and not ending.symptom
     went_on = (ending.active or time) - time > NOTICED_WITHIN
     return time <= ending.time and not (has_raised and went_on)

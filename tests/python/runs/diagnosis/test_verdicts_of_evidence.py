@@ -10,6 +10,7 @@ from run_files import (
     BEGAN,
     PEER_GONE,
     TIMEOUT,
+    TORCH,
     Writer,
     blamed,
     ends,
@@ -282,6 +283,38 @@ def test_ranks_that_print_their_errors_and_exit_later_are_told_apart(tmp_path):
     failure = report_json(tmp_path)["first_failure"]
     assert (failure["rank"], place(failure)) == (1, "data.py:50 decode")
     assert failure["traceback"].endswith("ValueError: bad batch")
+
+
+# None of these libraries is on this machine, so their frames have no names.
+ASLEEP = ["/elsewhere/libc.so.6", "/elsewhere/libstdc++.so.6", f"{TORCH}/lib/libtorch_cpu.so"]
+IN_BACKWARD = [f"{TORCH}/_tensor.py:623 backward", "train.py:8 main"]
+
+
+def test_a_wait_in_ddps_backward_shows_without_torchs_symbols(tmp_path):
+    for number, rank in enumerate(with_evidence(tmp_path, 3)):
+        places = in_collective("barrier") if number == 1 else IN_BACKWARD
+        rank.stall(61, places, native=ASLEEP).entered(62, 9)
+    report = report_json(tmp_path)
+    assert report["stall"]["rank"] == 1
+    assert "ranks 0,2 called backward in step 41 at train.py:8 main" in report["summary"]
+
+
+@pytest.mark.parametrize("places", [IN_BACKWARD, [f"{TORCH}/serialization.py:9 save", *SAVING]])
+def test_a_rank_may_sleep_in_torch_for_its_device_or_its_disk(tmp_path, places):
+    waiting, stuck = with_evidence(tmp_path, 2)
+    waiting.stall(61, in_collective(), native=ASLEEP).entered(62, 9)
+    stuck.stall(61, places, native=ASLEEP).entered(62, 8)
+    assert report_json(tmp_path)["summary"].startswith("rank 1 stalled in step 41 at train.py")
+
+
+def test_gloos_abort_is_told_by_the_name_of_its_thread(tmp_path):
+    for number, rank in enumerate(with_evidence(tmp_path, 3)):
+        if number == 0:
+            rank.signal(2, "SIGABRT", 0, **stacks(in_collective(), signalled="gloo_tcp_loop"))
+        else:
+            is_terminated(rank, 3, in_collective(caller=f"train.py:{8 + number} main"))
+    failure = report_json(tmp_path)["first_failure"]
+    assert (failure["rank"], failure["cause"]) == (2, "collective_mismatch")
 
 
 def test_the_recorded_collectives_show_a_mismatch_on_one_line(tmp_path):

@@ -1,8 +1,7 @@
-"""`view` and `report` on the files of real jobs: torchrun and mp.spawn, with gloo on loopback."""
+"""`view` and `report` on real processes, for what the table of faults does not stage."""
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -12,170 +11,56 @@ import harness
 import pytest
 from run_files import blamed, ends, hybridlog, report_json
 
-KERNEL = """
-#include <hybridlog/hybridlog.h>
-
-extern "C" void run_tiles(volatile int* tile) {
-  LOG_INFO("entering tile loop");
-  *tile = 1;
-}
-"""
-
 JOB = """
-import ctypes, datetime, logging, os, signal, sys, time
-import torch, torch.distributed as dist, torch.multiprocessing as mp
-import hybridlog
-
-restart = int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
-fault, culprit, library = sys.argv[1].split(",")[restart], int(sys.argv[2]), sys.argv[3]
-log = logging.getLogger("train")
-
-def train():
-    rank = dist.get_rank()
-    dist.barrier()  # the ranks may have started further apart than the short timeout
-    group = dist.new_group(timeout=datetime.timedelta(seconds=3 if fault == "stall" else 100))
-    log.warning("no fused kernel")
-    dist.barrier()
-    for step in (40, 41, 42):
-        hybridlog.set_context(step=step)
-        log.info("loss %.2f", 0.31 + rank % 2 / 100)
-        if step == 41 and rank == culprit and fault != "none":
-            tile = None if fault == "segfault" else ctypes.byref(ctypes.c_int())
-            ctypes.CDLL(library).run_tiles(tile)
-            hybridlog.flush()
-            if fault == "raise":
-                raise ValueError("bad batch")
-            if fault == "kill":
-                os.kill(os.getpid(), signal.SIGKILL)
-            time.sleep(100)
-        dist.all_reduce(torch.ones(1), group=group)
-    dist.barrier()
-    dist.destroy_process_group()
-
-def spawned(rank):
-    dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
-    train()
-
-if __name__ == "__main__":
-    hybridlog.setup(log_dir="logs")
-    if "RANK" in os.environ:
-        store, rank, size = next(dist.rendezvous("env://"))
-        store = dist.PrefixStore(str(restart), store)
-        dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
-        train()
-    else:
-        mp.spawn(spawned, nprocs=2)
+import logging, os, sys, hybridlog
+hybridlog.setup(log_dir="logs")
+hybridlog.set_context(step=41)
+logging.info("loss %.2f", 0.31 + int(os.environ["RANK"]) % 2 / 100)
+if sys.argv[1:] == [os.environ["RANK"], os.environ["TORCHELASTIC_RESTART_COUNT"]]:
+    raise ValueError("bad batch")
 """
-
-IN_THE_KERNEL = 'last line kernels.cpp:5 "entering tile loop"'
-
-
-@pytest.fixture(scope="module")
-def kernel(tmp_path_factory):
-    source = tmp_path_factory.mktemp("kernel") / "kernels.cpp"
-    source.write_text(KERNEL)
-    return harness.build_library(source, source.with_suffix(".so"))
-
-
-def run_job(folder, kernel, fault, culprit, launcher, status=1):
-    harness.run_script(
-        folder, JOB, fault, culprit, kernel, launcher=launcher, status=status, timeout=240
-    )
-    return report_json(folder / "logs")
 
 
 @pytest.mark.torch
-def test_a_stall_and_then_a_smaller_job_that_is_restarted(tmp_path, kernel):
+def test_a_job_and_then_a_smaller_one_that_is_restarted_are_three_attempts(tmp_path):
     logs = tmp_path / "logs"
-    stall = run_job(tmp_path, kernel, "stall", 2, harness.torchrun(4))
-    assert blamed(stall) == (2, "stalled")
-    assert re.fullmatch(
-        rf"rank 2 stalled in step 41 at main.py:27 train; {IN_THE_KERNEL}; "
-        r"ranks [-,013]+ timed out in all_reduce [\d.]+ s later",
-        hybridlog("report", logs).headline,
-    )
-    assert [rank["last_step"] for rank in stall["ranks"]] == [41] * 4
-
-    lines = hybridlog("view", logs, "--logger", "train").lines
-    assert sorted(re.sub(r" train main.py:\d+", "", line) for line in lines) == [
-        "[0,2] INFO loss 0.31  step=40",
-        "[0,2] INFO loss 0.31  step=41",
-        "[0-3] WARNING no fused kernel",
-        "[1,3] INFO loss 0.32  step=40",
-        "[1,3] INFO loss 0.32  step=41",
+    harness.run_script(tmp_path, JOB, launcher=harness.torchrun(3), timeout=240)
+    first = report_json(logs, "--attempt", 1)
+    assert ends(first) == ["finished"] * 3
+    assert sorted(hybridlog("view", logs, "--grep", "loss").lines) == [
+        "[0,2] INFO root main.py:5 loss 0.31  step=41",
+        "[1] INFO root main.py:5 loss 0.32  step=41",
     ]
 
-    healthy = run_job(tmp_path, kernel, "raise,none", 1, harness.torchrun(2, "--max-restarts=1"), 0)
-    assert (healthy["attempts"], ends(healthy)) == (3, ["finished", "finished"])
-    assert healthy["summary"] == "ranks 0-1 finished after step 42; no failure"
+    launcher = harness.torchrun(2, "--max-restarts=1")
+    harness.run_script(tmp_path, JOB, 1, 0, launcher=launcher, timeout=240)
+    healthy = report_json(logs)
+    assert healthy["attempts"] == 3
+    assert healthy["summary"] == "ranks 0-1 finished after step 41; no failure"
     raised = report_json(logs, "--attempt", 2)
     assert (blamed(raised), len(raised["ranks"])) == ((1, "exception"), 2)
-    assert raised["summary"].startswith(
-        f"rank 1 raised ValueError in step 41 at main.py:24 train: bad batch; "
-        f"{IN_THE_KERNEL}; rank 0"
-    )
     assert 'raise ValueError("bad batch")' in raised["first_failure"]["traceback"]
-    assert report_json(logs, "--attempt", 1) == stall | {"attempts": 3}
-
-
-@pytest.mark.torch
-def test_a_killed_rank_is_named_and_not_its_peer(tmp_path, kernel):
-    report = run_job(tmp_path, kernel, "kill", 1, harness.torchrun(2))
-    assert blamed(report) == (1, "killed")
-    assert report["summary"].startswith(f"rank 1 was killed in step 41; {IN_THE_KERNEL}; rank 0")
-
-
-@pytest.mark.torch
-def test_the_parent_of_spawn_is_no_rank(tmp_path, kernel):
-    report = run_job(tmp_path, kernel, "raise", 1, launcher=())
-    assert (blamed(report), report["attempts"]) == ((1, "exception"), 1)
-    assert "bad batch" in report["summary"]
-    assert [rank["last_step"] for rank in report["ranks"]] == [41, 41]
+    assert report_json(logs, "--attempt", 1) == first | {"attempts": 3}
 
 
 @contextlib.contextmanager
-def running(folder, code, *arguments, launcher=()):
+def running(folder, code, *arguments):
     (folder / "main.py").write_text(code)
-    command = [sys.executable, *launcher, "main.py", *map(str, arguments)]
+    command = [sys.executable, "main.py", *map(str, arguments)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=folder, env=harness.environment(), **quiet) as process:
         try:
             yield process
         finally:
-            process.terminate()  # torchrun passes this on; SIGKILL would orphan its ranks
-            try:
-                process.wait(60)
-            finally:
-                process.kill()
+            process.kill()
 
 
-def wait_for_lines(process, folder, text, count, *flags):
+def wait_for_line(process, folder, text):
     deadline = time.monotonic() + 200
-    while hybridlog("view", folder, "--no-collapse", *flags).out.count(text) < count:
+    while text not in hybridlog("view", folder).out:
         assert process.poll() is None
         assert time.monotonic() < deadline
         time.sleep(0.2)
-
-
-@pytest.mark.torch
-def test_a_job_that_segfaults_runs_again_and_is_then_ended_from_outside(tmp_path, kernel):
-    logs = tmp_path / "logs"
-    launcher = harness.torchrun(2, "--max-restarts=1")
-    with running(tmp_path, JOB, "segfault,sleep", 1, kernel, launcher=launcher) as job:
-        wait_for_lines(job, logs, "step=41", 6, "--grep", "loss|tile loop")
-        report = report_json(logs)
-        assert report["summary"] == "ranks 0-1 are still running in step 41; no failure so far"
-        assert ends(report) == ["running", "running"]
-    report = report_json(logs)
-    assert report["first_failure"]["kind"] == "terminated"
-    assert "terminated from outside in step 41" in report["summary"]
-    crash = report_json(logs, "--attempt", 1)
-    assert blamed(crash) == (1, "signal")
-    assert re.match(
-        r"rank 1 crashed with SIGSEGV in step 41 at kernels.so\+0x\w+ run_tiles, "
-        f"called from main.py:21 train; {IN_THE_KERNEL}; rank 0",
-        crash["summary"],
-    )
 
 
 WAITS = """
@@ -197,7 +82,7 @@ time.sleep(200)
 )
 def test_a_signal_is_a_failure_unless_the_program_ends_well(tmp_path, number, status, end):
     with running(tmp_path, WAITS, status) as process:
-        wait_for_lines(process, tmp_path / "logs", "waiting", 1)
+        wait_for_line(process, tmp_path / "logs", "waiting")
         assert ends(report_json(tmp_path / "logs")) == ["running"]
         process.send_signal(number)
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # a zombie is not running

@@ -229,11 +229,13 @@ def wrap(folder, name, script):
     (folder / "bin" / name).chmod(0o755)
 
 
-def test_addr2line_stands_in_for_an_llvm_symbolizer_that_fails(tmp_path, debug, only_on_path):
-    only_on_path("addr2line")
+def test_a_tool_that_fails_is_named(tmp_path, debug, only_on_path):
+    only_on_path()
     wrap(tmp_path, "llvm-symbolizer", "exit 1")
-    logs = crashed_at(tmp_path, debug.described(), debug.calls.exported())
-    assert where(logs) == at_line("exported", "exported")
+    offset = debug.calls.exported()
+    result = hybridlog("report", crashed_at(tmp_path, debug.described(), offset))
+    assert f"libplaces.so+{offset:#x} exported" in result.headline
+    assert "llvm-symbolizer could not read it" in result.err
 
 
 def test_a_tool_that_hangs_is_given_up(tmp_path, debug, only_on_path, monkeypatch):
