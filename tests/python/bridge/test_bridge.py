@@ -18,6 +18,7 @@ def line_of(text):
 
 
 def test_a_native_record_has_the_facts_of_the_call(probe, logger, seen):
+    hybridlog.set_context()  # which gives Python's records the rank
     before = time.time()
     probe.warning(b"a\nb")
     after = time.time()

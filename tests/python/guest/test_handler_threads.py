@@ -200,7 +200,8 @@ def test_plain_lock_may_be_taken_before_a_record_is_handled(script, code):
                 nothing()
                 logging.getLogger("probe").removeFilter(None)
     """
-    loop = f"for _ in range({1 if 'thread' in code else 30}):\n" + textwrap.indent(code, "    ")
+    turns = 3 if "thread" in code or "mine" in code else 30  # those may wait a second each
+    loop = f"for _ in range({turns}):\n" + textwrap.indent(code, "    ")
     end = "\nhybridlog.flush()\nprint(set(seen), len(seen) == hybridlog.stats().logged)"
     result = script(program(START, NEEDS_THE_LOCK, OPERATOR, helpers, loop, end), timeout=20)
     assert result.stdout == "{'negated'} True\n"
