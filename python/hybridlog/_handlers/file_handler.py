@@ -1,6 +1,5 @@
 """hybridlog.FileHandler."""
 
-import functools
 import logging
 import operator
 import os
@@ -9,7 +8,6 @@ from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import delivery, mirror
-from hybridlog._handlers.rotating_stream import RotatingStream
 from hybridlog._handlers.sink_handler import SinkHandler, descriptor_of
 
 _BACKUP_LIMIT = 100_000
@@ -36,6 +34,23 @@ class _SinkStream:
 
     def write(self, text: str) -> None:
         _native.write_line(self._sink, _encoded(text, self._errors), logging.INFO, None)
+
+
+class _RotatingStream:
+    """For a file that Python writes. The core rotates the others."""
+
+    def __init__(self, owner: "FileHandler") -> None:
+        from logging.handlers import RotatingFileHandler
+
+        settings = (owner.max_bytes, owner.backup_count, owner.encoding)
+        self._file = RotatingFileHandler(owner.baseFilename, "a", *settings, errors=owner.errors)
+        self.flush, self.close = self._file.flush, self._file.close
+
+    def write(self, line: str) -> None:
+        if self._file.shouldRollover(logging.LogRecord("", 0, "", 0, line[:-1], (), None)):
+            self._file.doRollover()
+        stream: Any = self._file.stream  # which shouldRollover() has opened
+        stream.write(line)
 
 
 class FileHandler(SinkHandler, logging.FileHandler):
@@ -117,9 +132,8 @@ class FileHandler(SinkHandler, logging.FileHandler):
     def _rotating(self, stream: Any) -> Any:
         if not (self.max_bytes and self.backup_count and os.path.isfile(self.baseFilename)):
             return stream
-        path = self.baseFilename
-        append = functools.partial(open, path, "a", encoding=self.encoding, errors=self.errors)
-        return RotatingStream(stream, path, self.max_bytes, self.backup_count, append)
+        stream.close()
+        return _RotatingStream(self)
 
     def close(self) -> None:
         """Writes what is pending and closes the file. A later record opens it again."""
