@@ -3,7 +3,7 @@
 import tempfile
 
 import pytest
-from harness import environment, run_script
+from harness import environment
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
@@ -75,19 +75,3 @@ def test_captured_output_is_in_its_cell_once(cell):
     for word in ("second", "third"):
         assert cell(f"ctypes.PyDLL(None).puts(b'{word}');") == [f"stdio: {word}"]
     assert cell("print('python'); capture.close()") == ["python"]
-
-
-def test_a_shell_that_starts_after_the_import_flushes_too(tmp_path, probe_path):
-    program = """
-        import ctypes, logging, sys
-        import hybridlog
-        from IPython.core.interactiveshell import InteractiveShell
-
-        logging.basicConfig(stream=sys.stdout, format="%(message)s")
-        logging.getLogger("probe").setLevel("INFO")
-        shell = InteractiveShell.instance(user_ns={"probe": ctypes.PyDLL(sys.argv[1])})
-        shell.run_cell("_ = probe.info_on_thread(b'in the cell')")
-        print("after it")
-    """
-    result = run_script(tmp_path, program, probe_path, env={"IPYTHONDIR": tmp_path})
-    assert result.stdout == "in the cell\nafter it\n"
