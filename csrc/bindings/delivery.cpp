@@ -200,6 +200,7 @@ void after_fork_in_parent() {
   // It is 0 already if hybridlog was imported in the middle of the fork.
   if (state->turns.forks != 0) --state->turns.forks;
   state->core.life.resume_polling();
+  resume_watcher_after_fork();
   state->core.delivery.wake_delivery();
 }
 

@@ -51,13 +51,35 @@ int on_audit_event(const char* name, PyObject* arguments, void* listener) {
   return 0;
 }
 
+// The main thread's own. The frame is only compared.
+const PyFrameObject* forking_frame = nullptr;
+core::Nanoseconds forked_at = 0;
+
+int resume_watcher(void* /*nothing*/) {
+  const bool is_in_fork_hook =
+      PyEval_GetFrame() != forking_frame && core::monotonic_now() - forked_at < core::kSecond;
+  if (!is_in_fork_hook || Py_AddPendingCall(resume_watcher, nullptr) != 0)
+    services().evidence.resume();
+  return 0;
+}
+
 }  // namespace
+
+// CPython counts the threads after the last fork hook, and warns if there is a second. A fork on
+// any other than the main thread has earned that warning anyway.
+void resume_watcher_after_fork() {
+  if (PyThread_get_thread_ident() == state->watches.main_thread) {
+    forking_frame = PyEval_GetFrame();
+    forked_at = core::monotonic_now();
+    if (Py_AddPendingCall(resume_watcher, nullptr) == 0) return;
+  }
+  services().evidence.resume();
+}
 
 void bind_evidence(py::module_& module) {
   core::EvidenceControl& evidence = services().evidence;
   module.def("watch_process", watch_process);
   module.def("stop_watching", [&] { without_gil([&] { evidence.watch(std::nullopt); }); });
-  module.def("resume_watching", released(evidence, &core::EvidenceControl::resume));
   module.def("write_evidence", write_evidence);
   module.def("show_exception", show_exception);
   module.def("withdraw_exception",

@@ -7,6 +7,8 @@ namespace hybridlog::bindings {
 
 void bind_evidence(py::module_& module);
 
+void resume_watcher_after_fork();
+
 // For the watcher, which never takes the GIL: asks the delivery thread to look.
 void ask_for_collectives(bool in_detail);
 // For that thread. The first needs no GIL.

@@ -6,14 +6,13 @@ import math
 import numbers
 import os
 import signal
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import context
-from hybridlog._bridge.patch import when_imported, wrap
+from hybridlog._bridge.patch import wrap
 from hybridlog._evidence import collectives, events
 from hybridlog._evidence.events import Allowance
 from hybridlog._neighbours import workers
@@ -102,30 +101,7 @@ def _set_handler(set_handler: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     return earlier
 
 
-def _resume_first(wait: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    _native.resume_watching()
-    return wait(*args, **kwargs)
-
-
-def _follow_waits(module: object) -> None:
-    for name in ("wait", "waitpid"):
-        wrap(module, name, _resume_first)
-
-
-def _after_fork() -> None:
-    """The watcher has stopped, and must stay away until CPython has counted the threads, which it
-    does after this hook. For `subprocess` it counts none, and `multiprocessing` resumes it later.
-    """
-    forker = sys._getframe().f_back
-    module = forker and forker.f_globals.get("__name__")
-    if module == "subprocess":
-        _native.resume_watching()
-    elif module != "multiprocessing.popen_fork":
-        when_imported("os", _follow_waits)
-
-
 @functools.cache
 def _follow_program() -> None:
-    os.register_at_fork(after_in_parent=_after_fork)
     context.listeners.append(_look_while_in_group)
     _look_while_in_group()

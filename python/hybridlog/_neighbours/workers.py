@@ -76,10 +76,7 @@ def is_worker() -> bool:
 
 def _start(start: Callable[[Any], None], process: Any) -> None:
     process._hybridlog = _Inheritance(*last_errands.values())
-    try:
-        start(process)
-    finally:
-        _native.resume_watching()
+    start(process)
 
 
 def _flush_before_queues_close(util: ModuleType) -> None:

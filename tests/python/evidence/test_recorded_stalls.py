@@ -245,6 +245,7 @@ def test_a_process_that_ends_or_leaves_deletes_its_status_file(watched, tmp_path
         "subprocess.run(['sleep', '3'], preexec_fn=lambda: None)",
         "multiprocessing.get_context('fork').Process(target=int).start(); time.sleep(600)",
         "os.fork() or (time.sleep(3), os._exit(0)); os.wait()",
+        "os.fork() or os._exit(0); time.sleep(600)",
     ],
 )
 def test_watching_goes_on_after_a_fork(watched, tmp_path, fork):

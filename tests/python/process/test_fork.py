@@ -143,6 +143,8 @@ def test_handler_may_fork(script, tmp_path):
 def test_no_thread_of_ours_is_there_for_python_to_warn_of(script, handlers):
     code = """
         import warnings
+        os.register_at_fork(after_in_parent=lambda: counts.append(len(others())))
+        counts = []
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             for turn in range(20):
@@ -155,8 +157,9 @@ def test_no_thread_of_ours_is_there_for_python_to_warn_of(script, handlers):
                 assert others()
                 if os.fork() == 0:
                     os._exit(0)
-                assert others() == []
+                assert len(others()) <= 1  # the watcher is back, now that Python has counted
                 os.wait()
+        assert counts == [0] * 20
         assert not caught, caught[0].message
     """
     others = """
