@@ -90,7 +90,7 @@ void call_handlers(const core::Queued& queued, const py::object& logger, py::han
   });
   const bool is_disabled = py::bool_(logger.attr(names.disabled));
   // The filters too, since no hook reports those of a logger that has been renamed.
-  if (screened || queued.entry.facts.meets_mask || state->package.always_calls_handlers ||
+  if (screened || queued.entry.facts.meets_mask || state->package.is_call_handlers_wrapped ||
       is_disabled || !has_any || py::bool_(logger.attr(names.filters))) {
     // Our own notices get through even where dictConfig has disabled their logger.
     const bool is_forced = queued.entry.facts.serial == 0 && is_disabled;

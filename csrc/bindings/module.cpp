@@ -85,7 +85,6 @@ void bind_package(py::module_& module) {
     package.follow_patches = follow;
   });
   module.def("tag_python_records", [&] { package.tags_python_records = true; });
-  module.def("always_call_handlers", [&] { package.always_calls_handlers = true; });
   module.def("look_up_logging", [] { write_locked(state->logging, Logging()); });
   module.def("set_plain_make_record",
              [&](Object method) { write_locked(package.plain_make_record, method); });
@@ -135,9 +134,10 @@ void bind_mirror(py::module_& module) {
           throw py::error_already_set();
         without_gil([&] { services().config.set_logger(own_name, settings); });
       });
-  module.def("set_tree", [](int disabled_up_to, bool all_screened,
+  module.def("set_tree", [](int disabled_up_to, bool all_screened, bool is_call_handlers_wrapped,
                             const std::map<int, std::string>& level_names) {
     state->package.are_all_screened = all_screened;
+    state->package.is_call_handlers_wrapped = is_call_handlers_wrapped;
     look_for_patches();
     without_gil([&] { services().config.set_tree(disabled_up_to, all_screened, level_names); });
   });

@@ -103,7 +103,7 @@ struct Package {
   // As the core was last told. The records of any other logger need none of its methods called.
   py::set screened_loggers;
   std::atomic<bool> are_all_screened{true};
-  std::atomic<bool> always_calls_handlers{false};
+  std::atomic<bool> is_call_handlers_wrapped{false};
   std::atomic<bool> tags_python_records{false};
 };
 

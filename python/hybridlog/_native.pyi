@@ -66,9 +66,6 @@ def set_callbacks(
 def tag_python_records() -> None:
     """From now on `add_context` does its work."""
 
-def always_call_handlers() -> None:
-    """From now on no native record skips `Logger.callHandlers`, though that counts as original."""
-
 def look_up_logging() -> None:
     """Again, after it has been reloaded."""
 
@@ -116,7 +113,13 @@ def set_logger(
     handler_traits: tuple[bool, int, bool, int | None],
     /,
 ) -> None: ...
-def set_tree(disabled_up_to: int, all_screened: bool, level_names: dict[int, str], /) -> None: ...
+def set_tree(
+    disabled_up_to: int,
+    all_screened: bool,
+    is_call_handlers_wrapped: bool,
+    level_names: dict[int, str],
+    /,
+) -> None: ...
 def set_context(rank: int, fields: dict[str, object], /) -> None: ...
 def set_process(name: str, logging_started: float, /) -> None: ...
 def set_thread_name(kernel_id_and_ident: tuple[int, int], name: str, /) -> None: ...
@@ -250,9 +253,6 @@ def watch_process(
     """The path is that of the rank's status file, which a worker only reads."""
 
 def stop_watching() -> None: ...
-def resume_watching() -> None:
-    """After a fork."""
-
 def write_evidence(
     allowance: int, level: int, message: str, event: str, exception: str, thread_name: str, /
 ) -> None: ...

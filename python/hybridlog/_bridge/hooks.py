@@ -34,6 +34,8 @@ _MIRRORED_ATTRIBUTES = {
 # Called after a class on a record's way has been patched.
 patch_listeners: list[Callable[[], None]] = []
 
+# Called after basicConfig(), dictConfig() or fileConfig(), with the root's handlers from before.
+config_listeners: list[Callable[[list[logging.Handler]], None]] = []
 # Called with a formatter or a style of which a setting has changed.
 formatter_listeners: list[Callable[[object], None]] = []
 
@@ -197,9 +199,19 @@ def _remove_handler(remove: Callable[..., None], /, logger: logging.Logger, hdlr
         hdlr._let_go()
 
 
+def _configure(configure: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    delivery.before_change()
+    before = list(logging.root.handlers)
+    try:
+        return configure(*args, **kwargs)
+    finally:
+        for listener in config_listeners:
+            listener(before)
+
+
 def _hook_config(config: ModuleType) -> None:
-    patch.wrap(config.DictConfigurator, "configure", _deliver_first)
-    patch.wrap(config, "fileConfig", _deliver_first)
+    patch.wrap(config.DictConfigurator, "configure", _configure)
+    patch.wrap(config, "fileConfig", _configure)
 
 
 def _start_listener(start: Callable[[Any], None], listener: Any) -> None:
@@ -268,10 +280,11 @@ def _install(module: ModuleType) -> None:
         (logging.Handler, ("setLevel", "setFormatter")),
         (logging.StreamHandler, ("setStream",)),
         (logging.FileHandler, ("close",)),
-        (logging, ("basicConfig", "shutdown", "addLevelName", "setLogRecordFactory")),
+        (logging, ("shutdown", "addLevelName", "setLogRecordFactory")),
     ):
         for name in names:
             patch.wrap(owner, name, _deliver_first)
+    patch.wrap(logging, "basicConfig", _configure)
     patch.wrap(logging.Logger, "removeHandler", _remove_handler)
     methods.watch(logging.RootLogger)
     methods.watch(logging.LogRecord)

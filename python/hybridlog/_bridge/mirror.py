@@ -18,8 +18,6 @@ _LEVEL_LIMIT = 2**30
 changed_loggers: set[str] = set()
 # The classes of which a new logger is what the core takes any to be.
 plain_classes: set[type] = set()
-# Gives the handlers that take the root's records without being in its list, for `hybridlog run`.
-unseen_handlers: Callable[[], list[logging.Handler]] = list
 # Whether a level has been given to the root, if only the one that it had.
 has_root_level = False
 # Whether the program has had a mask anywhere, or a patch that may be one. See when_masked().
@@ -37,6 +35,11 @@ class HistoryLevel(int):
 
     def __reduce__(self) -> tuple[type[int], tuple[int]]:
         return int, (int(self),)
+
+
+def root_handlers() -> list[logging.Handler]:
+    """A layer that wraps `callHandlers`, to hand records to others too, replaces this."""
+    return list(logging.root.handlers or ())
 
 
 def to_level(level: object) -> int:
@@ -119,9 +122,8 @@ def push_logger(logger: logging.Logger) -> None:
         name = "" if logger is logging.root else logger.name
         watched_list.watch(logger.handlers, name)
         watched_list.watch(logger.filters, name)
-        handlers = list(logger.handlers or ())  # also keeps their sinks alive during the call
-        if logger is logging.root:
-            handlers += unseen_handlers()
+        # The list also keeps their sinks alive during the call.
+        handlers = root_handlers() if logger is logging.root else list(logger.handlers or ())
         ours = [handler for handler in handlers if has_sink(handler)]
         parent = logger.parent or logging.root
         changed_loggers.add(name)
@@ -165,6 +167,7 @@ def push_tree() -> None:
         _native.set_tree(
             to_level(manager.disable),
             not (has_plain_records and methods.are_original(logger_class, methods.OF_LOGGERS)),
+            hasattr(logging.Logger.callHandlers, "__wrapped__"),
             {5: "TRACE", **names},
         )
         _notify()

@@ -2,8 +2,10 @@
 
 import logging
 import operator
+import os
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from hybridlog._bridge import context
 from hybridlog._handlers.line_formatter import LineFormatter
@@ -14,6 +16,30 @@ _MESSAGE = re.compile(r"%\(message\)")
 def as_ranks(ranks: int | Iterable[int]) -> tuple[int, ...]:
     """Raises TypeError for anything but integers."""
     return tuple(map(operator.index, ranks if isinstance(ranks, Iterable) else [ranks]))
+
+
+def parse_console_ranks(ranks: Any) -> tuple[int, ...] | None:
+    """Takes integers, or text such as "0,3,-1". None is for "all"."""
+    try:
+        if not isinstance(ranks, str):
+            return as_ranks(ranks)
+        return None if ranks.strip().lower() == "all" else tuple(map(int, ranks.split(",")))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"console_ranks must be 'all', or ranks as in 0,3,-1, not {ranks!r}"
+        ) from None
+
+
+def choose_console_ranks(ranks: object) -> tuple[int, ...] | None:
+    """HYBRIDLOG_CONSOLE_RANKS takes the place of `ranks`."""
+    chosen = parse_console_ranks(ranks)
+    if text := os.environ.get("HYBRIDLOG_CONSOLE_RANKS", "").strip():
+        try:
+            return parse_console_ranks(text)
+        except ValueError as error:
+            message = "ignoring HYBRIDLOG_CONSOLE_RANKS=%r: %s"
+            logging.getLogger("hybridlog").warning(message, text, error)
+    return chosen
 
 
 def is_among(rank: int, size: int, ranks: Iterable[int]) -> bool:

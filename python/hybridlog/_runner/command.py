@@ -8,13 +8,6 @@ from hybridlog._levels import level_argument
 ABOUT = "run a program as `python` would, and record its logs and the evidence for `report`"
 
 
-def _console_ranks(text: str) -> list[int] | str:
-    try:
-        return "all" if text.strip().lower() == "all" else [int(rank) for rank in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not 'all', or ranks as in 0,3,-1") from None
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hybridlog run",
@@ -29,8 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--history", metavar="SPEC", help="levels to keep in rank<N>.history, as in myops=DEBUG")
     add(
         "--console-ranks",
-        type=_console_ranks,
-        default=[0],
+        default="0",
         metavar="RANKS",
         help="which show more than errors: 0 by default; a list, or all",
     )
@@ -57,10 +49,10 @@ def main(arguments: Sequence[str]) -> int:
     if program in ([], ["-m"]):
         parser.error("name a script, or a module after -m")
 
-    from hybridlog._runner import as_python, recording
+    from hybridlog._runner import as_python, routing
 
     try:
-        recording.begin(options.log_dir, options.level, options.history, options.console_ranks)
+        routing.begin(options.log_dir, options.level, options.history, options.console_ranks)
     except ValueError as error:
         parser.error(str(error))
     except OSError as error:

@@ -10,24 +10,58 @@ import os
 import warnings
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
-from hybridlog import _native
-from hybridlog._bridge import levels, mirror
+from hybridlog import formats
+from hybridlog._bridge import hooks, levels, mirror
 from hybridlog._bridge.patch import as_part_of_logging, caller_of_wrapper, when_imported, wrap
 from hybridlog._capture.torch import capture_torch
+from hybridlog._evidence.watching import parse_stall_seconds
 from hybridlog._handlers import as_shown
+from hybridlog._job import history as histories
 from hybridlog._job import setup
+from hybridlog._job.ranks import choose_console_ranks
 from hybridlog._neighbours import workers
 from hybridlog._runner.frameworks import LOGGERS_WITH_A_CONSOLE
 
 _FRAMEWORKS = frozenset(name for names in LOGGERS_WITH_A_CONSOLE.values() for name in names)
 
 
+def _is_unasked_for(handler: logging.Handler) -> bool:
+    """Whether `logging.info()` or its like put it on the root, and the program has left it so."""
+    return vars(handler).get("_hybridlog_as_made") == (handler.formatter, handler.level)
+
+
+def _our_handlers() -> tuple[logging.Handler | None, list[logging.Handler]]:
+    """The console, unless the program has one of its own in its place, and the files."""
+    if (active := setup.active) is None:
+        return None, []
+    roots = logging.root.handlers
+    if active.options.attach is _attach_to_no_logger:
+        has_console = all(map(_is_unasked_for, roots))
+    else:  # the program has called setup()
+        has_console = active.console in roots
+    return active.console if has_console else None, active.file_handlers()
+
+
+def _root_handlers() -> list[logging.Handler]:
+    roots = list(logging.root.handlers or ())
+    if setup.active is None or setup.active.options.attach is not _attach_to_no_logger:
+        return roots
+    console, files = _our_handlers()
+    return [*roots, *filter(None, [console]), *files]
+
+
+def _attach_to_no_logger(active: setup.Setup, old: list[logging.Handler], is_new: bool) -> None:
+    active.console._follows_program = True
+    active.console._configure()
+    if is_new or old != active.file_handlers():
+        setup.swap_handlers([one for one in old if one not in active.file_handlers()], [])
+
+
 def _is_default_console(logger: logging.Logger, handler: logging.Handler) -> bool:
     """One that a framework, or `logging` itself, has added unasked."""
     if logger is logging.root:
-        return setup.is_unasked_for(handler)
+        return _is_unasked_for(handler)
     is_plain = type(handler) is logging.StreamHandler and setup.is_console_stream(handler.stream)
     return is_plain and logger.name in _FRAMEWORKS
 
@@ -50,7 +84,9 @@ def _call_handlers(
     logger: logging.Logger,
     record: logging.LogRecord,
 ) -> None:
-    console, files = setup.present_handlers()
+    if setup.active is None:
+        return call(logger, record)
+    console, files = _our_handlers()
     handlers: list[logging.Handler] = []
     has_passed_over = False
     last = logger
@@ -80,12 +116,13 @@ def _call_handlers(
         call(logger, record)
 
 
-def _basic_config(configure: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
-    configure(*args, **kwargs)
-    # logging.info() calls it while the root has no handler, which is no wish for a console.
+def _after_configuration(before: list[logging.Handler]) -> None:
+    # `disable_existing_loggers` is not meant for a logger that only we have made.
+    logging.getLogger("torch.cpp").disabled = False
+    # logging.info() calls basicConfig() if the root has no handler, which is no wish for a console.
     if caller_of_wrapper().f_globals is vars(logging):
         for handler in logging.root.handlers[:1]:
-            setup.mark_unasked_for(handler)
+            vars(handler)["_hybridlog_as_made"] = (handler.formatter, handler.level)
         mirror.push_logger(logging.root)
 
 
@@ -99,7 +136,7 @@ def _show_warning(
     line: str | None = None,
 ) -> None:
     """Not through the program's loggers, whose levels and handlers were never meant for it."""
-    console, files = setup.present_handlers() if file is None else (None, [])
+    console, files = _our_handlers() if file is None else (None, [])
     text = f"{category.__name__}: {message}"
     record = logging.root.makeRecord(
         "py.warnings", logging.WARNING, filename, lineno, text, (), None, "warn"
@@ -109,40 +146,42 @@ def _show_warning(
         show(message, category, filename, lineno, file, line)
 
 
-def _keep_capturing(configure: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
-    """`disable_existing_loggers` is not meant for a logger that only we have made."""
-    try:
-        configure(*args, **kwargs)
-    finally:
-        logging.getLogger("torch.cpp").disabled = False
-
-
-def _follow_config(config: ModuleType) -> None:
-    wrap(config.DictConfigurator, "configure", _keep_capturing)
-    wrap(config, "fileConfig", _keep_capturing)
-
-
 def _follow_logging(module: ModuleType) -> None:
     wrap(module.Logger, "callHandlers", _call_handlers)
-    as_shown.suspects_own_code = True
     as_shown.follow()
-    wrap(module, "basicConfig", _basic_config)
 
 
 @functools.cache
-def follow_program() -> None:
-    _native.always_call_handlers()
+def _follow_program(log_dir: str, level: int | None) -> None:
+    """In each worker too."""
+    setup.default_log_dir = log_dir
+    mirror.root_handlers = _root_handlers
+    as_shown.suspects_own_code = True
     when_imported("logging", _follow_logging)
-    when_imported("logging.config", _follow_config)
+    hooks.config_listeners.append(_after_configuration)
+    # A fork server may have imported the program, which has then chosen a level.
+    if level is not None and not logging.root.handlers and logging.root.level == logging.WARNING:
+        logging.root.setLevel(level)
     logging.getLogger("torch.cpp").setLevel(logging.WARNING)
     levels.apply_environment()
     capture_torch()
     wrap(warnings, "showwarning", _show_warning)
-    workers.first_errands["run"] = follow_program
+    workers.first_errands["run"] = functools.partial(_follow_program, log_dir, level)
     workers.run_errands_before_main()
 
 
-def begin(log_dir: str, level: int | None, history: str | None, console_ranks: object) -> None:
-    options = setup.parse_options(level, log_dir, console_ranks, history=history, show_fields=True)
-    setup.apply(options._replace(is_unseen=True))
-    follow_program()
+def begin(log_dir: str, level: int | None, history: str | None, console_ranks: str) -> None:
+    log_dir = os.path.abspath(log_dir)
+    options = setup.Options(
+        level=None,
+        log_dir=log_dir,
+        console_ranks=choose_console_ranks(console_ranks),
+        format=formats.BRACKETED,
+        buffered=False,
+        history=histories.parse(history, setup.HISTORY_MB, log_dir),
+        stall_seconds=parse_stall_seconds(setup.STALL_SECONDS),
+        show_fields=True,
+        attach=_attach_to_no_logger,
+    )
+    _follow_program(log_dir, level)
+    setup.apply(options)

@@ -147,7 +147,7 @@ if __name__ == "__main__":
         ([], "name a script"),
         (["-m"], "name a script"),
         (["--level", "LOUD", "train.py"], "'LOUD' is no level"),
-        (["--console-ranks", "first", "train.py"], "'first' is not 'all'"),
+        (["--console-ranks", "first", "train.py"], "must be 'all', or ranks as in 0,3,-1, not 'first'"),
         (["--history", "ops=SOME", "train.py"], "'ops=SOME'"),
         (["--log-dir", "train.py", "train.py"], "Not a directory. Pass a --log-dir"),
         (["--lvl", "INFO", "train.py"], "--lvl"),
