@@ -6,7 +6,7 @@
 #include <string>
 
 #include "bindings/fields.h"
-#include "bindings/watch.h"
+#include "bindings/patches.h"
 
 namespace hybridlog::bindings {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "bindings/evidence.h"
+#include "bindings/patches.h"
 #include "bindings/python_stacks.h"
-#include "bindings/watch.h"
 #include "core/capture/output_capture.h"
 #include "core/pipeline/pipeline.h"
 
@@ -24,7 +24,7 @@ bool catch_up(core::Nanoseconds deadline = kNever, core::Nanoseconds patience = 
 void flush_shared_streams() {
   const py::tuple streams = read_locked(state->package.shared_streams);
   if (streams.empty()) return;
-  const Aside aside;
+  const CleanScope clean;
   for (const py::handle stream : streams) {
     if (succeeds([&] { call_method(stream, state->names.flush); })) continue;
     if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw py::error_already_set();
@@ -38,7 +38,7 @@ bool has_moved_on(const Position& then) {
   const Position now = present_position();
   if (!now.is_in_context_of(then)) return true;
   if (now.is_at_instruction_of(then)) return false;
-  const Aside aside;
+  const CleanScope clean;
   const py::int_ code(reinterpret_cast<std::uintptr_t>(then.code));
   return call(state->package.may_have_moved_on, code, py::int_(then.offset)).ptr() == Py_True;
 }
@@ -74,7 +74,7 @@ int on_pending_call(void* /*nothing*/) {
     // With a GIL the log call has just looked, unless it had released that. A patch that is missed
     // here only sends the record by way of Python.
     if (kHasGil ? has_unfollowed_patches() : look_for_patches()) {
-      const Aside aside;
+      const CleanScope clean;
       succeeds_or_reports(nullptr, follow_patches);
     }
     turns.has_logged_again = true;
@@ -205,7 +205,7 @@ void after_fork_in_parent() {
 }
 
 void set_main_thread() {
-  state->watches.main_thread = PyThread_get_thread_ident();
+  state->patches.main_thread = PyThread_get_thread_ident();
   state->core.life.set_main_thread();
 }
 

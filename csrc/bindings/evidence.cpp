@@ -68,7 +68,7 @@ int resume_watcher(void* /*nothing*/) {
 // CPython counts the threads after the last fork hook, and warns if there is a second. A fork on
 // any other than the main thread has earned that warning anyway.
 void resume_watcher_after_fork() {
-  if (PyThread_get_thread_ident() == state->watches.main_thread) {
+  if (PyThread_get_thread_ident() == state->patches.main_thread) {
     forking_frame = PyEval_GetFrame();
     forked_at = core::monotonic_now();
     if (Py_AddPendingCall(resume_watcher, nullptr) == 0) return;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "bindings/watch.h"
+#include "bindings/patches.h"
 #include "core/format/encode.h"
 
 namespace hybridlog::bindings {

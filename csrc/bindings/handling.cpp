@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "bindings/make_record.h"
-#include "bindings/watch.h"
+#include "bindings/patches.h"
 
 namespace hybridlog::bindings {
 namespace {

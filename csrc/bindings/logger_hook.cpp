@@ -45,7 +45,7 @@ bool is_new_and_plain(py::handle logger) {
          PySet_Contains(state->package.changed_loggers.ptr(), get(names.name).ptr()) == 0;
 }
 
-void watch_lists(py::handle logger) {
+void observe_lists(py::handle logger) {
   const Names& names = state->names;
   for (const py::object* name : {&names.handlers, &names.filters}) {
     const py::object list = logger.attr(*name);
@@ -63,7 +63,7 @@ void assign(py::handle logger, py::handle name, py::handle value) {
     if (is_data == nullptr || (is_data == Py_True && !is_in_tree(logger)))
       return store(logger, name, value);
     if (name.is(state->names.parent) && is_new_and_plain(logger)) {
-      watch_lists(logger);
+      observe_lists(logger);
       return store(logger, name, value);
     }
   }

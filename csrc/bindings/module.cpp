@@ -10,9 +10,9 @@
 #include "bindings/fields.h"
 #include "bindings/histories.h"
 #include "bindings/logger_hook.h"
+#include "bindings/patches.h"
 #include "bindings/sinks.h"
 #include "bindings/turns.h"
-#include "bindings/watch.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -106,9 +106,9 @@ void bind_package(py::module_& module) {
                return make_logger_hook();
              });
   module.def("adopt_list", adopt_list);
-  module.def("watch", watch);
+  module.def("track", track);
   module.def("follow_patches", follow_patches);
-  module.def("watch_stream", watch_stream);
+  module.def("track_stream", track_stream);
 }
 
 void bind_mirror(py::module_& module) {

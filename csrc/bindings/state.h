@@ -172,23 +172,23 @@ struct Turns {
   std::uint64_t overdue = 0;  // the queue's last entry that an earlier pending call has left
 };
 
-// A class or a dict in which things can be replaced with no hook firing. See watch.h.
-struct Watched {
+// A class or a dict in which things can be replaced with no hook firing. See patches.h.
+struct Tracked {
   py::object owner;
   std::vector<py::object> names;           // none for "all"
   std::vector<py::object> values;          // locked: those of the names, when last seen
   const std::uint32_t* version = nullptr;  // CPython's word, or its low half, or `dict_changes`
   std::atomic<std::uint32_t> seen_version{UINT32_MAX};
   std::uint32_t dict_changes = 1;  // counted by a watcher, where CPython has those
-  Watched* next = nullptr;
+  Tracked* next = nullptr;
 };
 
 // Any thread may read the atomics. What is found by looking is written under the lock.
-struct Watches {
-  std::atomic<Watched*> first{nullptr};  // it only grows
+struct Patches {
+  std::atomic<Tracked*> first{nullptr};  // it only grows
   // The package has not yet followed every patch while these differ.
-  std::atomic<std::uint64_t> patches_found{0};
-  std::atomic<std::uint64_t> patches_followed{0};
+  std::atomic<std::uint64_t> found{0};
+  std::atomic<std::uint64_t> followed{0};
   // Locked: the values from before those patches, whose ends may run Python.
   std::vector<std::vector<py::object>> replaced;
   int dict_watcher = -1;
@@ -196,7 +196,7 @@ struct Watches {
   std::atomic<unsigned long> main_thread{0};
   bool look_is_scheduled = false;  // the main thread's own
 
-  std::atomic<Watched*> sys{nullptr};
+  std::atomic<Tracked*> sys{nullptr};
   // By descriptor, and only ever compared.
   std::array<std::atomic<PyObject*>, 3> current_streams{};
   std::array<std::atomic<PyObject*>, 3> expected_streams{};
@@ -210,7 +210,7 @@ struct State {
   std::deque<Context> contexts{};  // locked
   RecordParts parts{};
   Turns turns{};
-  Watches watches{};
+  Patches patches{};
   py::object thread_variables = py::module_::import("_thread").attr("__dict__");
   py::object lock_class = py::module_::import("_thread").attr("RLock");
   py::object record_attributes{};  // a frozenset

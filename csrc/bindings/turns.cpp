@@ -175,13 +175,13 @@ void allow_delivery_up_to(std::uint64_t last) {
   if (last > state->turns.limit) state->turns.limit = last;
 }
 
-Aside::Aside() {
+CleanScope::CleanScope() {
   if (const py::object& swap = read_locked(state->package.swap_frame_hook))
     succeeds([&] { frame_hook_ = call(swap, py::none()); });
   PyErr_Clear();
 }
 
-Aside::~Aside() {
+CleanScope::~CleanScope() {
   if (frame_hook_ && !frame_hook_.is_none())
     succeeds([&] { call(read_locked(state->package.swap_frame_hook), frame_hook_); });
 }
@@ -212,7 +212,7 @@ bool deliver_queued(const Wait& wait, Claim& claim) {
   const auto is_done = [&] { return queue().handled() >= last || queue().empty(); };
   const auto has_own_records = [&] { return delivery.own_last_entry() > queue().handled(); };
   if (is_done()) return true;
-  const Aside aside;
+  const CleanScope clean;
   if (is_inside_handler()) return wait.logger && catch_up_inside_handler(last);
   allow_delivery_up_to(last);
   if (wait.handles_own && has_own_records()) claim.hold();

@@ -21,12 +21,12 @@ void allow_delivery_up_to(std::uint64_t last);
 
 // While one lives, Python runs out of sight of the exception that is being raised, and of
 // torch.compile, which would trace the handlers.
-class Aside {
+class CleanScope {
  public:
-  Aside();
-  Aside(const Aside&) = delete;
-  Aside& operator=(const Aside&) = delete;
-  ~Aside();
+  CleanScope();
+  CleanScope(const CleanScope&) = delete;
+  CleanScope& operator=(const CleanScope&) = delete;
+  ~CleanScope();
 
  private:
   const py::error_scope error_;

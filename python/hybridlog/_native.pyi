@@ -92,11 +92,11 @@ def logger_hook(
 def adopt_list(items: list[Any], /) -> None:
     """Makes `list_class` its class."""
 
-def watch(owner: type | dict[Any, Any], names: tuple[str, ...], /) -> None:
+def track(owner: type | dict[Any, Any], names: tuple[str, ...], /) -> None:
     """Has `follow_patches` called when one of the names changes; with none, when anything does."""
 
 def follow_patches() -> None: ...
-def watch_stream(descriptor: int, expected: object, /) -> None: ...
+def track_stream(descriptor: int, expected: object, /) -> None: ...
 
 # The mirror.
 

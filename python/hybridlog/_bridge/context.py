@@ -16,30 +16,30 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import NamedTuple
 
-    class Place(NamedTuple):
+    class RankInfo(NamedTuple):
         rank: int
         local_rank: int
         world_size: int
 
 else:
-    Place = namedtuple("Place", ["rank", "local_rank", "world_size"])
+    RankInfo = namedtuple("RankInfo", ["rank", "local_rank", "world_size"])
 
-_ALONE = Place(0, 0, 1)
+_ALONE = RankInfo(0, 0, 1)
 
 # Where the rank comes from, the strongest first. "kept" is a worker's inheritance, or the rank in a
 # process group that has ended.
-_sources: dict[str, Place | None] = dict.fromkeys(("set_rank", "group", "kept", "launcher"))
+_sources: dict[str, RankInfo | None] = dict.fromkeys(("set_rank", "group", "kept", "launcher"))
 _holder: int | None = None  # the process that is this rank, and not merely a worker of it
-_parent: Place | None = None  # in a worker, the place of the process that started it
+_parent: RankInfo | None = None  # in a worker, that of the process that started it
 _context: dict[str, object] = {}
 tags_records = False  # Python's own, too
 _problems_seen: set[str] = set()
 
-# Called, under the lock, after the place or its holder has changed.
+# Called, under the lock, after the rank or its holder has changed.
 listeners: list[Callable[[], None]] = []
 
 
-def place() -> Place:
+def rank_info() -> RankInfo:
     return next(filter(None, _sources.values()), _ALONE)
 
 
@@ -68,17 +68,17 @@ def tag_records() -> None:
 
 def format_defaults(record: logging.LogRecord) -> dict[str, object]:
     """What any format may name. `_rank` is the true rank, even if a field has that name."""
-    own = place()
+    own = rank_info()
     is_foreign = getattr(record, "process", None) not in (None, os.getpid())
     rank = getattr(record, "rank", own.rank) if is_foreign else own.rank
     return {**own._asdict(), "_rank": rank}
 
 
 def _push_context() -> None:
-    _native.set_context(place().rank, {**place()._asdict(), **_context})
+    _native.set_context(rank_info().rank, {**rank_info()._asdict(), **_context})
 
 
-def _move(*, claim: bool, **sources: Place | None) -> None:
+def _move(*, claim: bool, **sources: RankInfo | None) -> None:
     global _holder
     before_change()
     with lock():
@@ -103,7 +103,7 @@ def push_process(name: str | None = None) -> None:
 def read_environment() -> list[tuple[str, int]]:
     """Takes in the launcher's variables, warns of bad values once, and returns HYBRIDLOG_LEVEL."""
     levels, found, problems, *_ = _native.environment()
-    launcher = Place(*found[:3]) if found else None
+    launcher = RankInfo(*found[:3]) if found else None
     if launcher != _sources["launcher"]:
         _move(claim=found is None or found[3], launcher=launcher, kept=None)
     for problem in problems:
@@ -116,10 +116,10 @@ def read_environment() -> list[tuple[str, int]]:
 def begin(*, is_worker: bool) -> None:
     found = _native.environment()[1]
     is_certain = found is None or found[3]
-    _move(claim=is_certain and not is_worker, launcher=Place(*found[:3]) if found else None)
+    _move(claim=is_certain and not is_worker, launcher=RankInfo(*found[:3]) if found else None)
 
 
-def inherit(parent: Place | None, fields: dict[str, object]) -> None:
+def inherit(parent: RankInfo | None, fields: dict[str, object]) -> None:
     global _parent
     with lock():
         _parent = parent or _ALONE
@@ -145,7 +145,7 @@ def _local_rank_in_group(rank: int, world_size: int) -> int:
 
 def join_group(rank: int, world_size: int) -> None:
     read_environment()
-    _move(claim=True, group=Place(rank, _local_rank_in_group(rank, world_size), world_size))
+    _move(claim=True, group=RankInfo(rank, _local_rank_in_group(rank, world_size), world_size))
 
 
 def leave_group() -> None:
@@ -158,7 +158,7 @@ def get_rank() -> int:
     the launcher's, else 0."""
     if _sources["set_rank"] is None and _sources["group"] is None:
         read_environment()
-    return place().rank
+    return rank_info().rank
 
 
 def _count(name: str, value: int, least: int) -> int:
@@ -177,18 +177,20 @@ def set_rank(rank: int, world_size: int | None = None, local_rank: int | None = 
     What is left out stays as it was, except that the world grows to hold `rank`.
     """
     rank = _count("rank", rank, 0)
-    now = place()
+    now = rank_info()
     if world_size is None:
         world_size = max(now.world_size, rank + 1)
     local_rank = now.local_rank if local_rank is None else _count("local_rank", local_rank, 0)
-    _move(claim=True, set_rank=Place(rank, local_rank, _count("world_size", world_size, rank + 1)))
+    _move(
+        claim=True, set_rank=RankInfo(rank, local_rank, _count("world_size", world_size, rank + 1))
+    )
     tag_records()
 
 
 def set_context(**fields: object) -> None:
     """Adds fields, such as `step=41`, to every later record of this process. None removes one."""
     for key in fields:
-        if key in Place._fields:
+        if key in RankInfo._fields:
             raise ValueError(f"{key!r} is reserved: set it with hybridlog.set_rank()")
         if key in _native.RECORD_ATTRIBUTES or hasattr(logging.LogRecord, key):
             raise ValueError(f"{key!r} is reserved: it is an attribute of every LogRecord")

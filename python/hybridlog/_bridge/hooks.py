@@ -15,8 +15,8 @@ from hybridlog._bridge import (
     methods,
     mirror,
     modules,
+    observed_list,
     patch,
-    watched_list,
 )
 
 TYPE_CHECKING = False
@@ -71,8 +71,8 @@ def _hook_loggers() -> None:
             _MIRRORED_ATTRIBUTES,
             mirror.changed_loggers,
             mirror.plain_classes,
-            watched_list.WatchedList,
-            watched_list.owners,
+            observed_list.ObservedList,
+            observed_list.owners,
         )
     owner.__delattr__ = lambda self, name: delete(self, name)
 
@@ -98,7 +98,7 @@ def _hook_handlers() -> None:
         def change(handler: logging.Handler, attribute: str, *value: object) -> None:
             if attribute not in masks.OF_HANDLERS:
                 return apply(handler, attribute, *value)
-            loggers = watched_list.owners_of(vars(handler).get("filters"))
+            loggers = observed_list.owners_of(vars(handler).get("filters"))
             if loggers:
                 delivery.before_change(handler)
             apply(handler, attribute, *value)
@@ -286,11 +286,11 @@ def _install(module: ModuleType) -> None:
             patch.wrap(owner, name, _deliver_first)
     patch.wrap(logging, "basicConfig", _configure)
     patch.wrap(logging.Logger, "removeHandler", _remove_handler)
-    methods.watch(logging.RootLogger)
-    methods.watch(logging.LogRecord)
-    methods.watch(logging.Filter)
-    _native.watch(vars(logging), ("_logRecordFactory", "_loggerClass", "_defaultFormatter"))
-    _native.watch(vars(logging)["_levelToName"], ())
+    methods.track(logging.RootLogger)
+    methods.track(logging.LogRecord)
+    methods.track(logging.Filter)
+    _native.track(vars(logging), ("_logRecordFactory", "_loggerClass", "_defaultFormatter"))
+    _native.track(vars(logging)["_levelToName"], ())
     follow_patches()
 
 

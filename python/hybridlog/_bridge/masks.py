@@ -42,7 +42,7 @@ def _own_methods_of(owner: type) -> frozenset[str]:
     if names is None:
         for base in owner.__mro__[:-1]:
             if base.__module__ in _STANDARD:
-                methods.watch(base)
+                methods.track(base)
         names = own_methods[owner] = frozenset(
             name
             for base in owner.__mro__[:-1]

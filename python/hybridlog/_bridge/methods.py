@@ -24,9 +24,9 @@ OF_FORMATTERS = (
 OF_STYLES = ("format", "_format", "usesTime")
 _SETTINGS = ("converter", "default_time_format", "default_msec_format", "terminator")
 ON_THE_WAY = frozenset((*OF_LOGGERS, *OF_HANDLERS, *OF_FORMATTERS, *OF_STYLES))
-_WATCHED = (*ON_THE_WAY, *_SETTINGS)
+_TRACKED = (*ON_THE_WAY, *_SETTINGS)
 
-_watched_classes: weakref.WeakSet[type] = weakref.WeakSet()
+_tracked_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 def is_original(function: object, homes: frozenset[str] = frozenset(("logging",))) -> bool:
@@ -39,12 +39,12 @@ def is_original(function: object, homes: frozenset[str] = frozenset(("logging",)
     return is_known and (wrapped is None or is_original(wrapped, homes))
 
 
-def watch(owner: type) -> None:
+def track(owner: type) -> None:
     """From now on, a patch of this class or of its bases is followed."""
-    if owner not in _watched_classes:
+    if owner not in _tracked_classes:
         for base in owner.__mro__[:-1]:
-            _native.watch(base, OF_RECORDS if hasattr(base, "getMessage") else _WATCHED)
-        _watched_classes.add(owner)
+            _native.track(base, OF_RECORDS if hasattr(base, "getMessage") else _TRACKED)
+        _tracked_classes.add(owner)
 
 
 def are_original(owner: type, names: tuple[str, ...]) -> bool:
@@ -52,7 +52,7 @@ def are_original(owner: type, names: tuple[str, ...]) -> bool:
     bases = [vars(base) for base in owner.__mro__[:-1]]
     if not all(is_original(base[name]) for name in names for base in bases if name in base):
         return False
-    watch(owner)
+    track(owner)
     return True
 
 

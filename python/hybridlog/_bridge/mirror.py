@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 
 from hybridlog import _native
-from hybridlog._bridge import masks, methods, watched_list
+from hybridlog._bridge import masks, methods, observed_list
 from hybridlog._bridge.delivery import mirror_lock
 
 TYPE_CHECKING = False
@@ -76,7 +76,7 @@ def push_owners(names: tuple[str | None, ...]) -> None:
             push_logger(logger)
 
 
-watched_list.listeners.append(lambda items: push_owners(watched_list.owners_of(items)))
+observed_list.listeners.append(lambda items: push_owners(observed_list.owners_of(items)))
 
 
 def _notify() -> None:
@@ -105,7 +105,7 @@ def _traits(handlers: list[logging.Handler], name: str) -> tuple[bool, int, bool
     for index, first in enumerate(handlers):
         for handler in masks.with_those_behind(first):
             # That is also how a change of the handler itself finds its loggers.
-            watched_list.watch(getattr(handler, "filters", None), name)
+            observed_list.observe(getattr(handler, "filters", None), name)
             has_own_code = has_own_code or masks.has_own_code(handler)
             if sinks_before_mask is None and masks.has_mask(handler):
                 sinks_before_mask = sum(map(has_sink, handlers[:index]))
@@ -120,8 +120,8 @@ def push_logger(logger: logging.Logger) -> None:
         if not is_in_tree(logger):
             return
         name = "" if logger is logging.root else logger.name
-        watched_list.watch(logger.handlers, name)
-        watched_list.watch(logger.filters, name)
+        observed_list.observe(logger.handlers, name)
+        observed_list.observe(logger.filters, name)
         # The list also keeps their sinks alive during the call.
         handlers = root_handlers() if logger is logging.root else list(logger.handlers or ())
         ours = [handler for handler in handlers if has_sink(handler)]

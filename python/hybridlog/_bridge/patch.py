@@ -97,7 +97,7 @@ def inherited(owner: type, name: str) -> Callable[..., Any]:
     return own or (lambda self, *args: getattr(super(owner, self), name)(*args))
 
 
-class _ImportWatcher:
+class _ImportHook:
     """Finds nothing itself: it only adds a step to the loaders of the modules it waits for."""
 
     def __init__(self) -> None:
@@ -128,25 +128,25 @@ class _ImportWatcher:
             callback(module)
 
 
-_watcher = _ImportWatcher()
+_import_hook = _ImportHook()
 
 
 def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
     """Calls `callback(module)` now if the program has imported it, and each time that it does."""
-    callbacks = _watcher.waiting.setdefault(name, [])
+    callbacks = _import_hook.waiting.setdefault(name, [])
     if callback not in callbacks:
         if (module := sys.modules.get(name)) is not None:
-            _watcher.hooked[name] = module
+            _import_hook.hooked[name] = module
             callback(module)
         callbacks.append(callback)
-    if _watcher not in sys.meta_path:
-        sys.meta_path.insert(0, _watcher)
+    if _import_hook not in sys.meta_path:
+        sys.meta_path.insert(0, _import_hook)
 
 
 def catch_up() -> None:
     """For after a test tool has put `sys.modules` and `sys.meta_path` back as they once were."""
-    if _watcher not in sys.meta_path:
-        sys.meta_path.insert(0, _watcher)
-    for name in tuple(_watcher.waiting):
-        if sys.modules.get(name) not in (None, _watcher.hooked.get(name)):
-            _watcher.hook(name, sys.modules[name])
+    if _import_hook not in sys.meta_path:
+        sys.meta_path.insert(0, _import_hook)
+    for name in tuple(_import_hook.waiting):
+        if sys.modules.get(name) not in (None, _import_hook.hooked.get(name)):
+            _import_hook.hook(name, sys.modules[name])

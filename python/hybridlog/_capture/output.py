@@ -162,7 +162,9 @@ class _ForWorker:
         from multiprocessing import context, reduction
 
         with delivery.lock():
-            if not (_requests and "setup" in workers.errands and context.get_spawning_popen()):
+            if not (
+                _requests and "setup" in workers.startup_steps and context.get_spawning_popen()
+            ):
                 return _ForWorker, ()
             terminals = {n: reduction.DupFd(one.descriptor) for n, one in _terminals.items()}
             return _capture_in_worker, (_requests[-1].logger, terminals)
@@ -187,7 +189,7 @@ def _install_hooks() -> None:
     for name in ("execv", "execve"):  # which the rest of the family calls
         wrap(os, name, _exec)
     mirror.listeners.append(_tell_fate)
-    workers.errands["capture"] = _ForWorker()
+    workers.startup_steps["capture"] = _ForWorker()
 
 
 def capture_output(logger: str | logging.Logger = "stdio") -> ExitStack:

@@ -91,7 +91,7 @@ class WaitingEvent:
         self._thread = threading.current_thread()
         self._began = time.monotonic()
         self._output: ShownOutput | None = None
-        self._unseen: list[str] = []
+        self._not_yet_shown: list[str] = []
 
     def wait_for_exit(self) -> None:
         """The status file has its text, which so stays if the process ends on its way out."""
@@ -99,7 +99,7 @@ class WaitingEvent:
 
     def wait_for_output(self, path: str) -> None:
         """Its text is kept as far as the program now prints it, or logs it to the file `path`."""
-        self._unseen = list(dict.fromkeys(bare_lines(self._whole.traceback)))
+        self._not_yet_shown = list(dict.fromkeys(bare_lines(self._whole.traceback)))
         self._output = ShownOutput(path, self._finish_if_shown)
         self._wait(self._chain.describe(self._is_shown))
 
@@ -111,10 +111,10 @@ class WaitingEvent:
             return
         with suppress(Exception):
             if self._output is not None:
-                if self._unseen:
+                if self._not_yet_shown:
                     self._output.catch_up()
                 self._output.close()
-                is_whole = all(map(self._output.has, self._unseen))
+                is_whole = all(map(self._output.has, self._not_yet_shown))
             if is_whole:
                 _last_written = self._whole[:2]
             error = self._whole if is_whole else self._chain.describe(self._is_shown)
@@ -133,9 +133,13 @@ class WaitingEvent:
 
     def _finish_if_shown(self) -> None:
         """A hook may go on to wait, or to end the process in native code."""
-        while self._unseen and self._output is not None and self._output.has(self._unseen[-1]):
-            self._unseen.pop()
-        if not self._unseen:
+        while (
+            self._not_yet_shown
+            and self._output is not None
+            and self._output.has(self._not_yet_shown[-1])
+        ):
+            self._not_yet_shown.pop()
+        if not self._not_yet_shown:
             self.finish()
 
 

@@ -90,7 +90,7 @@ class RankFiles:
     def start(self, stall_seconds: float | None) -> None:
         """Writes `start`, unless this process has done so in its present role, and watches."""
         role = "rank" if context.holds_rank() else "worker"
-        now = (os.getpid(), role, context.in_job(), context.place().world_size)
+        now = (os.getpid(), role, context.in_job(), context.rank_info().world_size)
         if now != self._started_as:
             self.leave()
             self._started_as = now

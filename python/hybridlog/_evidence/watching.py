@@ -64,7 +64,7 @@ def _memory_group() -> tuple[int, bytes]:
 def _take_ranks_status(path: str) -> None:
     global _ranks_status
     _ranks_status = path
-    workers.first_errands["status"] = functools.partial(_take_ranks_status, path)
+    workers.first_startup_steps["status"] = functools.partial(_take_ranks_status, path)
 
 
 def begin(status_path: str | None, stall_seconds: float | None) -> None:

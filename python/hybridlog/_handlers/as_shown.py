@@ -30,7 +30,7 @@ _MOST_CAUSES = 20  # they can form a cycle
 _PLACE = ("name", "levelname", "levelno", "pathname", "filename", "module", "lineno", "funcName")
 
 
-class _Passage(NamedTuple):
+class _InFlight(NamedTuple):
     """Of one record through its handlers."""
 
     record: logging.LogRecord
@@ -50,7 +50,7 @@ class _View(NamedTuple):
 
 
 # By thread. None while a record that meets no mask is logged in the middle of one that does.
-underway: dict[int, _Passage | None] = {}
+in_flight: dict[int, _InFlight | None] = {}
 # Whether any code of the program's in a handler or its stream may mask, as under `hybridlog run`.
 # After setup() the files are handlers like any other, and come before those that are added later.
 suspects_own_code = False
@@ -59,16 +59,16 @@ _observers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 def hold_back(handler: Any, record: logging.LogRecord) -> bool:
     """Whether the handler, which follows the program, is to leave the record alone for now."""
-    passage = underway.get(threading.get_ident())
-    if passage is not None and _native.is_for(handler._sink, handler._share, record):
-        passage.waiting.append(handler)
-    return passage is not None
+    flight = in_flight.get(threading.get_ident())
+    if flight is not None and _native.is_for(handler._sink, handler._share, record):
+        flight.waiting.append(handler)
+    return flight is not None
 
 
 def _note(handler: object, name: str, record: object, result: object) -> object:
-    if (passage := underway.get(threading.get_ident())) is not None:
+    if (flight := in_flight.get(threading.get_ident())) is not None:
         # A handler may put the record back as it was, for the next one.
-        passage.results[id(handler), name] = (copy.copy(record), result)
+        flight.results[id(handler), name] = (copy.copy(record), result)
     return result
 
 
@@ -94,7 +94,7 @@ def _observe(handler: logging.Handler, name: str) -> None:
     setattr(holder, name, observer)
 
 
-def _format_aside(handler: logging.Handler, record: logging.LogRecord) -> str:
+def _format_copy(handler: logging.Handler, record: logging.LogRecord) -> str:
     # Even a formatter may have a state, such as the time of its last line.
     formats = handler if masks.overrides_format(handler) else copy.copy(masks.formatter_of(handler))
     return str(formats.format(copy.copy(record)))
@@ -110,11 +110,11 @@ def _as_if_filtered(handler: object, record: logging.LogRecord) -> logging.LogRe
     return None if masks.overrides_filter(handler) else given
 
 
-def _view_of(handler: Any, passage: _Passage) -> _View | None:
+def _view_of(handler: Any, flight: _InFlight) -> _View | None:
     """None if a mask has not let the record through, or has not seen it."""
     if masks.has_mask_elsewhere and "queue" in vars(handler):
         return None
-    given, verdict = passage.results.get((id(handler), "filter"), (passage.record, None))
+    given, verdict = flight.results.get((id(handler), "filter"), (flight.record, None))
     if verdict is None and getattr(handler, "_is_console", False):
         given = copy.copy(given)  # ours may only be quiet, on this rank or for the history
         verdict = handler.filter(given)
@@ -123,42 +123,42 @@ def _view_of(handler: Any, passage: _Passage) -> _View | None:
         if verdict is None:
             return None
     given = verdict if isinstance(verdict, logging.LogRecord) else given
-    given, text = passage.results.get((id(handler), "format"), (given, None))
+    given, text = flight.results.get((id(handler), "format"), (given, None))
     if not masks.masks_by_format(handler):
         return _View(handler, given, None)
-    return _View(handler, given, _format_aside(handler, given) if text is None else str(text))
+    return _View(handler, given, _format_copy(handler, given) if text is None else str(text))
 
 
 def _is_suspect(handler: logging.Handler) -> bool:
     return masks.writes_own_way(handler) or (suspects_own_code and masks.has_own_code(handler))
 
 
-def _views(passage: _Passage) -> tuple[list[_View] | None, bool]:
+def _views(flight: _InFlight) -> tuple[list[_View] | None, bool]:
     """Those of the handlers that may mask, or None if no handler is known to show the record. And
     whether a handler shows it as it is."""
-    record = passage.record
+    record = flight.record
     views: list[_View | None] = []
     above: list[logging.Handler] = []
-    is_shown = not passage.handlers
-    for first in passage.handlers:
+    is_shown = not flight.handlers
+    for first in flight.handlers:
         behind = masks.with_those_behind(first)
         takes_it = record.levelno >= first.level or getattr(first, "_is_console", False)
         for handler in behind:
             if masks.has_mask(handler) or _is_suspect(handler):
                 if takes_it:
-                    views.append(_view_of(handler, passage))
+                    views.append(_view_of(handler, flight))
                 else:
                     above.append(handler)
             elif handler is not first or len(behind) == 1:
                 is_shown = is_shown or takes_it
     if not views and not is_shown:  # then what they would do to it is all that we know
-        views = [_view_of(handler, passage) for handler in above]
+        views = [_view_of(handler, flight) for handler in above]
     known = [view for view in views if view is not None]
     if views and not known and not is_shown:
         return None, False
     default = logging.lastResort
     if default and masks.is_mask(masks.formatter_of(None)) and not any(one.text for one in known):
-        known.append(_View(default, record, _format_aside(default, record)))
+        known.append(_View(default, record, _format_copy(default, record)))
         is_shown = False
     return known, is_shown
 
@@ -220,7 +220,7 @@ def _keeps_field(view: _View, key: str, value: object) -> bool:
     probe = copy.copy(view.record)
     probe.msg, probe.args = f"{key}={value}", ()
     vars(probe)["probe"] = _PROBE
-    text = _format_aside(view.handler, probe)
+    text = _format_copy(view.handler, probe)
     return _shows(text, str(value)) and _PROBE not in text
 
 
@@ -264,15 +264,15 @@ def _as_shown(before: dict[str, Any], views: list[_View], is_shown: bool) -> dic
     return shown
 
 
-def _record_to_write(passage: _Passage) -> logging.LogRecord:
-    attributes = _only(passage.before, _WITHHELD_RECORD)
+def _record_to_write(flight: _InFlight) -> logging.LogRecord:
+    attributes = _only(flight.before, _WITHHELD_RECORD)
     with suppress(Exception):  # of the program's code, which has then shown nothing
-        views, is_shown = _views(passage)
+        views, is_shown = _views(flight)
         if views is not None:
-            shown = _as_shown(passage.before, views, is_shown)
-            printed = tap.COLOURS.sub("", "".join(passage.printed)).strip()
+            shown = _as_shown(flight.before, views, is_shown)
+            printed = tap.COLOURS.sub("", "".join(flight.printed)).strip()
             if printed and not is_shown and not _is_printed(printed, shown):
-                shown = _only(passage.before, printed)
+                shown = _only(flight.before, printed)
             attributes = shown
     record = logging.LogRecord.__new__(logging.LogRecord)
     vars(record).update(attributes)
@@ -282,10 +282,10 @@ def _record_to_write(passage: _Passage) -> logging.LogRecord:
 def write_waiting() -> None:
     """After the program's handlers, or as one of them ends the process."""
     thread = threading.get_ident()
-    if (passage := underway.get(thread)) is not None and passage.waiting:
-        underway[thread] = None
-        record = _record_to_write(passage)
-        for handler in passage.waiting:
+    if (flight := in_flight.get(thread)) is not None and flight.waiting:
+        in_flight[thread] = None
+        record = _record_to_write(flight)
+        for handler in flight.waiting:
             handler.handle(record)
 
 
@@ -307,7 +307,7 @@ def _call_handlers(
     every = [one for first in handlers for one in masks.with_those_behind(first)]
     masked, suspects = list(filter(masks.has_mask, every)), list(filter(_is_suspect, every))
     thread = threading.get_ident()
-    passage = None
+    flight = None
     if masked or suspects or masks.is_mask(masks.formatter_of(None)):
         for handler in masked:
             _observe(handler, "filter")
@@ -315,22 +315,22 @@ def _call_handlers(
         before = {**vars(record), "msg": _WITHHELD_RECORD, "args": ()}
         with suppress(Exception):  # which the program's handlers report
             before["msg"] = record.getMessage()
-        passage = _Passage(record, before, handlers, {}, [], [])
-    elif thread not in underway:
+        flight = _InFlight(record, before, handlers, {}, [], [])
+    elif thread not in in_flight:
         return call(logger, record)
     streams = [getattr(one, "__dict__", {}).get("stream") for one in suspects]
     streams += (sys.__stdout__, sys.__stderr__) if suspects else ()
-    outer = {thread: underway[thread]} if thread in underway else {}
+    outer = {thread: in_flight[thread]} if thread in in_flight else {}
     try:
-        underway[thread] = passage
-        with tap.own_output(streams, passage.printed if passage else []):
+        in_flight[thread] = flight
+        with tap.own_output(streams, flight.printed if flight else []):
             call(logger, record)
     finally:
         try:
             write_waiting()
         finally:
-            del underway[thread]
-            underway.update(outer)
+            del in_flight[thread]
+            in_flight.update(outer)
 
 
 def follow() -> None:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from hybridlog import _native
-from hybridlog._bridge import context, delivery, hooks, methods, mirror, patch, watched_list
+from hybridlog._bridge import context, delivery, hooks, methods, mirror, observed_list, patch
 from hybridlog._bridge.weak_set import SharedWeakSet
 from hybridlog._handlers import as_shown
 from hybridlog._handlers.json import JsonFormatter, add_traceback
@@ -93,7 +93,7 @@ class SinkHandler(logging.Handler):
         self._is_buffered = wants_buffering(buffered)
         if self._is_buffered:  # its lines are pending even with no setup() and no native record
             _native.catch_termination(True)
-        methods.watch(next(base for base in type(self).__mro__ if SinkHandler in base.__bases__))
+        methods.track(next(base for base in type(self).__mro__ if SinkHandler in base.__bases__))
         self._sink_owner = _SinkOwner()
         self._sink = self._sink_owner.sink
         with delivery.mirror_lock:
@@ -115,7 +115,7 @@ class SinkHandler(logging.Handler):
 
     def _configure(self) -> None:
         with delivery.mirror_lock:
-            watched_list.watch(self.filters, None)
+            observed_list.observe(self.filters, None)
             formatter = self.formatter or vars(logging)["_defaultFormatter"]
             layout = None
             if self.terminator == "\n" and methods.has_original(self, ("format",)):
@@ -153,7 +153,7 @@ class SinkHandler(logging.Handler):
             self._route = (self._sink, self._share, is_direct, self._field_names)
 
     def handle(self, record: logging.LogRecord) -> Any:
-        if as_shown.underway and self._follows_program and as_shown.hold_back(self, record):
+        if as_shown.in_flight and self._follows_program and as_shown.hold_back(self, record):
             return True
         try:
             if _native.handle_record(self, record):
@@ -225,8 +225,8 @@ def _configure_all() -> None:
         handler._configure()
 
 
-def _filters_changed(filters: watched_list.WatchedList) -> None:
-    for handler in live_handlers() if None in watched_list.owners_of(filters) else ():
+def _filters_changed(filters: observed_list.ObservedList) -> None:
+    for handler in live_handlers() if None in observed_list.owners_of(filters) else ():
         if handler.filters is filters:
             handler._configure()
 
@@ -245,10 +245,10 @@ def _follow_formatters(module: ModuleType) -> None:
         module.StringTemplateStyle,
         JsonFormatter,
     ):
-        methods.watch(owner)
+        methods.track(owner)
 
 
 patch.when_imported("logging", _follow_formatters)
-watched_list.listeners.append(_filters_changed)
+observed_list.listeners.append(_filters_changed)
 hooks.patch_listeners.append(_configure_all)
 hooks.formatter_listeners.append(_formatter_changed)

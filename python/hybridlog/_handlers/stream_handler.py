@@ -40,7 +40,7 @@ def _follow(number: int) -> None:
         for handler in _stream_handlers():
             if handler._follows == number and handler._connected_to is not stream:
                 handler._connect(stream)
-        _native.watch_stream(number, stream)
+        _native.track_stream(number, stream)
 
 
 class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-arg]

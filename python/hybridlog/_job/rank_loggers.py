@@ -55,7 +55,7 @@ _root_has_them = False
 def _is_chosen(ranks: int | Iterable[int] | None, group: Any) -> bool:
     if not context.in_job():
         return True
-    rank, _, size = context.place()
+    rank, _, size = context.rank_info()
     try:
         if group is not None:
             # Neither call is a collective.

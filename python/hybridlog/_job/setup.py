@@ -70,7 +70,7 @@ class Setup:
         self.history: histories.RankHistory | None = None
 
     def open_files(self, options: Options) -> _Files:
-        rank, folder = context.place().rank, options.log_dir
+        rank, folder = context.rank_info().rank, options.log_dir
         if folder is None:
             return None, None
         files, history = self.files, self.history
@@ -92,9 +92,9 @@ class Setup:
     def use(
         self, files: RankFiles | None, history: histories.RankHistory | None, *, is_new: bool
     ) -> None:
-        place = context.place()
+        own = context.rank_info()
         ranks = self.options.console_ranks
-        is_shown = ranks is None or is_among(place.rank, place.world_size, ranks)
+        is_shown = ranks is None or is_among(own.rank, own.world_size, ranks)
         level = logging.NOTSET if is_shown or not context.in_job() else logging.ERROR
         formatter = tagged_formatter(self.options.format, self.options.show_fields)
         # What the program has set on the console itself stays.
@@ -198,7 +198,7 @@ def apply(options: Options) -> None:
             mirror.when_masked(as_shown.follow)  # a program with no mask pays nothing
         setup.given = None
         setup.options = options
-        workers.errands["setup"] = options.apply_in_worker
+        workers.startup_steps["setup"] = options.apply_in_worker
         histories.take_levels_back()
         setup.use(*files, is_new=True)
         if options.level is not None:

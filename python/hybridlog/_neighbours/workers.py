@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 # What the layers above send along. Each is pickled for a spawned worker, and called in any worker.
-first_errands: dict[str, Callable[[], None]] = {}
-errands: dict[str, Callable[[], None]] = {}
+first_startup_steps: dict[str, Callable[[], None]] = {}
+startup_steps: dict[str, Callable[[], None]] = {}
 # These may need the main module's classes, so they wait until a spawned worker has imported it.
-last_errands: dict[str, Callable[[], None]] = {}
+last_startup_steps: dict[str, Callable[[], None]] = {}
 # Called with the exception that ends a worker.
 exception_listeners: list[Callable[[BaseException], None]] = []
 # Called with the status that any process gives to os._exit().
@@ -30,7 +30,7 @@ class _Inheritance:
     """Rides on the Process object. Unpickling it imports hybridlog in a spawned worker."""
 
     def __init__(self, *last: Callable[[], None]) -> None:
-        self.place = context.place() if context.in_job() else None
+        self.rank_info = context.rank_info() if context.in_job() else None
         # Other values might not pickle.
         self.context: dict[str, object] = {
             key: value
@@ -38,16 +38,16 @@ class _Inheritance:
             if type(value) in (bool, int, float, str)
         }
         self.has_listener_mask = masks.has_mask_behind_queue()
-        self.errands = [*first_errands.values(), *errands.values(), *last]
+        self.startup_steps = [*first_startup_steps.values(), *startup_steps.values(), *last]
         if context.tags_records:
-            self.errands.insert(0, context.tag_records)
+            self.startup_steps.insert(0, context.tag_records)
 
     def take(self) -> None:
-        context.inherit(self.place, self.context)
+        context.inherit(self.rank_info, self.context)
         # A forked worker has copies of the listeners, and asks those.
         masks.has_mask_elsewhere = self.has_listener_mask and not masks.queue_listeners.members()
-        for errand in self.errands:
-            errand()
+        for step in self.startup_steps:
+            step()
 
 
 class _TakenAsItArrives:
@@ -59,7 +59,7 @@ def _add_inheritance(prepare: Callable[[str], dict[str, object]], name: str) -> 
     return {**prepare(name), "hybridlog": _TakenAsItArrives()}
 
 
-def run_errands_before_main() -> None:
+def start_up_before_main() -> None:
     """Has a spawned worker set up before it imports the main module, as its parent was."""
     when_imported(
         "multiprocessing.spawn", lambda spawn: wrap(spawn, "get_preparation_data", _add_inheritance)
@@ -75,7 +75,7 @@ def is_worker() -> bool:
 
 
 def _start(start: Callable[[Any], None], process: Any) -> None:
-    process._hybridlog = _Inheritance(*last_errands.values())
+    process._hybridlog = _Inheritance(*last_startup_steps.values())
     start(process)
 
 
@@ -85,7 +85,7 @@ def _flush_before_queues_close(util: ModuleType) -> None:
         util.Finalize(None, delivery.flush_for_exit, exitpriority=sys.maxsize)
 
 
-def _run_watched(process: Any, run: Callable[[], None]) -> None:
+def _run_and_report(process: Any, run: Callable[[], None]) -> None:
     del process.run  # so that the object still pickles, for a worker that starts workers
     _flush_before_queues_close(sys.modules["multiprocessing.util"])  # a worker starts with none
     try:
@@ -107,7 +107,7 @@ def _bootstrap(bootstrap: Callable[..., int], process: Any, *args: Any, **kwargs
     inheritance = vars(process).pop("_hybridlog", None)
     if inheritance is not None:
         inheritance.take()
-    process.run = functools.partial(_run_watched, process, process.run)
+    process.run = functools.partial(_run_and_report, process, process.run)
     try:
         return bootstrap(process, *args, **kwargs)
     finally:

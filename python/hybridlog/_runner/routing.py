@@ -166,8 +166,8 @@ def _follow_program(log_dir: str, level: int | None) -> None:
     levels.apply_environment()
     capture_torch()
     wrap(warnings, "showwarning", _show_warning)
-    workers.first_errands["run"] = functools.partial(_follow_program, log_dir, level)
-    workers.run_errands_before_main()
+    workers.first_startup_steps["run"] = functools.partial(_follow_program, log_dir, level)
+    workers.start_up_before_main()
 
 
 def begin(log_dir: str, level: int | None, history: str | None, console_ranks: str) -> None:

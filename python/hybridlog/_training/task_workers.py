@@ -116,7 +116,7 @@ def _warn_once(settings: Settings, cause: str) -> None:
     )
 
 
-class _Errand:
+class _StartupStep:
     def __init__(self, group: Group) -> None:
         self._group = group
 
@@ -154,7 +154,7 @@ def _follow_pickling(logger: logging.Logger) -> None:
 def send_to_workers(group: Group) -> None:
     """Until it is closed."""
     key = f"tasks of {group.settings.name}"
-    workers.last_errands[key] = _Errand(group)
-    group.undo.callback(workers.last_errands.pop, key, None)
+    workers.last_startup_steps[key] = _StartupStep(group)
+    group.undo.callback(workers.last_startup_steps.pop, key, None)
     for wiring in group.wirings.values():
         _follow_pickling(wiring.logger)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class WatchedList(list["Any"]):
+class ObservedList(list["Any"]):
     """The class that a plain list is given, so that it stays the object that the program has."""
 
     __slots__ = ()
@@ -24,19 +24,19 @@ class WatchedList(list["Any"]):
 # Most have one, and loggers can be many, so that needs no set.
 owners: dict[int, str | set[str | None] | None] = {}
 # Called after any such list has changed.
-listeners: list[Callable[[WatchedList], None]] = []
+listeners: list[Callable[[ObservedList], None]] = []
 
 
 def owners_of(items: object) -> tuple[str | None, ...]:
-    found = owners.get(id(items), set()) if type(items) is WatchedList else set()
+    found = owners.get(id(items), set()) if type(items) is ObservedList else set()
     return tuple(found) if isinstance(found, set) else (found,)
 
 
-def watch(items: object, owner: str | None) -> None:
+def observe(items: object, owner: str | None) -> None:
     if type(items) is list:
         owners[id(items)] = owner
         _native.adopt_list(items)
-    elif type(items) is WatchedList:
+    elif type(items) is ObservedList:
         known = owners.get(id(items))
         if isinstance(known, set):
             known.add(owner)
@@ -45,7 +45,7 @@ def watch(items: object, owner: str | None) -> None:
 
 
 def _notifying(method: Callable[..., Any]) -> Callable[..., Any]:
-    def change(self: WatchedList, *args: Any, **kwargs: Any) -> Any:
+    def change(self: ObservedList, *args: Any, **kwargs: Any) -> Any:
         delivery.before_change()
         try:
             return method(self, *args, **kwargs)
@@ -60,4 +60,4 @@ for _name in (
     *("append", "extend", "insert", "remove", "pop", "clear", "sort", "reverse"),
     *("__setitem__", "__delitem__", "__iadd__", "__imul__"),
 ):
-    setattr(WatchedList, _name, _notifying(getattr(list, _name)))
+    setattr(ObservedList, _name, _notifying(getattr(list, _name)))

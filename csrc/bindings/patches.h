@@ -12,10 +12,10 @@
 namespace hybridlog::bindings {
 
 // `owner` is a class or a dict. With no names, any change of it counts.
-void watch(const py::object& owner, const py::tuple& names);
+void track(const py::object& owner, const py::tuple& names);
 // `descriptor` is 1 for sys.stdout and 2 for sys.stderr. The caller keeps `expected` alive, and
 // lets one thread in at a time.
-void watch_stream(int descriptor, py::handle expected);
+void track_stream(int descriptor, py::handle expected);
 
 // These three need no GIL.
 bool has_unfollowed_patches();
@@ -23,7 +23,7 @@ bool may_have_changed();
 template <int Descriptor>
 bool is_expected_stream();
 
-// Takes in new versions, and counts a patch if a watched value has changed. It runs no Python code.
+// Takes in new versions, and counts a patch if a tracked value has changed. It runs no Python code.
 // True if there are patches to follow.
 bool look_for_patches();
 // The same, and has the package follow what has.
