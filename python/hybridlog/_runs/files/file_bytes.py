@@ -20,6 +20,7 @@ class FileBytes:
     def __init__(self, path: Path, inode: int) -> None:
         self.error = ""  # why a read ended early
         self._file = _ReopenedFile(path, inode)
+        self._position = 0  # in what is inflated
 
     @property
     def bytes_read(self) -> int:
@@ -33,15 +34,19 @@ class FileBytes:
 
     def read(self, offset: int, size: int) -> bytes:
         """Fewer than `size` only at the end, or at an `error`."""
-        parts = []
+        parts: list[bytes] = []
         try:
             if self._gzip is None:
                 return self._file.read_at(offset, size)
-            self._gzip.seek(offset)
-            # read() would drop what it had inflated before the error.
-            while size and (data := self._gzip.read1(min(size, 1 << 16))):
-                parts.append(data)
-                size -= len(data)
+            if offset < self._position:
+                self._position = self._gzip.seek(0)
+            # seek() would go forward in small steps, and read() drop what it has at an error.
+            while (left := offset + size - self._position) > 0:
+                if not (data := self._gzip.read1(min(left, 1 << 16))):
+                    break
+                if self._position + len(data) > offset:
+                    parts.append(data[max(offset - self._position, 0) :])
+                self._position += len(data)
         except (OSError, EOFError, zlib.error) as error:
             self.error = getattr(error, "strerror", None) or str(error)
         return b"".join(parts)
