@@ -87,9 +87,10 @@ def test_however_it_groups_the_ranks_the_tail_has_their_last_records(tmp_path, s
         assert tail[rank] == whole[rank][-len(tail[rank]) :]
 
 
-def test_the_first_line_of_a_tail_has_all_its_ranks(large):
-    """However the place where a try begins falls between the ranks' copies of a line."""
-    assert_tails(large, "--grep", "forward", "--until", "10m", counts=range(60, 130, 7))
+def test_the_first_line_of_a_tail_has_all_its_ranks(tmp_path):
+    """For some count, a try has just enough lines, but begins amid the first one's ranks."""
+    write(tmp_path, lambda rank, step, chance: (step + 4.5 * rank, f"line {step}", {}))
+    assert_tails(tmp_path, "--grep", "[05]$", counts=range(90, 140))
 
 
 @pytest.mark.parametrize(
