@@ -1,4 +1,4 @@
-"""The architecture page names real files, and every change that hybridlog makes to other modules."""
+"""The architecture page names real files, and all that hybridlog changes in other modules."""
 
 import re
 
