@@ -4,6 +4,7 @@ import collections
 import textwrap
 
 import pytest
+from harness import extended, extended_except
 
 FORMAT = "%(process)d %(message)s"
 
@@ -13,8 +14,8 @@ SET_UP = {
     "setup": f"hybridlog.setup(log_dir='.', format={FORMAT!r})\n",
     "buffered": f"hybridlog.setup(log_dir='.', format={FORMAT!r}, buffered=True)\n",
 }
-with_any_handler = pytest.mark.parametrize("handlers", SET_UP)
-with_our_handlers = pytest.mark.parametrize("handlers", ["setup", "buffered"])
+with_any_handler = pytest.mark.parametrize("handlers", extended_except(SET_UP, "standard", "setup"))
+with_our_handlers = pytest.mark.parametrize("handlers", [extended("setup"), "buffered"])
 
 # A native call that keeps the GIL keeps its records from standard handlers. Without a GIL, our
 # thread would hand them over in the meantime, so there the caller takes the handlers' locks.

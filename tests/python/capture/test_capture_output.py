@@ -4,7 +4,7 @@ import signal
 import textwrap
 
 import pytest
-from harness import SOURCES, build_library
+from harness import SOURCES, build_library, extended
 
 # `native` keeps the GIL. keep() sends the records to records.txt, and nowhere else.
 START = """
@@ -105,7 +105,7 @@ def test_a_hundred_megabytes_from_a_call_that_holds_the_gil(program, tmp_path):
     flood.unlink()
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("when", [extended("before"), "after"])
 @pytest.mark.parametrize(
     "handler",
     [
@@ -361,7 +361,7 @@ def test_a_workers_console_does_not_loop_back(program, tmp_path, method):
     assert [line for line in saved if not line.startswith("hybridlog")] == expected
 
 
-@pytest.mark.parametrize("pause", [0, 50_000], ids=["at once", "after a pause"])
+@pytest.mark.parametrize("pause", [0, extended(50_000)], ids=["at once", "after a pause"])
 @pytest.mark.parametrize(
     ("how", "status"), [("segfault", -signal.SIGSEGV), ("abort", -signal.SIGABRT), ("exit", 3)]
 )

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from harness import extended_except
 from process_life import program
 
 START = """
@@ -107,7 +108,7 @@ print(json.dumps(seen))
 """
 
 
-@pytest.mark.parametrize("neighbour", NEIGHBOURS)
+@pytest.mark.parametrize("neighbour", extended_except(NEIGHBOURS, "structlog"))
 def test_pools_thread_never_files_a_record_under_its_next_request(script, neighbour):
     start = "import contextlib, threading\ncollect = list\n"
     seen = json.loads(script(program(START, start, NEIGHBOURS[neighbour], SERVE)).stdout)

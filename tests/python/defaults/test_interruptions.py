@@ -1,6 +1,7 @@
 """Signals in the middle of a standard handler cost no record, and change no order."""
 
 import pytest
+from harness import extended_except
 from process_life import SET_UP, messages, program
 
 HANDLERS = {
@@ -14,7 +15,7 @@ HANDLERS = {
 }
 
 
-@pytest.mark.parametrize("handler", HANDLERS)
+@pytest.mark.parametrize("handler", extended_except(HANDLERS, "FileHandler"))
 def test_caught_ctrl_c_leaves_no_lock_held(script, tmp_path, handler):
     code = """
         import random, signal

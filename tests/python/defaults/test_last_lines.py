@@ -1,6 +1,7 @@
 """A thread's last native line reaches handlers that an exit function stops, as Python's does."""
 
 import pytest
+from harness import extended_except
 from process_life import SET_UP, messages, program, with_any_handler
 
 # Each prints the messages that it gets, from a thread of its own that is stopped at exit.
@@ -55,7 +56,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-@pytest.mark.parametrize("neighbour", NEIGHBOURS)
+@pytest.mark.parametrize("neighbour", extended_except(NEIGHBOURS, "QueueListener"))
 def test_last_line_arrives(script, neighbour, ending):
     assert script(program(NEIGHBOURS[neighbour], START, ENDINGS[ending])).stdout == "last\n"
 

@@ -186,7 +186,9 @@ def test_secret_is_written_nowhere(written, set_up, mask, ending):
 
 
 @pytest.mark.parametrize("end", ["sys.exit(1)", "os._exit(1)", "native(b'abort')", "stall()"])
-@pytest.mark.parametrize(("set_up", "mask"), [("setup", "logger's filter"), ("run", "formatter")])
+@pytest.mark.parametrize(
+    ("set_up", "mask"), [("setup", "logger's filter"), extended("run", "formatter")]
+)
 def test_evidence_has_no_error_that_was_logged_masked(written, set_up, mask, end):
     code = f"""
         def stall():
@@ -404,7 +406,7 @@ NO_MASKS = {
 }
 
 
-@pytest.mark.parametrize("set_up", ["setup", "run"])
+@pytest.mark.parametrize("set_up", ["setup", extended("run")])
 @pytest.mark.parametrize("handler", NO_MASKS)
 def test_what_only_chooses_who_prints_costs_the_files_nothing(written, set_up, handler):
     log = "app.error('disk is full', exc_info=OSError('no space'), extra={'disk': 'sda'})"

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import run_script
+from harness import extended_except, run_script
 from process_life import program
 
 RANK_1 = {"RANK": 1, "LOCAL_RANK": 1, "WORLD_SIZE": 2}
@@ -35,7 +35,7 @@ WITH_THEIR_OWN_RANK = {
 }
 
 
-@pytest.mark.parametrize("how", WITH_THEIR_OWN_RANK)
+@pytest.mark.parametrize("how", extended_except(WITH_THEIR_OWN_RANK, "static_fields"))
 def test_programs_own_rank_stays(tmp_path, how):
     start = "import logging, sys\nhandler = logging.StreamHandler(sys.stdout)\n"
     end = "logging.root.addHandler(handler)\nlogging.warning('text')\n"

@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import run_script
+from harness import extended, run_script
 from recorded import events, main_thread, python_lines
 from run_files import hybridlog, report_json
 
@@ -161,7 +161,7 @@ def hook(*details, earlier={owner}.excepthook):
 """
 
 
-@pytest.mark.parametrize("is_before_setup", [True, False])
+@pytest.mark.parametrize("is_before_setup", [True, extended(False)])
 @pytest.mark.parametrize("hook", HOOKS)
 def test_what_the_programs_hook_hides_is_withheld(watched, tmp_path, hook, is_before_setup):
     steps = [SETUP, with_hook(HOOKS[hook])]

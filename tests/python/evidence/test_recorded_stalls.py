@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import run_script, torchrun
+from harness import extended, run_script, torchrun
 from recorded import WAITING, events, main_thread, native_marks, python_lines
 
 # A thread of the program cannot end it, since the one that is stuck may hold the GIL.
@@ -20,7 +20,7 @@ def until_stalled(watched, code, *args, **options):
     return watched(UNTIL_STALLED + code, *args, status=-signal.SIGKILL, timeout=60, **options)
 
 
-@pytest.mark.parametrize("library", ["stuck", "free_stuck"])
+@pytest.mark.parametrize("library", ["stuck", extended("free_stuck")])
 @pytest.mark.parametrize("function", ["spin", "lock_twice", "sleep_long", "poll_often"])
 def test_a_stall_has_the_native_line_and_the_python_call(watched, tmp_path, library, function):
     code = f"""
@@ -153,9 +153,9 @@ def test_stalls_are_recorded_at_doubling_intervals_and_their_end_is_too(watched,
     "activity",
     [
         "hybridlog.set_context(step=turn)",
-        "[hybridlog.set_context(phase=one) for one in 'ab']",
-        "logging.info('on')",
-        "probe.info(b'on')",
+        extended("[hybridlog.set_context(phase=one) for one in 'ab']"),
+        extended("logging.info('on')"),
+        extended("probe.info(b'on')"),
     ],
 )
 def test_a_step_or_a_record_is_progress_and_the_same_step_is_not(watched, tmp_path, activity):

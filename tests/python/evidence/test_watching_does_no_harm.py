@@ -25,6 +25,7 @@ def keep_stalling():
 """
 
 
+@pytest.mark.extended
 def test_no_call_is_cut_short(watched, tmp_path):
     code = """
 from concurrent.futures import ThreadPoolExecutor

@@ -6,7 +6,7 @@ import signal
 import sys
 
 import pytest
-from harness import run
+from harness import extended, run
 from process_life import program
 
 LOG = """
@@ -129,7 +129,9 @@ def started_without(tmp_path, probe_path, trouble_path):
 
 
 @pytest.mark.parametrize("capture", ["", "hybridlog.capture_output()"], ids=["files", "capture"])
-@pytest.mark.parametrize("closed", [(0,), (1,), (2,), (0, 1, 2)], ids=str)
+@pytest.mark.parametrize(
+    "closed", [extended((0,)), extended((1,)), extended((2,)), (0, 1, 2)], ids=str
+)
 def test_our_files_never_take_a_standard_number(started_without, tmp_path, closed, capture):
     code = f"""
         import hybridlog

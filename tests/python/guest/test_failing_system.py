@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import run_script
+from harness import extended_except, run_script
 from process_life import program
 
 # slow.log, for the logger `probe`, is on the disk that hangs. app.log is on one that works.
@@ -49,7 +49,7 @@ def preloaded(troubled, hanging_calls_path):
 
 
 @pytest.mark.no_asan
-@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("call", extended_except(CALLS, "set_context", "setLevel"))
 def test_call_returns_while_the_disk_hangs(preloaded, tmp_path, call):
     code = f"""
         probe.info_on_thread(b"stuck")

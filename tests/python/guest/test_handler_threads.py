@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from harness import extended_except
 from process_life import program
 
 START = """
@@ -92,7 +93,7 @@ def test_main_thread_handles_only_its_own_among_interleaved_records(script):
     assert lines == ["theirs on hybridlog", "mine on program"] * 50
 
 
-@pytest.mark.parametrize("wait", WAITS)
+@pytest.mark.parametrize("wait", extended_except(WAITS, "native_record"))
 def test_wait_ends_though_a_workers_record_needs_a_lock_that_is_held(script, wait):
     code = f"""
         sys.setswitchinterval(600)

@@ -98,6 +98,7 @@ def test_patch_holds_from_the_next_record_while_other_threads_look_for_patches(
     assert (tmp_path / "out.log").read_text().split() == ["masked", "plain"] * 200
 
 
+@pytest.mark.extended
 def test_flush_is_safe_while_another_thread_makes_and_drops_url_handlers(script):
     result = script(
         """

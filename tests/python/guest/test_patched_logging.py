@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from harness import extended, run_script
+from harness import extended, extended_except, run_script
 from process_life import program
 
 START = """
@@ -112,7 +112,12 @@ def assert_all_masked(outputs, result, folder):
 
 
 @pytest.mark.parametrize("wrapper", ["function", extended("proxy")])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method",
+    extended_except(
+        METHODS, "logging.Logger.handle", "logging.Formatter.format", "hybridlog.FileHandler.emit"
+    ),
+)
 def test_patch_after_setup_is_obeyed_until_it_is_undone(run, tmp_path, method, wrapper):
     code = f"""
         import hybridlog

@@ -60,12 +60,13 @@ def torch_flags():
 
 
 @pytest.mark.parametrize("mode", ["-UHYBRIDLOG_OPTIONAL", "-DHYBRIDLOG_OPTIONAL"])
-@pytest.mark.parametrize("standard", ["c++17", "c++20"])
+@pytest.mark.parametrize("standard", ["c++17", extended("c++20")])
 def test_every_macro_compiles_without_a_warning(check, compiler, standard, mode):
     fussy = ("-Wpedantic", "-Wshadow", "-Wconversion", "-Wold-style-cast", "-Wundef", mode)
     assert not check(INCLUDE + EVERY_MACRO, f"-std={standard}", *STRICT, *fussy, compiler=compiler)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("mode", ["-UHYBRIDLOG_OPTIONAL", "-DHYBRIDLOG_OPTIONAL"])
 def test_header_compiles_without_exceptions_or_rtti(check, mode):
     assert not check(INCLUDE + EVERY_MACRO, mode, "-fno-exceptions", "-fno-rtti", *STRICT)
@@ -86,14 +87,17 @@ def test_c_header_is_c99(tmp_path, c_compiler):
     ("call", "cause"),
     [
         ('LOG_INFO("{} {}", 1)', "the number of arguments differs"),
-        ('LOG_INFO("{}", 1, 2)', "the number of arguments differs"),
-        ('LOG_INFO("{}", hybridlog::field("key", 1))', "the number of arguments differs"),
-        ('HYBRIDLOG_TO(hybridlog::get_logger("a"), INFO, "{}")', "the number of arguments differs"),
+        extended('LOG_INFO("{}", 1, 2)', "the number of arguments differs"),
+        extended('LOG_INFO("{}", hybridlog::field("key", 1))', "the number of arguments differs"),
+        extended(
+            'HYBRIDLOG_TO(hybridlog::get_logger("a"), INFO, "{}")',
+            "the number of arguments differs",
+        ),
         ('LOG_INFO("{", 1)', "malformed format string"),
         ('struct Mute {} mute; LOG_INFO("{}", mute)', "give it an operator<<"),
-        ('HYBRIDLOG_TIMED(INFO, "{}")', "the number of arguments differs"),
-        ('struct Mute {} mute; LOG_INFO("{}", std::pair(1, mute))', "or a format_as()"),
-        ('HYBRIDLOG_PRINTF(INFO, "%d", "text")', "-Werror=format"),
+        extended('HYBRIDLOG_TIMED(INFO, "{}")', "the number of arguments differs"),
+        extended('struct Mute {} mute; LOG_INFO("{}", std::pair(1, mute))', "or a format_as()"),
+        extended('HYBRIDLOG_PRINTF(INFO, "%d", "text")', "-Werror=format"),
     ],
 )
 def test_wrong_call_is_a_compile_error(check, call, cause):
@@ -107,7 +111,7 @@ def test_a_run_time_format_with_arguments_is_a_short_error_with_the_remedy(check
     assert len(errors.splitlines()) < 15
 
 
-@pytest.mark.parametrize("optimization", ["-O0", "-O2"])
+@pytest.mark.parametrize("optimization", [extended("-O0"), "-O2"])
 def test_calls_below_the_minimum_level_leave_no_trace(tmp_path, compiler, optimization):
     (tmp_path / "code.cpp").write_text(f"""{INCLUDE}
         int secret_function();

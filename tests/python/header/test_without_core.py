@@ -108,6 +108,7 @@ def assert_alike(cases, one, other):
     assert [found for found in zip(cases, *texts, strict=True) if found[1] != found[2]][:10] == []
 
 
+@pytest.mark.extended
 def test_random_values_under_random_specs_read_as_the_cores_do(lines, tmp_path):
     rng = random.Random(1)
     cases = [random_case(rng) for _ in range(20_000)]

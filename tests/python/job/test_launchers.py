@@ -95,6 +95,7 @@ def test_a_real_mpirun_gives_each_rank_its_files(probe_path, tmp_path):
         assert (line["rank"], line["local_rank"], line["world_size"]) == (rank, rank, 3)
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_a_spawned_worker_in_a_process_group_has_its_own_local_rank(script):
     # What the parent's launcher set, what the worker sets, its rank and the group's size.

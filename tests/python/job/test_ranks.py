@@ -213,6 +213,7 @@ def tagged(folder):
     }
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_a_torchrun_job_tags_filters_and_waits_for_nobody(script, tmp_path):
     result = script(
@@ -254,6 +255,7 @@ def test_a_torchrun_job_tags_filters_and_waits_for_nobody(script, tmp_path):
     ]
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_under_mp_spawn_the_process_group_gives_the_rank(script, tmp_path):
     result = script(

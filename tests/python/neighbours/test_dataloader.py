@@ -1,6 +1,7 @@
 """DataLoader workers, which torch starts, reuses and ends in ways of its own."""
 
 import pytest
+from harness import extended
 from process_life import SET_UP, program, read_log
 
 pytestmark = pytest.mark.torch
@@ -39,8 +40,8 @@ def assert_each_item_was_logged(result, folder):
     assert "ERROR" not in result.stderr
 
 
-@pytest.mark.parametrize("handlers", ["standard", "setup"])
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("handlers", [extended("standard"), "setup"])
+@pytest.mark.parametrize("method", ["fork", extended("spawn"), extended("forkserver")])
 def test_every_workers_records_arrive(troubled, tmp_path, handlers, method):
     # A spawned worker spends seconds importing torch, so one pair goes through all the stages.
     code = f"""
@@ -71,6 +72,7 @@ def test_every_workers_records_arrive(troubled, tmp_path, handlers, method):
     assert_each_item_was_logged(result, tmp_path)
 
 
+@pytest.mark.extended
 def test_crash_in_a_worker_writes_its_line_and_torch_still_reports_it(troubled, tmp_path):
     code = """
         def crash_worker(how):

@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import run_script
+from harness import extended, run_script
 from process_life import (
     SET_UP,
     SLOW_READER,
@@ -18,7 +18,7 @@ from process_life import (
 )
 
 COUNTED = [f"thread 0 record {i}" for i in range(2000)]
-START_METHODS = pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+START_METHODS = pytest.mark.parametrize("method", ["fork", "spawn", extended("forkserver")])
 EITHER_BUFFERING = pytest.mark.parametrize("buffered", [0, 1], ids=["unbuffered", "buffered"])
 
 
@@ -87,6 +87,7 @@ def test_records_logged_after_python_is_gone_go_to_stderr(
     assert ("static destructor" in (tmp_path / "late.log").read_text()) == in_file
 
 
+@pytest.mark.extended
 def test_exit_is_clean_200_times_while_threads_and_a_destructor_log(tmp_path, trouble_path):
     # Forked before hybridlog is loaded, which is a new interpreter at a fraction of the cost.
     code = f"""

@@ -104,6 +104,7 @@ def test_memory_stays_under_the_cap_and_is_given_back(troubled, then):
     troubled(program(MEMORY, COUNTING, code), env={"HYBRIDLOG_BUFFER_MB": 64})
 
 
+@pytest.mark.extended
 def test_100000_short_threads_all_arrive_and_their_memory_returns(troubled):
     code = """
         free_trouble.log_on_short_threads(100)

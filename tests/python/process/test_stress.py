@@ -7,6 +7,7 @@ import json
 import os
 
 import pytest
+from harness import extended_except
 from process_life import is_gapless, read_log, sequences
 from recorded import events
 
@@ -122,7 +123,7 @@ print(os.getpid(), "native", trouble.logged_in_background())
 """
 
 
-@pytest.mark.parametrize("seed", range(SEEDS or 5))
+@pytest.mark.parametrize("seed", extended_except(range(SEEDS or 5), 0))
 def test_each_record_comes_once_and_in_order(troubled, tmp_path, seed):
     result = troubled(PROGRAM, seed, 2000 if SEEDS else 200, timeout=600)
     assert result.stderr == ""
@@ -209,7 +210,7 @@ assert (delivered, dropped) == (logged, 0)
 """
 
 
-@pytest.mark.parametrize("seed", range(SEEDS or 2))
+@pytest.mark.parametrize("seed", extended_except(range(SEEDS or 2), 0))
 def test_threads_that_log_at_once_get_each_record_once_whole_and_in_order(script, tmp_path, seed):
     count = 10_000 if SEEDS else 1000
     assert script(PARALLEL, seed, count, timeout=600).stderr == ""

@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from harness import SECONDS_WITHHELD, run
+from harness import SECONDS_WITHHELD, extended, run
 from process_life import SET_UP, messages, program, with_any_handler, with_our_handlers
 
 
@@ -14,7 +14,7 @@ def first_failure(folder):
     return json.loads(run(command, status=None).stdout)["first_failure"]
 
 
-@pytest.mark.parametrize("library", ["trouble", "free_trouble"])
+@pytest.mark.parametrize("library", ["trouble", extended("free_trouble")])
 @with_our_handlers
 def test_sigterm_writes_what_is_pending_while_stuck_in_native_code(
     troubled, tmp_path, library, handlers
@@ -107,7 +107,7 @@ def test_ignored_sigterm_stays_ignored(troubled, tmp_path, handlers):
     assert messages(tmp_path) == ["alive"]
 
 
-@pytest.mark.parametrize("seconds", [0.08, 0.19, 0.33, 0.47])
+@pytest.mark.parametrize("seconds", [extended(0.08), 0.19, extended(0.33), extended(0.47)])
 @with_our_handlers
 def test_sigkill_loses_at_most_the_last_50_ms(troubled, tmp_path, seconds, handlers):
     code = f"""

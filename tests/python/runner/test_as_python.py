@@ -8,7 +8,7 @@ import sys
 import zipapp
 
 import pytest
-from harness import environment, run
+from harness import environment, extended, run
 from recorded import events
 
 RUN = [sys.executable, "-m", "hybridlog", "run"]
@@ -81,7 +81,7 @@ def test_stdin_and_the_scripts_encoding_are_its_own(tmp_path):
 FAIL = "def load():\n    raise KeyError('shard')\n"
 
 
-@pytest.mark.parametrize("way", [["train.py"], ["-m", "train"]])
+@pytest.mark.parametrize("way", [["train.py"], extended(["-m", "train"])])
 @pytest.mark.parametrize(
     ("code", "status", "error", "line"),
     [
@@ -147,7 +147,10 @@ if __name__ == "__main__":
         ([], "name a script"),
         (["-m"], "name a script"),
         (["--level", "LOUD", "train.py"], "'LOUD' is no level"),
-        (["--console-ranks", "first", "train.py"], "must be 'all', or ranks as in 0,3,-1, not 'first'"),
+        (
+            ["--console-ranks", "first", "train.py"],
+            "must be 'all', or ranks as in 0,3,-1, not 'first'",
+        ),
         (["--history", "ops=SOME", "train.py"], "'ops=SOME'"),
         (["--log-dir", "train.py", "train.py"], "Not a directory. Pass a --log-dir"),
         (["--lvl", "INFO", "train.py"], "--lvl"),

@@ -19,7 +19,7 @@ import pyte
 import pytest
 from harness import ROOT, environment, run, torchrun
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.extended]
 
 PROGRAMS = Path(__file__).with_name("programs")
 QUIET = {

@@ -198,6 +198,7 @@ def test_a_script_that_calls_setup_wins(program, tmp_path, log_dir):
     assert log_dir != "own" or filed(tmp_path / "logs") == []
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_torchs_own_lines_are_filed(program, tmp_path):
     code = """

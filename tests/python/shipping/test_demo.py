@@ -21,6 +21,7 @@ def report_of(result):
     return result.stdout.partition("== hybridlog report")[2].splitlines()[1:]
 
 
+@pytest.mark.extended
 def test_both_languages_interleave_through_basic_config(demo):
     lines = demo("--basic").stderr.splitlines()
     for rank in (0, 1):
@@ -34,6 +35,7 @@ def test_both_languages_interleave_through_basic_config(demo):
         assert {words[1].split(":")[0] for words in own} == {"kernels.cpp", "demo_rank.py"}
 
 
+@pytest.mark.extended
 def test_healthy_run_learns_and_ends_with_a_report(demo):
     result = demo()
     log_dir = re.search(r"hybridlog view (.+)", result.stdout)[1]
@@ -60,6 +62,7 @@ def test_report_names_the_line_of_the_kernel_that_crashed(demo):
     assert "copying 1024 floats" in headline
 
 
+@pytest.mark.extended
 def test_report_finds_the_hang_while_it_lasts(demo):
     result = demo("--hang")
     report = report_of(result)

@@ -43,6 +43,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_a_replicated_dtensor_is_its_number_and_no_other_is_read(tmp_path):
     lines = run_script(tmp_path, JOB, launcher=torchrun(2), timeout=240).stdout.splitlines()

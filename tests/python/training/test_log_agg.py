@@ -363,6 +363,7 @@ def test_tensors_that_are_no_real_number_are_skipped_unread(recwarn):
     ]
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_all_reduce_matches_keys_by_name_and_weighs_ranks_by_count(tmp_path):
     code = """
