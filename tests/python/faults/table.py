@@ -18,7 +18,7 @@ class Case(NamedTuple):
     says: str = ""  # a pattern, for the first line and the remarks
     named: str | None = None  # NOBODY or UNTOLD, where it is not the guilty rank
     then: str | None = None  # what is done to the job from outside, at the step of the fault
-    quick: bool = False  # `./dev test` runs it
+    quick: bool = False  # `./dev test-all` runs it
 
     @property
     def title(self):
@@ -30,7 +30,7 @@ def fault(name, job, jobs, *expected, **keys):
     """`jobs` reads `1/2 0/4`, for rank 1 of 2 and rank 0 of 4.
 
     After each, `s` has the job call `set_context` and `d` use DDP. With `b` it keeps the default
-    `stall_seconds`, and is over before a stall is recorded. `./dev test` runs those with `q`.
+    `stall_seconds`, and is over before a stall is recorded. `./dev test-all` runs those with `q`.
     """
     for one in jobs.split():
         guilty, ranks, flags = int(one[0]), int(one[2]), one[3:]

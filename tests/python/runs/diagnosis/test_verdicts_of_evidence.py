@@ -467,6 +467,7 @@ def holders(value):
             yield from holders(item)
 
 
+@pytest.mark.extended
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(st.data())
 def test_evidence_of_the_wrong_type_never_crashes_a_reader(tmp_path_factory, data):

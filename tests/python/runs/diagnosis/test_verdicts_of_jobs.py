@@ -1,4 +1,4 @@
-"""The quick part of the table of faults, on real jobs. `./dev verdicts` runs the whole of it."""
+"""A part of the table of faults, on real jobs. `./dev verdicts` runs the whole of it."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +6,7 @@ import pytest
 from faults.staging import build_kernels, mistakes, stage
 from faults.table import CASES
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.extended]
 
 
 @pytest.fixture(scope="module")

@@ -249,6 +249,7 @@ BOMBS = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("name", BOMBS)
 def test_reading_stops_at_records_that_expand_without_measure(tmp_path, name):
     path = counting(1).add(*BOMBS[name]).save(tmp_path)
@@ -263,6 +264,7 @@ def test_a_record_too_long_for_a_line_is_skipped(view):
     assert (numbers(records), notes) == ([0, 2], ["skipped records of over 8 MiB"])
 
 
+@pytest.mark.extended
 def test_a_thousand_histories_are_merged_with_few_descriptors_and_little_memory(tmp_path):
     """Each has full segments, and a new context for each record, which no reader can keep."""
     history = History().add(site("step {} {:.0}"))

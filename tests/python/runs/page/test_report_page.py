@@ -61,6 +61,7 @@ def inspect_in_chromium(folder):
     return json.loads(unescape(re.search("<pre>(.*)</pre>", dom, re.DOTALL)[1]))
 
 
+@pytest.mark.extended
 def test_the_page_draws_each_rank_and_the_first_failure(tmp_path):
     logs = tmp_path / "logs"
     started(logs, 5, seconds=-100, first_pid=50)[0].log(-90, "an earlier job", "ERROR")
@@ -115,6 +116,7 @@ def page_of(folder):
     return page
 
 
+@pytest.mark.extended
 def test_the_page_of_a_job_that_hangs_has_its_stacks_step_and_memory(tmp_path):
     hang(tmp_path / "logs", 4, stalled=2, function=MARKUP)
     page = page_of(tmp_path)
@@ -149,6 +151,7 @@ def test_the_page_of_a_job_that_hangs_has_its_stacks_step_and_memory(tmp_path):
     assert memory["limit"] < above["y"] < others["y"]
 
 
+@pytest.mark.extended
 def test_a_large_jobs_suspect_and_stacks_are_on_the_first_screen(tmp_path):
     hang(tmp_path / "logs", 1024, stalled=700)
     page = page_of(tmp_path)

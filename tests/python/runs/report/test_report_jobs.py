@@ -21,6 +21,7 @@ if sys.argv[1:] == [os.environ["RANK"], os.environ["TORCHELASTIC_RESTART_COUNT"]
 """
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_a_job_and_then_a_smaller_one_that_is_restarted_are_three_attempts(tmp_path):
     logs = tmp_path / "logs"

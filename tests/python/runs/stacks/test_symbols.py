@@ -8,7 +8,7 @@ import shutil
 import sys
 
 import pytest
-from harness import SOURCES, require_program, run
+from harness import SOURCES, extended, require_program, run
 from run_files import hybridlog, report_json, started
 
 SOURCE = SOURCES / "places.cpp"
@@ -48,7 +48,7 @@ def debug(builds):
     return Built(builds / "libplaces.so", "-g")
 
 
-@pytest.fixture(scope="module", params=["c++", "clang++"])
+@pytest.fixture(scope="module", params=["c++", extended("clang++")])
 def by_each_compiler(builds, request):
     return Built(builds / f"lib{request.param}-built.so", "-g", compiler=request.param)
 
@@ -66,7 +66,7 @@ def only_on_path(tmp_path, monkeypatch):
     return restrict
 
 
-each_tool = pytest.mark.parametrize("tool", ["llvm-symbolizer", "addr2line"])
+each_tool = pytest.mark.parametrize("tool", [extended("llvm-symbolizer"), "addr2line"])
 
 
 def thread_at(*native):
@@ -117,7 +117,7 @@ def test_an_inlined_call_is_a_frame_of_its_own(tmp_path, debug, only_on_path, to
     assert f"places.cpp:{LINES['inlined']}" in hybridlog("report", logs).headline
 
 
-@pytest.mark.parametrize("demangler", ["llvm-cxxfilt", "c++filt"])
+@pytest.mark.parametrize("demangler", [extended("llvm-cxxfilt"), "c++filt"])
 @pytest.mark.parametrize("how", ["--strip-debug", "--discard-all", "--strip-all"])
 def test_a_stripped_library_gives_offsets_and_no_neighbours_symbol(
     tmp_path, debug, only_on_path, demangler, how
