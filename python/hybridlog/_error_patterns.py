@@ -1,7 +1,6 @@
 """What the text of an error says about its origin. It is the last resort."""
 
 import re
-from collections.abc import Iterable
 from typing import Literal, TypeVar
 
 Cause = Literal[
@@ -17,45 +16,34 @@ Symptom = Literal["timed out", "lost a peer", "mismatch", "told to dump", "watch
 
 _Name = TypeVar("_Name", bound=str)
 
-_CAUSES: dict[Cause, re.Pattern[str]] = {
-    "cuda_out_of_memory": re.compile(
-        r"(CUDA|HIP)( error:)? out of memory|Cuda failure \d* ?'out of memory'"
-        r"|CUBLAS_STATUS_ALLOC_FAILED|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
-    ),
-    "cuda_error": re.compile(
-        r"(CUDA|HIP)( driver)? error:|ncclUnhandledCudaError|uncorrectable ECC error"
-        r"|CUBLAS_STATUS_|CUDNN_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)"
-    ),
-    "out_of_memory": re.compile(
-        r"^[\w.]*(?<!OutOf)MemoryError\b|DefaultCPUAllocator: (can't allocate|not enough) memory"
-        r"|std::bad_alloc|\[Errno 12\]"
-    ),
+_CAUSES: dict[Cause, str] = {
+    "cuda_out_of_memory": r"(CUDA|HIP)( error:)? out of memory|Cuda failure \d* ?'out of memory'"
+    r"|CUBLAS_STATUS_ALLOC_FAILED|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation",
+    "cuda_error": r"(CUDA|HIP)( driver)? error:|ncclUnhandledCudaError|uncorrectable ECC error"
+    r"|CUBLAS_STATUS_|CUDNN_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)",
+    "out_of_memory": r"^[\w.]*(?<!OutOf)MemoryError\b|std::bad_alloc|\[Errno 12\]"
+    r"|DefaultCPUAllocator: (can't allocate|not enough) memory",
 }
 
 # The first that matches counts. A timeout or a reset connection alone is not enough: a download or
 # a DataLoader can have its own.
-_SYMPTOMS: list[tuple[Symptom, re.Pattern[str]]] = [
-    (symptom, re.compile(pattern, re.IGNORECASE))
-    for symptom, pattern in dict[Symptom, str](
-        {
-            "watchdog stuck": r"watchdog got stuck|due to ProcessGroupNCCL watchdog hang",
-            # Every rank hears that one has timed out, the rank that they wait for too.
-            "told to dump": r"dump signal|dump debug info|Flight recorder dump in",
-            "mismatch": r"preamble\.length <= op\.nbytes|Detected mismatch between collectives",
-            "lost a peer": r"Connection closed by peer|ncclRemoteError|remote process exited"
-            r"|(?:gloo|nccl|TCPStore|DistNetworkError).{0,300}"
-            r"(?:reset by peer|broken pipe|read error|socket closed|connection refused"
-            r"|failed to recv)"
-            # NCCL gives its reason some lines further down.
-            r"|nccl(?:Internal|System)Error[\s\S]{0,400}"
-            r"(?:closed by remote|reset by peer|broken pipe|connection (?:refused|abort))",
-            "timed out": r"Timed out waiting \d+ ?ms for|Application timeout caused pair closure"
-            r"|collective operation timeout|failed to pass monitoredBarrier|waiting for clients"
-            r"|wait timeout after|Timed out initializing process group"
-            r"|(?:gloo|nccl|Dist(?:Store|Backend|Network)Error).{0,300}(?:timed out|timeout)\b",
-        }
-    ).items()
-]
+_SYMPTOMS: dict[Symptom, str] = {
+    "watchdog stuck": r"watchdog got stuck|due to ProcessGroupNCCL watchdog hang",
+    # Every rank hears that one has timed out, the rank that they wait for too.
+    "told to dump": r"dump signal|dump debug info|Flight recorder dump in",
+    "mismatch": r"preamble\.length <= op\.nbytes|Detected mismatch between collectives",
+    "lost a peer": r"Connection closed by peer|ncclRemoteError|remote process exited"
+    r"|(?:gloo|nccl|TCPStore|DistNetworkError).{0,300}"
+    r"(?:reset by peer|broken pipe|read error|socket closed|connection refused"
+    r"|failed to recv)"
+    # NCCL gives its reason some lines further down.
+    r"|nccl(?:Internal|System)Error[\s\S]{0,400}"
+    r"(?:closed by remote|reset by peer|broken pipe|connection (?:refused|abort))",
+    "timed out": r"Timed out waiting \d+ ?ms for|Application timeout caused pair closure"
+    r"|collective operation timeout|failed to pass monitoredBarrier|waiting for clients"
+    r"|wait timeout after|Timed out initializing process group"
+    r"|(?:gloo|nccl|Dist(?:Store|Backend|Network)Error).{0,300}(?:timed out|timeout)\b",
+}
 _NCCL_WORK = re.compile(r"WorkNCCL\(SeqNum=(\d{1,18}), OpType=(\w{1,40})(?:, NumelIn=(\d{1,18}))?")
 _NCCL_COUNTS = re.compile(
     r"last enqueued NCCL work: (-?\d{1,18}), last completed NCCL work: (-?\d{1,18})", re.IGNORECASE
@@ -74,20 +62,20 @@ def withheld(text: str) -> str:
     return f"<withheld: {gist}>" if gist else "<withheld>"
 
 
-def _first_in(text: str, patterns: Iterable[tuple[_Name, re.Pattern[str]]]) -> _Name | None:
-    found = (
-        one for one, pattern in patterns if f"<withheld: {one}>" in text or pattern.search(text)
-    )
-    return next(found, None)
+def _first_in(text: str, patterns: dict[_Name, str], flags: int = 0) -> _Name | None:
+    for name, pattern in patterns.items():
+        if f"<withheld: {name}>" in text or re.search(pattern, text, flags):
+            return name
+    return None
 
 
 def cause_in(text: str) -> Cause | None:
-    return _first_in(text, _CAUSES.items())
+    return _first_in(text, _CAUSES)
 
 
 def symptom_in(text: str) -> Symptom | None:
     """A rank's own CUDA error may reach it by way of NCCL, and is no symptom for that."""
-    symptom = _first_in(text, _SYMPTOMS)
+    symptom = _first_in(text, _SYMPTOMS, re.IGNORECASE)
     return None if symptom and cause_in(text) else symptom
 
 

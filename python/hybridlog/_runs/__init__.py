@@ -1,7 +1,16 @@
 """Reads the files of a run, for `hybridlog view` and `hybridlog report`.
 
-    files ─┬─► stream ─► view ───────────────────────────────┬─► cli
-           └─► stacks, model ─► diagnosis ─► report ─► page ─┘
+Data goes one way, and a folder imports only from those before it:
 
-Each folder's `__init__.py` says what it does. All may use `text`, and only `cli` prints.
+    files ─┬─► stream ─► view                                    lines in time order
+           └─► model ─► diagnosis ─► report ─► text, JSON, page
+               facts    a finding    words     outputs
+
+`model` types what each process wrote, and sorts the processes into attempts. `diagnosis` tries its
+rules on those facts alone, so its finding is the same on any machine. `report` words that as one
+`Report`, and an output is a file that reads it: `report/as_text`, `report/as_json` and `page`.
+
+`stacks` has frames and errors for all of those, and `text` the words that they share. `cli` runs
+the stages and prints. Between the finding and the words it adds what is only shown: the lines of
+native frames, from `stacks/symbols`, and the history's last lines.
 """

@@ -17,14 +17,11 @@ _NOTICES_WITHIN = timedelta(seconds=1)
 
 def without_false_waits(endings: list[Ending]) -> list[Ending]:
     """A rank that sleeps in backward waits for its peers, or else for its own device's thread."""
-    asleep = {
-        one for one in endings if one.waits_in == BACKWARD and one.thread and one.thread.native
-    }
+    asleep = {one for one in endings if one.waits_in == BACKWARD and not one.symptom}
+    asleep = {one for one in asleep if one.thread and one.thread.native}
     behind = _behind(endings) if asleep else ()
     false = {one for one in asleep if one in behind or one.process.world_size == 1}
-    return [
-        replace(one, waits_in=None) if one in false and not one.symptom else one for one in endings
-    ]
+    return [replace(one, waits_in=None) if one in false else one for one in endings]
 
 
 def absent_ranks(endings: Sequence[Ending], timeout: Ending | None) -> list[Ending]:

@@ -13,19 +13,19 @@ from hybridlog._runs.stacks.errors import Error
 from hybridlog._runs.stacks.snapshots import Thread
 
 Problem = Literal[
-    "launcher failed",
-    "no rank failed",
+    "launcher_failed",
+    "no_rank_failed",
     "fault",
-    "bare exits",
+    "bare_exits",
     "killed",
-    "watchdog stuck",
-    "hidden error",
+    "watchdog_stuck",
+    "hidden_error",
     "absent",
-    "left early",
+    "left_early",
     "mismatch",
-    "all waited",
+    "all_waited",
     "stopped",
-    "lost a peer",
+    "lost_a_peer",
     "idle",
 ]
 

@@ -17,7 +17,7 @@ from hybridlog._runs.stacks.snapshots import Thread
 
 _SPAWN_ERRORS = ("ProcessRaisedException", "ProcessExitedException")
 # A rank with one of these has recorded no end, or only what came of its problem.
-_TELL_THE_END = ("killed", "watchdog stuck", "hidden error", "absent")
+_TELL_THE_END = ("killed", "watchdog_stuck", "hidden_error", "absent")
 
 
 def find(situation: Situation) -> Finding | None:
@@ -36,7 +36,7 @@ def launcher_failed(situation: Situation) -> Finding | None:
     failed = situation.with_end("exception", "signal", "killed") + situation.effects
     for launcher in situation.failed_launchers:
         if all(launcher.time < one.time and one.end != "killed" for one in failed):
-            found = _of_own_end(situation, "launcher failed", launcher)
+            found = _of_own_end(situation, "launcher_failed", launcher)
             cause = "interrupted" if launcher.stop == CTRL_C else found.cause
             return replace(found, rank=None, suspects=(), cause=cause)
     return None
@@ -60,7 +60,7 @@ def own_fault(situation: Situation) -> Finding | None:
     fault = earliest([one for one in situation.faults if not one.waits_in] or situation.faults)
     if len(situation.faults) > 1 and all(one.may_hide_timeout for one in situation.faults):
         everyone = ranks_of(situation.endings)
-        return Finding("bare exits", "exception", fault.time, None, everyone, situation.faults)
+        return Finding("bare_exits", "exception", fault.time, None, everyone, situation.faults)
     found = _of_own_end(situation, "fault", fault)
     if worker := crashed_worker(situation, fault):
         found = replace(found, worker=worker[0], stacks=[worker[1]])
@@ -68,7 +68,7 @@ def own_fault(situation: Situation) -> Finding | None:
     is_parent = any(error.type in _SPAWN_ERRORS for error in fault.errors)
     is_child = process is situation.attempt.ranks[fault.rank] and process.is_worker
     if not process.in_job and (is_parent or is_child):
-        return replace(found, problem="no rank failed", rank=None, suspects=())
+        return replace(found, problem="no_rank_failed", rank=None, suspects=())
     return found
 
 
@@ -76,7 +76,7 @@ def watchdog_stuck(situation: Situation) -> Finding | None:
     """NCCL's watchdog cannot get into CUDA, which no other rank can be the cause of."""
     if not (stuck := situation.with_symptom("watchdog stuck")):
         return None
-    return _about(situation, "watchdog stuck", "stalled", earliest(stuck).time, stuck)
+    return _about(situation, "watchdog_stuck", "stalled", earliest(stuck).time, stuck)
 
 
 def hidden_error(situation: Situation) -> Finding | None:
@@ -97,7 +97,7 @@ def hidden_error(situation: Situation) -> Finding | None:
     raiser = min(raisers, key=_error_time)
     error, printed = raiser.errors[0], _event_with(raiser, raiser.errors[0])
     return replace(
-        _about(situation, "hidden error", "exception", _error_time(raiser), [raiser]),
+        _about(situation, "hidden_error", "exception", _error_time(raiser), [raiser]),
         stacks=[Thread(error.frames)],
         cause=cause_of(raiser.errors),
         traceback=printed.traceback if printed else None,
@@ -135,7 +135,7 @@ def left_early(situation: Situation) -> Finding | None:
         return None
     first = earliest(situation.effects or gone)
     kind: End = "signal" if first.end == "signal" else "exception"
-    found = _about(situation, "left early", kind, min(first.time, earliest(gone).time), gone)
+    found = _about(situation, "left_early", kind, min(first.time, earliest(gone).time), gone)
     found = replace(found, witnesses=situation.lost_a_peer)
     if all(one.finished_after_sigterm for one in gone):
         return replace(found, kind="terminated")
@@ -151,17 +151,17 @@ def mismatch(situation: Situation) -> Finding | None:
         return None
     most = found[-1].endings if found else []
     odd = [one for party in found[:-1] for one in party.endings]
-    loose = [one for one in odd if has_left_loop(one, most[0])]
-    loose = loose or [one for one in most if has_left_loop(one, odd[0])]
+    out_of_work = [one for one in odd if has_left_loop(one, most[0])]
+    out_of_work = out_of_work or [one for one in most if has_left_loop(one, odd[0])]
     if 2 * len(most) <= len(situation.endings):
         odd = situation.endings
-    subjects = loose or odd
+    subjects = out_of_work or odd
     first = earliest(situation.mismatched or subjects)
     kind = _kind_of(first) if situation.mismatched else "stalled"
     time = min(situation.trouble_time, _stalled_since(situation, subjects))
     return replace(
         _about(situation, "mismatch", kind, first.time if situation.mismatched else time, subjects),
-        cause="uneven_work" if loose else "collective_mismatch",
+        cause="uneven_work" if out_of_work else "collective_mismatch",
         traceback=subjects[0].traceback if len(subjects) == 1 else first.traceback,
         parties=found,
         witnesses=[one for one in situation.mismatched if one.end == "signal"],
@@ -174,7 +174,7 @@ def all_waited(situation: Situation) -> Finding | None:
         return None
     timeout = situation.first_timeout
     return Finding(
-        "all waited",
+        "all_waited",
         "stalled",
         situation.trouble_time,
         suspects=situation.missing,
@@ -206,7 +206,7 @@ def lost_a_peer(situation: Situation) -> Finding | None:
     kind: End = "signal" if first.end == "signal" else "exception"
     suspects = situation.missing or ranks_of(situation.absent)
     subjects = situation.lost_a_peer or [first]
-    found = Finding("lost a peer", kind, first.time, None, suspects, subjects)
+    found = Finding("lost_a_peer", kind, first.time, None, suspects, subjects)
     return replace(found, traceback=first.traceback, absent=situation.absent)
 
 

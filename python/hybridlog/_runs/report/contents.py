@@ -105,7 +105,7 @@ def _rank(ending: Ending, finding: Finding | None, is_stall: bool) -> Rank:
 def _traceback(finding: Finding) -> str | None:
     """An error that a rank was still handling has only its frames."""
     error = finding.error
-    if finding.traceback or finding.problem != "hidden error" or error is None:
+    if finding.traceback or finding.problem != "hidden_error" or error is None:
         return finding.traceback
     lines = ["Traceback (most recent call last):"]
     lines += [f'  File "{f.file}", line {f.line}, in {f.function}' for f in reversed(error.frames)]

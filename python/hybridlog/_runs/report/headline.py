@@ -33,7 +33,10 @@ _MOST_GROUPS = 3
 
 def headline(diagnosis: Diagnosis, symbols: Symbols) -> list[str]:
     finding = diagnosis.finding
-    clauses = _Clauses(diagnosis, finding, symbols).all() if finding else _no_failure(diagnosis)
+    if finding:
+        clauses = getattr(_Clauses(diagnosis, finding, symbols), finding.problem)()
+    else:
+        clauses = _no_failure(diagnosis)
     age = f"these files are {duration(diagnosis.age)} old" if diagnosis.age else ""
     return [clause for clause in (*clauses, age) if clause]
 
@@ -68,7 +71,7 @@ def _no_records(missing: Sequence[int]) -> str:
 
 
 class _Clauses:
-    """A method for each problem. An empty clause is left out."""
+    """A method for each `Problem`, under its name. An empty clause is left out."""
 
     def __init__(self, diagnosis: Diagnosis, finding: Finding, symbols: Symbols) -> None:
         self.diagnosis = diagnosis
@@ -76,24 +79,6 @@ class _Clauses:
         self.symbols = symbols
         self.subjects = finding.subjects
         self.where = common_place(finding.stacks, symbols)
-
-    def all(self) -> list[str]:
-        return {
-            "launcher failed": self.launcher_failed,
-            "no rank failed": self.no_rank_failed,
-            "fault": self.fault,
-            "bare exits": self.bare_exits,
-            "killed": self.killed,
-            "watchdog stuck": self.watchdog_stuck,
-            "hidden error": self.hidden_error,
-            "absent": self.absent,
-            "left early": self.left_early,
-            "mismatch": self.mismatch,
-            "all waited": self.all_waited,
-            "stopped": self.stopped,
-            "lost a peer": self.lost_a_peer,
-            "idle": self.idle,
-        }[self.finding.problem]()
 
     def launcher_failed(self) -> list[str]:
         what = ended_in(self.subjects[0], at(self.where))
