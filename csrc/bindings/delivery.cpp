@@ -14,9 +14,9 @@ namespace hybridlog::bindings {
 namespace {
 
 using core::kNever;
-using core::kStuckPatience;
+using core::kStuckTimeout;
 
-bool catch_up(core::Nanoseconds deadline = kNever, core::Nanoseconds patience = kStuckPatience) {
+bool catch_up(core::Nanoseconds deadline = kNever, core::Nanoseconds patience = kStuckTimeout) {
   return without_gil([&] { return state->core.delivery.catch_up(deadline, patience); });
 }
 
@@ -142,7 +142,7 @@ const core::PythonHooks kHooks{thread_logged,       has_work,         deliver_on
 void deliver_earlier(py::handle logger) {
   core::Delivery& delivery = state->core.delivery;
   follow_patches();
-  state->core.captures.catch_up_with_output(core::kCatchUpPatience);
+  state->core.captures.catch_up_with_output(core::kCatchUpTimeout);
   const core::Taken taken = delivery.take_few();
   // Our thread does the writing, since this one may have nothing to do with a disk that hangs.
   const bool needs_drain = !taken.all || (taken.any && taken.has_lines);

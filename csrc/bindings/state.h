@@ -163,7 +163,7 @@ struct Turns {
 
   // Locked: where a waiting thread last found the queue standing, and for how long.
   std::uint64_t stalled_at = kNone;
-  core::Waited stalled;
+  core::WaitTimer stalled;
 
   // The main thread's own, with or without the GIL.
   bool call_is_scheduled = false;

@@ -107,7 +107,7 @@ py::object logger_in_turn() {
   return py::reinterpret_borrow<py::object>(state->turns.logger ? state->turns.logger : Py_None);
 }
 
-bool keeps_waiting(const Wait& wait, core::Waited& waited, bool has_own_records) {
+bool keeps_waiting(const Wait& wait, core::WaitTimer& waited, bool has_own_records) {
   const Package& package = state->package;
   const py::handle logger = wait.logger ? wait.logger : py::handle(Py_None);
   const bool keeps_order = wait.patience == 0;
@@ -220,7 +220,7 @@ bool deliver_queued(const Wait& wait, Claim& claim) {
   const auto is_own = [&](const core::Queued& one) {
     return one.number <= last && one.entry.facts.thread == self;
   };
-  core::Waited waited;
+  core::WaitTimer waited;
   for (int changes = 0;;) {
     if (claim && !state->turns.is_taken()) {
       const std::uint64_t before = queue().handled();

@@ -12,7 +12,7 @@
 #include "core/base/lock.h"
 #include "core/base/service_thread.h"
 #include "core/registry/site.h"
-#include "core/ring/ledger.h"
+#include "core/ring/counters.h"
 #include "core/ring/ring.h"
 #include "waiting.h"
 
@@ -168,10 +168,10 @@ TEST(Budget, ThreadsNeverShareABlockOrPassTheCap) {
   EXPECT_EQ(budget.used(), 0U);
 }
 
-TEST(Ledger, RecordThatSeveralHandlersLoseCountsOnce) {
-  Ledger ledger;
-  for (const Serial serial : {1, 2, 1, 0, 33, 2}) ledger.lose(serial);
-  EXPECT_EQ(ledger.lost(), 3U);
+TEST(RecordCounters, RecordThatSeveralHandlersLoseCountsOnce) {
+  RecordCounters counters;
+  for (const Serial serial : {1, 2, 1, 0, 33, 2}) counters.lose(serial);
+  EXPECT_EQ(counters.lost(), 3U);
 }
 
 TEST(Clock, TicksBecomeTheTimeOfDayWithOrWithoutTheCounter) {

@@ -127,7 +127,7 @@ void hybridlog_printf(std::uint32_t site, const char* format, ...) noexcept {
   log_text(site, text);
 }
 
-// Today's header does this itself.
+// Part of the frozen ABI: extensions built with older headers call it.
 bool hybridlog_period_passed(std::uint64_t* last, double seconds) noexcept {
   return hybridlog::detail::period_passed(last, seconds);
 }

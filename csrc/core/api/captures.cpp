@@ -17,7 +17,7 @@ class CoreCaptures final : public Captures {
   void end_output_capture(bool failing) override { core::end_output_capture(failing); }
   void pause_output_capture() override { core::pause_output_capture(); }
   void resume_output_capture() override { core::resume_output_capture(); }
-  void catch_up_with_output(Nanoseconds patience) override { core::catch_up_with_output(patience); }
+  void catch_up_with_output(Nanoseconds timeout) override { core::catch_up_with_output(timeout); }
   void set_torch_capture(bool on) override { core::set_torch_capture(on); }
   bool find_torch_level() override { return core::find_torch_level(); }
 };

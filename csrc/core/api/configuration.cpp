@@ -6,7 +6,7 @@ namespace {
 // Levels are for the callers of log functions, so the consumer need not be asked.
 template <class Apply>
 void change_levels(const Apply& apply) {
-  catch_up_with_output(kCatchUpPatience);
+  catch_up_with_output(kCatchUpTimeout);
   // But it filters a device's records as it finds them, and those so far have the old level.
   Devices& devices = pipeline().devices;
   if (devices.are_polled() && !pipeline().change([] { consumer().look_at_devices(); }))
@@ -25,7 +25,7 @@ void set_way(Node& node, Node* parent, const LoggerSettings& settings) {
     node.handlers = settings.handlers;
     node.level_without_history = settings.level_without_history.value_or(settings.level);
     registry().tree.update_shown(node);
-    registry().tree.note_change_of_way();
+    registry().tree.note_route_change();
     const std::vector<Sink*> before = std::exchange(node.sinks, {});
     for (const SinkId id : settings.sinks) {
       Sink* sink = node.sinks.emplace_back(Process::get().sinks.at(id).get());
@@ -69,7 +69,7 @@ class CoreConfiguration final : public Configuration {
     pipeline().change([=] {
       mirror().all_screened = all_screened;
       mirror().level_names = level_names;
-      registry().tree.note_change_of_way();
+      registry().tree.note_route_change();
     });
   }
 

@@ -10,9 +10,9 @@ class CoreDelivery final : public Delivery {
     Pipeline& stages = pipeline();
     if (!stages.may_have_records() && !mirror().has_postponed()) return {};
     if (!stages.lock_briefly()) return {false};
-    const std::uint64_t before = stages.rings.ledger.taken();
+    const std::uint64_t before = stages.rings.counters.taken();
     const bool all = consumer().take_few();
-    Taken taken{all, stages.rings.ledger.taken() != before};
+    Taken taken{all, stages.rings.counters.taken() != before};
     stages.writer.for_each_unwritten([&](const Sink& sink) {
       taken.has_lines |= !sink.settings().buffered;
       taken.has_lines_for_shared_stream |= sink.settings().shares_stream;
@@ -22,12 +22,12 @@ class CoreDelivery final : public Delivery {
     return taken;
   }
 
-  bool catch_up(Nanoseconds deadline, Nanoseconds patience) override {
-    return pipeline().catch_up(deadline, patience);
+  bool catch_up(Nanoseconds deadline, Nanoseconds timeout) override {
+    return pipeline().catch_up(deadline, timeout);
   }
 
-  bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience) override {
-    return pipeline().wait_for_sinks(deadline, patience);
+  bool wait_for_sinks(Nanoseconds deadline, Nanoseconds timeout) override {
+    return pipeline().wait_for_sinks(deadline, timeout);
   }
 
   void write_unbuffered() override {
@@ -41,7 +41,7 @@ class CoreDelivery final : public Delivery {
   }
 
   Counts counts() override {
-    pipeline().catch_up(kNever, kStuckPatience);
+    pipeline().catch_up(kNever, kStuckTimeout);
     Counts counts{};
     const bool is_fresh = pipeline().as_consumer([&] { counts = consumer().counts(); });
     const std::lock_guard guard(config_mutex);

@@ -21,7 +21,7 @@ EvidenceControl& make_evidence_control();
 
 // Pipeline::change(), for which captured lines count as logged. `apply` may outlive the call.
 inline void change(std::function<void()> apply) {
-  catch_up_with_output(kCatchUpPatience);
+  catch_up_with_output(kCatchUpTimeout);
   pipeline().change(std::move(apply));
 }
 

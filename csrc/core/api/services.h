@@ -15,7 +15,7 @@
 #include "core/api/histories.h"
 #include "core/capture/output_capture.h"
 #include "core/environment/environment.h"
-#include "core/evidence/allowance.h"
+#include "core/evidence/quota.h"
 #include "core/evidence/watcher.h"
 #include "core/history/opening.h"
 #include "core/layout/record.h"
@@ -47,8 +47,8 @@ class Lifecycle {
   virtual void resume_polling() = 0;
   // What Python has not handled, and all that follows, goes to our sinks and stderr.
   virtual void detach() = 0;
-  // For os._exit(). The first ends the process 2 s from now, whatever is stuck by then, unless
-  // cancel_exit() has been called. The second writes what it can until then.
+  // For os._exit(). The alarm ends the process 2 s from now, whatever is stuck by then, unless
+  // cancel_exit() has been called. exit_hastily() writes what it can until then.
   virtual void set_exit_alarm(int status) = 0;
   virtual void exit_hastily(int status, bool waits_for_python) = 0;
   virtual void cancel_exit() = 0;
@@ -116,7 +116,7 @@ class EvidenceControl {
   virtual void end() = 0;
   virtual void count_collectives(std::uint64_t count) = 0;  // never waits
   virtual void write_evidence(EvidenceKind kind, const Event& event) = 0;
-  // Puts it in the status file, in the place of the last. Pass std::nullopt to take that out.
+  // Replaces the exception in the status file. Pass std::nullopt to remove it.
   virtual void show_exception(std::optional<Event> event) = 0;
   virtual void withhold_exception_texts(bool withholds) = 0;  // never waits
 };
@@ -131,7 +131,7 @@ class Captures {
   virtual void end_output_capture(bool failing) = 0;
   virtual void pause_output_capture() = 0;
   virtual void resume_output_capture() = 0;
-  virtual void catch_up_with_output(Nanoseconds patience) = 0;
+  virtual void catch_up_with_output(Nanoseconds timeout) = 0;
   virtual void set_torch_capture(bool on) = 0;
   virtual bool find_torch_level() = 0;
 };
@@ -150,10 +150,10 @@ class Delivery {
   // Routes the records logged so far, if they are few. It writes nothing, and waits 1 ms at most.
   virtual Taken take_few() = 0;
   // See Pipeline.
-  virtual bool catch_up(Nanoseconds deadline, Nanoseconds patience) = 0;
-  virtual bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience) = 0;
+  virtual bool catch_up(Nanoseconds deadline, Nanoseconds timeout) = 0;
+  virtual bool wait_for_sinks(Nanoseconds deadline, Nanoseconds timeout) = 0;
   virtual void write_unbuffered() = 0;
-  // Whether there were any to report.
+  // Reports dropped records now. False if there were none.
   virtual bool report_drops() = 0;
   virtual Counts counts() = 0;
 

@@ -6,8 +6,8 @@ namespace {
 
 // How long we wait for a reader that takes nothing, where no Python caller does the waiting. After
 // that the lines are buffered, and nobody waits again until the reader moves.
-constexpr Nanoseconds kWritePatience = kSecond / 4;
-constexpr Nanoseconds kClosePatience = 2 * kSecond;
+constexpr Nanoseconds kWriteTimeout = kSecond / 4;
+constexpr Nanoseconds kCloseTimeout = 2 * kSecond;
 // What a buffered sink may hold before a Python caller waits for its reader.
 constexpr std::size_t kMostBuffered = std::size_t{1} << 20;
 
@@ -23,7 +23,7 @@ Sink& sink_of(SinkId id) {
   return *Process::get().sinks.at(id);
 }
 
-// Under the consumer's lock. A line shows that the program is getting on.
+// Under the consumer's lock. A line shows that the program is making progress.
 void count_line() {
   ++mirror().python_lines;
   watcher().resume();
@@ -48,7 +48,7 @@ Written write_through(SinkId id, Serial serial, const Add& add) {
   guard.release();
   pipeline().hand_over_and_unlock();
   if (is_callers_wait) return Written::OnceRead;
-  if (!is_done) pipeline().wait_for_sinks(kNever, kWritePatience, id);
+  if (!is_done) pipeline().wait_for_sinks(kNever, kWriteTimeout, id);
   return Written::Yes;
 }
 
@@ -70,7 +70,7 @@ class CoreSinkControl final : public SinkControl {
     change([id] {
       Sinks& sinks = Process::get().sinks;
       sinks.resize(std::max<std::size_t>(sinks.size(), id + 1));
-      sinks[id] = std::make_unique<Sink>(id, pipeline().rings.budget, pipeline().rings.ledger);
+      sinks[id] = std::make_unique<Sink>(id, pipeline().rings.budget, pipeline().rings.counters);
     });
     return id;
   }
@@ -81,7 +81,7 @@ class CoreSinkControl final : public SinkControl {
     settings.keeps_order = !mirror().is_synchronous && settings.share != Share::History;
     change([=] {
       Process::get().sinks.at(id)->configure(settings);
-      registry().tree.note_change_of_way();
+      registry().tree.note_route_change();
     });
   }
 
@@ -111,8 +111,8 @@ class CoreSinkControl final : public SinkControl {
   }
 
   void flush_sink(SinkId id) override {
-    if (pipeline().catch_up(kNever, kStuckPatience) && !pipeline().is_stuck()) {
-      pipeline().wait_for_sinks(kNever, kClosePatience, id);
+    if (pipeline().catch_up(kNever, kStuckTimeout) && !pipeline().is_stuck()) {
+      pipeline().wait_for_sinks(kNever, kCloseTimeout, id);
     }
   }
 
@@ -127,11 +127,11 @@ class CoreSinkControl final : public SinkControl {
   void destroy_sink(SinkId id) override {
     // Handlers die with the interpreter, but their files still get late records and the last event.
     if (mirror().python.load() == nullptr) return;
-    pipeline().catch_up(kNever, kStuckPatience);
+    pipeline().catch_up(kNever, kStuckTimeout);
     pipeline().as_consumer([id] { sink_of(id).target().close(); });
     change_target(id, [id](Sink& sink) {
       registry().tree.forget(&sink);
-      registry().tree.note_change_of_way();
+      registry().tree.note_route_change();
       Process::get().sinks[id].reset();
     });
   }
@@ -185,7 +185,7 @@ class CoreSinkControl final : public SinkControl {
       return !is_interrupted;
     };
     pipeline().wait_for_sinks(kNever, kNever, id, {wait.even_if_own, goes_on});
-    mirror().exit_patience = is_interrupted ? 2 * kSecond : kNever;
+    mirror().exit_timeout = is_interrupted ? 2 * kSecond : kNever;
   }
 
   bool is_read_here(int descriptor) override { return core::is_read_here(descriptor); }

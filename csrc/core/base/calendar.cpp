@@ -63,7 +63,7 @@ void SecondFormat::format(std::int64_t second) {
   const std::tm time = utc_ ? shifted_time(second, 0, "GMT") : local_time(second);
   size_ = std::strftime(text_.data(), text_.size(), format_.c_str(), &time);
   second_ = second;
-  ++edition_;
+  ++version_;
 }
 
 FrozenTimeZone::FrozenTimeZone() { zone_is_frozen = true; }

@@ -25,7 +25,7 @@ class SecondFormat {
     return {text_.data(), size_};
   }
   // It changes whenever that text may have.
-  std::int64_t edition() const { return edition_; }
+  std::int64_t version() const { return version_; }
   void forget() { second_ = INT64_MIN; }
 
   static constexpr std::size_t kFormatLimit = 60;
@@ -40,7 +40,7 @@ class SecondFormat {
   bool utc_;
   std::int64_t second_ = INT64_MIN;
   Zone zone_{};
-  std::int64_t edition_ = 0;
+  std::int64_t version_ = 0;
   std::array<char, 1024> text_{};
   std::size_t size_ = 0;
 };

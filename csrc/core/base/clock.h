@@ -29,7 +29,7 @@ inline void sleep_for(Nanoseconds time) {
 
 // How long a thread that looks every few milliseconds has waited. A long gap counts as a short one,
 // since the whole process may have been stopped, and with it whoever is waited for.
-class Waited {
+class WaitTimer {
  public:
   Nanoseconds so_far() {
     const Nanoseconds now = monotonic_now();
@@ -44,12 +44,11 @@ class Waited {
 // Whether the processor's counter runs evenly and agrees between cores.
 bool counter_is_reliable();
 
-// One thread at a time may call the last three; any may call ticks().
+// Any thread may call ticks(), and one thread at a time the rest.
 class Clock {
  public:
   explicit Clock(bool use_counter);
 
-  bool uses_counter() const { return use_counter_; }
   std::uint64_t ticks() const;
 
   // Keeps the conversion in step with the wall clock. Call it before converting ticks up to `now`.

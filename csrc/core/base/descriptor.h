@@ -17,7 +17,7 @@ inline bool is_same_file(const struct stat& one, const struct stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-// Never one of the standard three, which may be closed. -1 if there is none to be had.
+// Never one of the standard three, which may be closed. -1 if no descriptor is free.
 inline int duplicate(int number) { return fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1); }
 
 // For what cannot be opened again: above the numbers that programs close or are given as a rule,

@@ -4,7 +4,7 @@
 
 namespace hybridlog::core {
 
-// A log call may stand between a failed call and the look at its errno.
+// Restores errno, since a program may log between a failed call and its check of errno.
 class KeepErrno {
  public:
   KeepErrno() = default;

@@ -9,14 +9,14 @@
 
 namespace hybridlog::core {
 
-void Bell::ring() {
-  rings_.fetch_add(1);
-  syscall(SYS_futex, &rings_, FUTEX_WAKE_PRIVATE, INT_MAX);
+void EventCount::notify() {
+  count_.fetch_add(1);
+  syscall(SYS_futex, &count_, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-void Bell::wait(std::uint32_t seen, Nanoseconds deadline) {
+void EventCount::wait(std::uint32_t seen, Nanoseconds deadline) {
   const timespec until{deadline / kSecond, deadline % kSecond};
-  syscall(SYS_futex, &rings_, FUTEX_WAIT_BITSET_PRIVATE, seen,
+  syscall(SYS_futex, &count_, FUTEX_WAIT_BITSET_PRIVATE, seen,
           deadline == kNever ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
 }
 
@@ -30,7 +30,7 @@ bool Lock::lock_until(Nanoseconds deadline) {
   waiters_.fetch_add(1);
   bool taken = false;
   while (true) {
-    const std::uint32_t seen = freed_.rings();
+    const std::uint32_t seen = freed_.count();
     taken = take();
     if (taken || monotonic_now() >= deadline) break;
     freed_.wait(seen, deadline);
@@ -41,7 +41,7 @@ bool Lock::lock_until(Nanoseconds deadline) {
 
 void Lock::unlock() {
   holder_.store(0);
-  if (waiters_.load() != 0) freed_.ring();
+  if (waiters_.load() != 0) freed_.notify();
   if (deferred_for_.load(std::memory_order_relaxed) != abi::thread_pointer()) return;
   siginfo_t signal = deferred_;
   deferred_for_.store(0);

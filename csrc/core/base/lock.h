@@ -8,16 +8,16 @@
 
 namespace hybridlog::core {
 
-// A word that threads sleep on. All of it is safe in a signal handler.
-class Bell {
+// A counter that threads sleep on until it changes. All of it is safe in a signal handler.
+class EventCount {
  public:
-  std::uint32_t rings() const { return rings_.load(); }
-  void ring();
-  // Returns at once if the bell has rung since rings() gave `seen`; may return early.
+  std::uint32_t count() const { return count_.load(); }
+  void notify();
+  // Returns at once if notify() has been called since count() gave `seen`; may return early.
   void wait(std::uint32_t seen, Nanoseconds deadline);
 
  private:
-  std::atomic<std::uint32_t> rings_{0};
+  std::atomic<std::uint32_t> count_{0};
 };
 
 // A mutex that a signal handler can wait for, up to a deadline, and can tell that its own thread
@@ -36,7 +36,7 @@ class Lock {
  private:
   std::atomic<std::uintptr_t> holder_{0};
   std::atomic<int> waiters_{0};
-  Bell freed_;
+  EventCount freed_;
   std::atomic<std::uintptr_t> deferred_for_{0};
   siginfo_t deferred_{};
 };

@@ -42,7 +42,7 @@ bool ServiceThread::start() {
 
 bool ServiceThread::wake_slowly() {
   const State before = state_.exchange(State::Running);
-  if (before == State::Parked) bell_.ring();
+  if (before == State::Parked) wakeup_.notify();
   if (before != State::Stopped || start()) return true;
   state_.store(State::Stopped);
   return false;
@@ -53,20 +53,20 @@ bool ServiceThread::stopping() {
   return stop_.compare_exchange_strong(seen, Stop::Accepted) || seen == Stop::Accepted;
 }
 
-void ServiceThread::nap(Nanoseconds time) {
-  const std::uint32_t seen = bell_.rings();
-  if (!stopping() && !is_hurried_.load()) bell_.wait(seen, monotonic_now() + time);
-  is_hurried_.store(false);
+void ServiceThread::sleep(Nanoseconds time) {
+  const std::uint32_t seen = wakeup_.count();
+  if (!stopping() && !is_interrupted_.load()) wakeup_.wait(seen, monotonic_now() + time);
+  is_interrupted_.store(false);
 }
 
 void ServiceThread::park(const std::function<bool()>& is_idle) {
-  std::uint32_t seen = bell_.rings();
+  std::uint32_t seen = wakeup_.count();
   State parking = State::Parking;
   state_.store(parking);
   if (is_idle() && state_.compare_exchange_strong(parking, State::Parked)) {
     while (state_.load() == State::Parked && !stopping()) {
-      bell_.wait(seen, kNever);
-      seen = bell_.rings();
+      wakeup_.wait(seen, kNever);
+      seen = wakeup_.count();
     }
   }
   state_.store(State::Running);
@@ -77,7 +77,7 @@ bool ServiceThread::stop(Nanoseconds deadline) {
   const std::lock_guard guard(stopper_);
   if (state_.load() == State::Stopped) return true;
   stop_.store(Stop::Asked);
-  bell_.ring();
+  wakeup_.notify();
   // pthread_join() returns a moment before the thread leaves the count that CPython warns by.
   const auto is_gone = [this] {
     return stop_.load() == Stop::Accepted &&

@@ -36,7 +36,7 @@ inline void remove_signal_stack(void* ours) {
 
 // For a signal handler, whose stack may be another library's with a few kilobytes to spare.
 template <class Work>
-void on_roomy_stack(const Work& work) {
+void on_large_stack(const Work& work) {
   struct Contexts {
     ucontext_t caller;
     ucontext_t callee;

@@ -122,14 +122,14 @@ void LinePipe::end_line(const abi::Gate* logger) {
 }
 
 void LinePipe::remember(std::string_view bytes) {
-  bytes.remove_prefix(bytes.size() - std::min(bytes.size(), kLastWords));
-  const std::size_t kept = std::min(last_words().size(), kLastWords - bytes.size());
+  bytes.remove_prefix(bytes.size() - std::min(bytes.size(), kRecentBytes));
+  const std::size_t kept = std::min(recent_output().size(), kRecentBytes - bytes.size());
   std::memmove(recent_.data(), recent_.data() + recent_size_ - kept, kept);
   recent_size_ = kept + bytes.copy(recent_.data() + kept, bytes.size());
   recent_at_ = monotonic_now();
 }
 
-std::string_view LinePipe::last_words() const {
+std::string_view LinePipe::recent_output() const {
   return {recent_.data(), monotonic_now() - recent_at_ < kBurstGap ? recent_size_ : 0};
 }
 

@@ -32,7 +32,7 @@ class LinePipe {
   // Logs what has no newline yet.
   void end_line(const abi::Gate* logger);
   // The end of the latest burst of output, unless that is long past.
-  std::string_view last_words() const;
+  std::string_view recent_output() const;
 
   // Processes that still hold the writing end would die of SIGPIPE, so a `cat` takes over from us
   // and copies their output to `terminal`. Safe in a signal handler.
@@ -40,7 +40,7 @@ class LinePipe {
   void close() { read_end_.close(); }
 
  private:
-  static constexpr std::size_t kLastWords = 4096;
+  static constexpr std::size_t kRecentBytes = 4096;
 
   std::size_t bytes_waiting();
   void log(const abi::Gate* logger, std::string_view line) const;
@@ -53,7 +53,7 @@ class LinePipe {
   // Left uninitialised, so that only the pages in use cost memory.
   std::array<char, abi::kMessageLimit> line_;
   std::size_t line_size_ = 0;
-  std::array<char, kLastWords> recent_;
+  std::array<char, kRecentBytes> recent_;
   std::size_t recent_size_ = 0;
   Nanoseconds recent_at_ = 0;
 };

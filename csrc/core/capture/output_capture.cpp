@@ -13,22 +13,22 @@
 #include "core/base/signal_stack.h"
 #include "core/capture/line_pipe.h"
 #include "core/capture/standard_streams.h"
-#include "core/pipeline/way.h"
+#include "core/pipeline/route.h"
 #include "core/process/process.h"
 #include "core/signals/signals.h"
-#include "core/sink/detour.h"
+#include "core/sink/bypass.h"
 #include "core/sink/target.h"
 
 namespace hybridlog::core {
 namespace {
 
-constexpr Nanoseconds kPatience = 10 * kSecond;
-constexpr Nanoseconds kPatienceInCrash = kSecond / 2;
+constexpr Nanoseconds kTimeout = 10 * kSecond;
+constexpr Nanoseconds kTimeoutInCrash = kSecond / 2;
 
 template <class IsOver>
-bool wait_until(const IsOver& is_over, Nanoseconds patience) {
+bool wait_until(const IsOver& is_over, Nanoseconds timeout) {
   if (is_over()) return true;
-  for (const Nanoseconds deadline = monotonic_now() + patience; monotonic_now() < deadline;) {
+  for (const Nanoseconds deadline = monotonic_now() + timeout; monotonic_now() < deadline;) {
     sleep_for(kMillisecond / 50);
     if (is_over()) return true;
   }
@@ -67,15 +67,15 @@ class LineBuffering {
 // records will be on the terminal anyway, or if the program may mean to hide what they say. Under
 // the consumer's lock.
 bool needs_showing(const Node& logger, int level, int shown_by_python) {
-  const Way way(logger, mirror().screens_all());
+  const Route route(logger, mirror().screens_all());
   bool has_sinks = false;
   bool has_console = false;
-  way.for_each_sink([&](Sink& sink, bool /*may_differ*/) {
+  route.for_each_sink([&](Sink& sink, bool /*may_differ*/) {
     has_sinks = true;
     has_console |= sink.target().is_console() && level >= sink.settings().level;
   });
-  const bool is_silenced = way.has_handlers() && !has_sinks && !way.has_python_handlers();
-  if (way.may_hide() || is_silenced) return false;
+  const bool is_silenced = route.has_handlers() && !has_sinks && !route.has_python_handlers();
+  if (route.may_hide() || is_silenced) return false;
   // What Python has yet to handle is rescued to our sinks, and to stderr only if there are none.
   return level < __atomic_load_n(&logger.level, __ATOMIC_RELAXED) ||
          !(has_sinks ? has_console : level >= shown_by_python);
@@ -91,21 +91,21 @@ void write_to_terminal(int number, std::string_view text) {
     if (error == 0) text.remove_prefix(count);
     return text.empty() || (error != 0 && error != EAGAIN);
   };
-  wait_until(is_written, kPatienceInCrash / 4);
+  wait_until(is_written, kTimeoutInCrash / 4);
 }
 
-// The pipes belong to the reader while it runs. The methods that steer it hold `steering`.
+// The pipes belong to the reader while it runs. The methods that control it hold `control_lock`.
 class Capture {
  public:
   // Not `= default`, under which `new Capture()` would zero the pipes' buffers.
   Capture() : reader_("hybridlog-stdio", [this] { read_pipes(); }) {}
 
-  Lock steering;
+  Lock control_lock;
 
   void direct(const Node& logger) {
     if (is_on_.load()) {
       flush_stdio();
-      read_to_the_end(kPatience);
+      read_to_the_end(kTimeout);
     }
     logger_.store(&logger);
   }
@@ -117,7 +117,7 @@ class Capture {
 
   int start(std::array<int, 2> terminals) {
     std::array<KnownDescriptor, 2> write_ends;
-    bool ready = open_pipe(bell_, bell_pull_);
+    bool ready = open_pipe(wake_read_end_, wake_write_end_);
     for (std::size_t i = 0; i < 2 && ready; ++i)
       ready = terminals[i] < 0 || pipes_[i].open(write_ends[i]);
     const int error = !ready ? errno : reader_.wake() ? 0 : EAGAIN;
@@ -134,22 +134,22 @@ class Capture {
   }
 
   // Allocates nothing, and logs nothing on this thread.
-  void end(bool failing, Nanoseconds patience) {
+  void end(bool failing, Nanoseconds timeout) {
     for (std::size_t i = 0; i < 2; ++i) {
       struct stat now{};
-      if (fstat(number_of(i), &now) == 0 && detours[i].avoids(now))
-        dup2(detours[i].terminal.get(), number_of(i));
+      if (fstat(number_of(i), &now) == 0 && bypasses[i].avoids(now))
+        dup2(bypasses[i].terminal.get(), number_of(i));
     }
     if (!is_on_.exchange(false)) return;
-    read_to_the_end(patience);
-    stop_reader(patience);
+    read_to_the_end(timeout);
+    stop_reader(timeout);
     if (failing) show_last_words();
-    for (std::size_t i = 0; i < 2; ++i) pipes_[i].hand_over(detours[i].terminal.get());
+    for (std::size_t i = 0; i < 2; ++i) pipes_[i].hand_over(bypasses[i].terminal.get());
     close_descriptors();
   }
 
   // Any thread. A round that was under way may have missed our lines, but the next cannot.
-  void catch_up(Nanoseconds patience) const {
+  void catch_up(Nanoseconds timeout) const {
     if (!is_on_.load()) return;
     const std::uint64_t enough = (steps_.load() + 3) & ~std::uint64_t{1};
     wait_until(
@@ -158,7 +158,7 @@ class Capture {
           const std::uint64_t steps = steps_.load();
           return (!has_input && steps % 2 == 0) || steps >= enough || !reader_.is_running();
         },
-        patience);
+        timeout);
   }
 
   void pause() {
@@ -174,8 +174,8 @@ class Capture {
 
   void close_descriptors() {
     for (LinePipe& pipe : pipes_) pipe.close();
-    bell_.close();
-    bell_pull_.close();
+    wake_read_end_.close();
+    wake_write_end_.close();
   }
 
   const Node* logger() const { return logger_.load(); }
@@ -183,11 +183,11 @@ class Capture {
  private:
   static void redirect(const std::array<KnownDescriptor, 2>& write_ends,
                        std::array<int, 2> terminals) {
-    const TimedGuard no_sink_is_writing(consumer().lock(), monotonic_now() + kStuckPatience);
+    const TimedGuard no_sink_is_writing(consumer().lock(), monotonic_now() + kStuckTimeout);
     for (std::size_t i = 0; i < 2; ++i) {
       if (terminals[i] < 0) continue;
-      detours[i].terminal.set(terminals[i]);
-      detours[i].pipe = write_ends[i].file();
+      bypasses[i].terminal.set(terminals[i]);
+      bypasses[i].pipe = write_ends[i].file();
       dup2(write_ends[i].get(), number_of(i));
     }
   }
@@ -196,15 +196,15 @@ class Capture {
     while (!reader_.stopping()) {
       std::array<pollfd, 3> wanted{{{pipes_[0].read_end(), POLLIN, 0},
                                     {pipes_[1].read_end(), POLLIN, 0},
-                                    {bell_.get(), POLLIN, 0}}};
-      // Where the program has closed the bell, a timer has to stand in for it.
-      const bool has_bell = wanted[2].fd >= 0 && bell_pull_.get() >= 0;
-      if (!has_bell) wanted[2].fd = -1;
-      poll(wanted.data(), wanted.size(), has_bell ? -1 : 50);
+                                    {wake_read_end_.get(), POLLIN, 0}}};
+      // If the program has closed our wake-up pipe, a timeout takes its place.
+      const bool can_be_woken = wanted[2].fd >= 0 && wake_write_end_.get() >= 0;
+      if (!can_be_woken) wanted[2].fd = -1;
+      poll(wanted.data(), wanted.size(), can_be_woken ? -1 : 50);
       ++steps_;
       const bool ends_lines = ends_lines_.load();
       if (passes_stdout_.load()) {
-        pipes_[0].pass_on(detours[0].terminal.get());
+        pipes_[0].pass_on(bypasses[0].terminal.get());
       } else {
         pipes_[0].read(logger_.load());
       }
@@ -214,33 +214,33 @@ class Capture {
       }
       if (ends_lines) ends_lines_.store(false);
       ++steps_;
-      if (wanted[2].revents != 0) reader_.nap(kMillisecond / 20);
+      if (wanted[2].revents != 0) reader_.sleep(kMillisecond / 20);
     }
   }
 
-  // The reader goes round and round for as long as the bell rings.
+  // The reader does not sleep while there is a byte in the wake-up pipe.
   template <class Wait>
-  void while_ringing(const Wait& wait) {
-    char ring = 0;
-    const bool rings = bell_.get() >= 0 && write(bell_pull_.get(), &ring, 1) == 1;
+  void keeping_reader_awake(const Wait& wait) {
+    char byte = 0;
+    const bool is_sent = wake_read_end_.get() >= 0 && write(wake_write_end_.get(), &byte, 1) == 1;
     wait();
-    if (rings) std::ignore = read(bell_.get(), &ring, 1);
+    if (is_sent) std::ignore = read(wake_read_end_.get(), &byte, 1);
   }
 
-  void read_to_the_end(Nanoseconds patience) {
+  void read_to_the_end(Nanoseconds timeout) {
     if (!reader_.is_running()) return;
     ends_lines_.store(true);
-    while_ringing([&] { wait_until([&] { return !ends_lines_.load(); }, patience); });
+    keeping_reader_awake([&] { wait_until([&] { return !ends_lines_.load(); }, timeout); });
   }
 
-  void stop_reader(Nanoseconds patience) {
-    while_ringing([&] { reader_.stop(monotonic_now() + patience); });
+  void stop_reader(Nanoseconds timeout) {
+    keeping_reader_awake([&] { reader_.stop(monotonic_now() + timeout); });
   }
 
   void show_last_words() {
     const TimedGuard guard(consumer().lock(), monotonic_now() + (kSecond / 4));
     for (std::size_t i = 0; i < 2; ++i) {
-      const std::string_view words = pipes_[i].last_words();
+      const std::string_view words = pipes_[i].recent_output();
       if (words.empty() || !guard || !needs_showing(*logger(), pipes_[i].level(), shown_by_python_))
         continue;
       write_to_terminal(number_of(i), words);
@@ -250,8 +250,8 @@ class Capture {
 
   std::array<LinePipe, 2> pipes_{{{"<stdout>", 20}, {"<stderr>", 30}}};
   ServiceThread reader_;
-  KnownDescriptor bell_;  // a pipe, since one eventfd cannot be told from another
-  KnownDescriptor bell_pull_;
+  KnownDescriptor wake_read_end_;  // a pipe, since one eventfd cannot be told from another
+  KnownDescriptor wake_write_end_;
   std::atomic<int> shown_by_python_{INT_MAX};
   std::atomic<bool> passes_stdout_{false};
   std::atomic<const Node*> logger_{nullptr};
@@ -277,15 +277,15 @@ Capture& get_capture() {
 }
 
 template <class Steer>
-void steer(Nanoseconds patience, const Steer& apply) {
+void control(Nanoseconds timeout, const Steer& apply) {
   Capture* current = capture.load();
-  if (current == nullptr || current->steering.held_by_this_thread()) return;
-  const TimedGuard guard(current->steering, monotonic_now() + patience);
+  if (current == nullptr || current->control_lock.held_by_this_thread()) return;
+  const TimedGuard guard(current->control_lock, monotonic_now() + timeout);
   if (guard) apply(*current);
 }
 
 void abandon_output_capture(bool failing) {
-  steer(2 * kPatienceInCrash, [&](Capture& current) { current.end(failing, kPatienceInCrash); });
+  control(2 * kTimeoutInCrash, [&](Capture& current) { current.end(failing, kTimeoutInCrash); });
 }
 
 }  // namespace
@@ -293,7 +293,7 @@ void abandon_output_capture(bool failing) {
 void direct_captured_output(std::string_view logger) {
   const Node& node = registry().tree.logger(logger);
   Capture& current = get_capture();
-  const std::lock_guard guard(current.steering);
+  const std::lock_guard guard(current.control_lock);
   current.direct(node);
 }
 
@@ -309,32 +309,32 @@ int start_output_capture(std::array<int, 2> terminals) {
   Process::get().before_exit = end_output_capture;
   Process::get().before_fatal_signal = abandon_output_capture;
   Capture& current = get_capture();
-  const std::lock_guard guard(current.steering);
+  const std::lock_guard guard(current.control_lock);
   return current.start(terminals);
 }
 
 void end_output_capture(bool failing) {
-  steer(kPatience, [&](Capture& current) {
-    if (!detours[0].terminal.is_set() && !detours[1].terminal.is_set()) return;
+  control(kTimeout, [&](Capture& current) {
+    if (!bypasses[0].terminal.is_set() && !bypasses[1].terminal.is_set()) return;
     current.resume();
     flush_stdio();
-    current.end(failing, kPatience);
+    current.end(failing, kTimeout);
     line_buffering.end();
     const TimedGuard no_sink_is_writing(consumer().lock(), monotonic_now() + (2 * kSecond));
-    for (Detour& detour : detours) detour.terminal.set(-1);
+    for (Bypass& bypass : bypasses) bypass.terminal.set(-1);
   });
 }
 
-void catch_up_with_output(Nanoseconds patience) {
-  if (const Capture* current = capture.load()) current->catch_up(patience);
+void catch_up_with_output(Nanoseconds timeout) {
+  if (const Capture* current = capture.load()) current->catch_up(timeout);
 }
 
 void pause_output_capture() {
-  steer(kPatience, [](Capture& current) { current.pause(); });
+  control(kTimeout, [](Capture& current) { current.pause(); });
 }
 
 void resume_output_capture() {
-  steer(kPatience, [](Capture& current) { current.resume(); });
+  control(kTimeout, [](Capture& current) { current.resume(); });
 }
 
 }  // namespace hybridlog::core

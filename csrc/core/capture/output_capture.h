@@ -10,8 +10,8 @@
 
 namespace hybridlog::core {
 
-// For those who catch up only to keep the order of records.
-constexpr Nanoseconds kCatchUpPatience = kSecond;
+// For callers that catch up only to keep the order of records.
+constexpr Nanoseconds kCatchUpTimeout = kSecond;
 
 // `terminals` are duplicates of descriptors 1 and 2, which the caller keeps open until the capture
 // has ended; -1 leaves a descriptor alone. Returns an errno value, or 0.
@@ -29,7 +29,7 @@ void set_captured_fate(CapturedFate fate);
 void end_output_capture(bool failing);
 
 // Returns once the whole lines written so far are records. Quick if there are none.
-void catch_up_with_output(Nanoseconds patience);
+void catch_up_with_output(Nanoseconds timeout);
 // Around a fork. Writers stall while nobody reads.
 void pause_output_capture();
 void resume_output_capture();

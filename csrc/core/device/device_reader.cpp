@@ -13,7 +13,7 @@ using abi::device::kSlots;
 using abi::device::Word;
 
 // A thread that was only held up, as by another process's turn on the device, is back by then.
-constexpr Nanoseconds kPatience = kSecond;
+constexpr Nanoseconds kTimeout = kSecond;
 
 constexpr Word whole_mark(Word ticket) { return (ticket << 1) | 1; }
 
@@ -95,10 +95,11 @@ void DeviceReader::take_whole_slots(std::uint64_t cutoff) {
 
 void DeviceReader::take(Word ticket) {
   const Slot slot(ring_, ticket);
-  if (slot.entry() == abi::device::kNoEntry) return rings_.ledger.refuse(Refusal::DeviceSites);
+  if (slot.entry() == abi::device::kNoEntry)
+    return rings_.counters.count_drop(DropCause::DeviceSites);
   const DeviceSites::Site* site = sites_.find(slot.entry());
   const abi::Gate* logger = registry_.tree.with_id(slot.logger());
-  if (site == nullptr || logger == nullptr || !slot.is_intact(site->key)) return refuse_damaged();
+  if (site == nullptr || logger == nullptr || !slot.is_intact(site->key)) return drop_damaged();
   const int level = registry_.sites[site->id].level;
   if (level < __atomic_load_n(&logger->level, __ATOMIC_RELAXED) &&
       unfiltered_at_.load() <= looked_at_)
@@ -106,26 +107,26 @@ void DeviceReader::take(Word ticket) {
 
   record_.clear();
   encode_scalar(record_, Tag::Logger, logger);
-  if (!slot.append_values(record_, device_)) return refuse_damaged();
+  if (!slot.append_values(record_, device_)) return drop_damaged();
   const abi::RecordHeader header{
       static_cast<std::uint32_t>(sizeof(header) + record_.size()), site->id,
       clock_.to_ticks(slot.time(), slot.launched(),
                       ticket >= unseen_from_ ? looked_at_ : looked_before_tail_at_)};
   char* out = record_.failed() ? nullptr : producer_.ring.reserve(header.size, level);
-  if (out == nullptr) return rings_.ledger.refuse();
+  if (out == nullptr) return rings_.counters.count_drop();
   std::memcpy(out, &header, sizeof(header));
   std::memcpy(out + sizeof(header), record_.data(), record_.size());
   producer_.ring.publish(header.size);
 }
 
-void DeviceReader::refuse_damaged() { rings_.ledger.refuse(Refusal::DeviceDamaged); }
+void DeviceReader::drop_damaged() { rings_.counters.count_drop(DropCause::DeviceDamaged); }
 
 // If such a thread does come back, the check of a slot that it spoils counts that one too.
 void DeviceReader::give_up_below(Word limit) {
   for (Word ticket = tail_; ticket < limit; ++ticket) {
     if (std::exchange(progress_of(ticket), Progress::Done) == Progress::Done) continue;
-    rings_.ledger.refuse(is_plausible(mark_of(ticket), ticket) ? Refusal::DeviceUnfinished
-                                                               : Refusal::DeviceDamaged);
+    rings_.counters.count_drop(is_plausible(mark_of(ticket), ticket) ? DropCause::DeviceUnfinished
+                                                                     : DropCause::DeviceDamaged);
   }
 }
 
@@ -133,7 +134,7 @@ void DeviceReader::free_slots(Look look) {
   if (look == Look::Quick && tail_ == end_) return;
   const Nanoseconds now = monotonic_now();
   if (look == Look::Last) give_up_below(end_);
-  if (now - awaited_since_ >= kPatience) give_up_below(awaited_below_);
+  if (now - awaited_since_ >= kTimeout) give_up_below(awaited_below_);
   for (; tail_ != end_ && progress_of(tail_) == Progress::Done; ++tail_)
     progress_of(tail_) = Progress::Awaited;
   if (tail_ >= awaited_below_) {
@@ -154,8 +155,9 @@ void DeviceReader::count_misses() {
       // The device only ever raises it, and might never pass what is there.
       __atomic_store_n(&ring_.misses[why], abi::device::seal(misses_[why]), __ATOMIC_RELAXED);
     } else if (count > misses_[why]) {
-      rings_.ledger.refuse(why == abi::device::kFull ? Refusal::DeviceFull : Refusal::DeviceDamaged,
-                           count - std::exchange(misses_[why], count));
+      rings_.counters.count_drop(
+          why == abi::device::kFull ? DropCause::DeviceFull : DropCause::DeviceDamaged,
+          count - std::exchange(misses_[why], count));
     }
   }
 }

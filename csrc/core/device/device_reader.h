@@ -37,7 +37,7 @@ class DeviceReader {
   // What the device must start from, if no record is under way.
   void describe(abi::device::State& state) const;
   // True once, after something other than a log call has written to the ring.
-  bool has_news_of_damage() { return is_damaged_ && !std::exchange(is_damage_told_, true); }
+  bool take_damage_report() { return is_damaged_ && !std::exchange(is_damage_told_, true); }
 
  private:
   enum class Progress : std::uint8_t { Awaited, Whole, Done };
@@ -50,7 +50,7 @@ class DeviceReader {
   void give_up_below(Word ticket);
   void free_slots(Look look);
   void count_misses();
-  void refuse_damaged();
+  void drop_damaged();
 
   const int device_;
   abi::device::Ring& ring_;

@@ -23,7 +23,7 @@ class DeviceSites {
   DeviceSites(Registry& registry, const abi::device::Ring& ring, std::uint32_t first_id)
       : registry_(registry), ring_(ring), first_id_(first_id) {}
 
-  // For an entry that a whole record names. Null if it has been written over.
+  // `entry` comes from a whole record. Null if it has been written over.
   const Site* find(unsigned entry) {
     if (entry >= sites_.size()) return nullptr;
     return sites_[entry].key != 0 || learn(entry) ? &sites_[entry] : nullptr;

@@ -35,7 +35,7 @@ void identify(const Mirror& mirror, ThreadFacts& thread) {
 void Evidence::append_stacks(Buffer& out, const ucontext_t* interrupted, bool is_raised) {
   if (taking_stacks_.held_by_this_thread()) return;
   const bool is_for_signal = interrupted != nullptr;
-  if (is_for_signal) hurry();
+  if (is_for_signal) cut_snapshot_short();
   const TimedGuard guard(taking_stacks_, monotonic_now() + (300 * kMillisecond));
   if (!guard) return;
   // On a busy machine, a thread can be long without a processor.
@@ -65,7 +65,7 @@ bool Evidence::add(EvidenceKind kind, const Event& event, Buffer& line) {
 }
 
 bool Evidence::add(EvidenceKind kind, std::string_view line) {
-  if (line.empty() || !allowance.take(kind, line.size())) return false;
+  if (line.empty() || !quota.take(kind, line.size())) return false;
   consumer_.add_evidence(line);
   return true;
 }

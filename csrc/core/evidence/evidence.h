@@ -3,7 +3,7 @@
 
 #include <ucontext.h>
 
-#include "core/evidence/allowance.h"
+#include "core/evidence/quota.h"
 #include "core/evidence/status_file.h"
 #include "core/pipeline/event.h"
 #include "core/pipeline/mirror.h"
@@ -17,25 +17,24 @@ class Evidence {
   Evidence(Pipeline& pipeline, const Mirror& mirror, bool may_use_signals)
       : consumer_(pipeline.consumer), mirror_(mirror), may_use_signals_(may_use_signals) {}
 
-  // Appends the keys `threads` and `libraries`, unless another thread is too long about its own.
-  // See SnapshotRequest for the last two.
+  // Appends the keys `threads` and `libraries`, unless another thread's snapshot takes too long.
+  // See SnapshotRequest for `interrupted` and `is_raised`.
   void append_stacks(Buffer& out, const ucontext_t* interrupted = nullptr, bool is_raised = false);
-  // Has whoever is at that make do with what needs no waiting.
-  void hurry() { deadline_.store(0); }
-  // Whether threads still handle exceptions with all the texts that these stacks have.
+  // Tells a snapshot in progress to stop waiting for threads.
+  void cut_snapshot_short() { deadline_.store(0); }
+  // Whether every exception whose text is in `stacks` is still being handled.
   bool are_still_handled(std::string_view stacks);
 
   // Under the consumer's lock. Lays the event out in `line`, and adds that to rank<N>.jsonl if the
-  // allowance has room.
+  // quota has room.
   bool add(EvidenceKind kind, const Event& event, Buffer& line);
   bool add(EvidenceKind kind, std::string_view line);
 
-  // While it is set, stacks have no exception's text.
+  // While it is set, snapshots leave out the texts of exceptions.
   std::atomic<bool> withholds_texts{false};
-  // Until then the allowance has no room for a signal that is survived, so its stacks are not
-  // taken.
+  // Before this time the quota has no room for a non-fatal signal, so no stacks are taken for one.
   std::atomic<Nanoseconds> no_signals_until{0};
-  Allowance allowance;
+  Quota quota;
   StatusFile status;
 
  private:

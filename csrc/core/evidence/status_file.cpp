@@ -19,7 +19,7 @@ void StatusFile::use(const std::string& path) {
   path_ = path;
 }
 
-// A failure needs no word of its own: the rank's other files are beside this one, and report it.
+// A failure is not reported here: the rank's other files are beside this one, and report it.
 void StatusFile::set(Part part, std::string_view line) {
   const TimedGuard guard(lock_, soon());
   Buffer& kept = lines_[static_cast<std::size_t>(part)];

@@ -17,7 +17,7 @@ class StatusFile {
  public:
   enum class Part : std::uint8_t { Progress, Stall, Collectives, Signal, Exception };
 
-  // Deletes the last one. The new one is made by the first set(); "" is for none.
+  // Deletes the previous file. The first set() creates the new one. Pass "" for no file.
   void use(const std::string& path);
   // An empty line takes the part out.
   void set(Part part, std::string_view line);

@@ -15,7 +15,7 @@ using Part = StatusFile::Part;
 
 constexpr Nanoseconds kLongestTick = kSecond / 2;
 constexpr Nanoseconds kStatusLifetime = 4500 * kMillisecond;
-constexpr Nanoseconds kStartUp = 5 * kSecond;  // in which memory that grows is no news
+constexpr Nanoseconds kStartUp = 5 * kSecond;  // in which growth of memory is not recorded
 
 Nanoseconds tick_of(const WatcherSettings& settings) {
   return std::clamp(settings.stall / 4, kMillisecond / 2, kLongestTick);
@@ -52,7 +52,7 @@ Watcher::Watcher(Pipeline& pipeline, const Mirror& mirror, Evidence& evidence)
 
 // The sinks are written here, since the drain may be at rest and need not wake for one line.
 template <class Work>
-bool Watcher::as_writer(const Work& work) {
+bool Watcher::with_consumer_lock(const Work& work) {
   if (!pipeline_.consumer.lock().lock_until(monotonic_now() + kLongestTick)) return false;
   work();
   pipeline_.consumer.write_sinks();
@@ -77,12 +77,12 @@ void Watcher::watch(std::optional<WatcherSettings> settings) {
   is_wanted_.store(is_wanted);
   is_paused_.store(false);
   if (is_wanted) thread_.wake();
-  thread_.hurry();
+  thread_.interrupt_sleep();
 }
 
 // False if the disk hangs.
 bool Watcher::stop() {
-  evidence_.hurry();
+  evidence_.cut_snapshot_short();
   return !pipeline_.is_stuck() && thread_.stop(monotonic_now() + kLongestTick);
 }
 
@@ -112,7 +112,7 @@ void Watcher::run() {
     if (!settings_ || !is_wanted_.load()) {
       thread_.park([this] { return !has_new_settings_.load(); });
     } else if (now < next_look_) {
-      thread_.nap(next_look_ - now);
+      thread_.sleep(next_look_ - now);
     } else {
       look(now);
       next_look_ = monotonic_now() + tick_of(*settings_);
@@ -145,7 +145,7 @@ std::optional<Watcher::Activity> Watcher::read_activity() {
   const TimedGuard guard(pipeline_.consumer.lock(), monotonic_now() + kLongestTick);
   if (!guard) return std::nullopt;
   return Activity{mirror_.context_changes,
-                  pipeline_.rings.ledger.taken() + mirror_.python_lines + collectives_.load()};
+                  pipeline_.rings.counters.taken() + mirror_.python_lines + collectives_.load()};
 }
 
 void Watcher::look(Nanoseconds now) {
@@ -206,7 +206,7 @@ void Watcher::record_stall(Nanoseconds idle) {
     erase_exception_texts(stall_without_texts_, after_fields);
     is_stall_in_file_ |= evidence_.add(EvidenceKind::Stall, stall_without_texts_.view());
   };
-  if (!as_writer(add) || settings_->is_worker) return;
+  if (!with_consumer_lock(add) || settings_->is_worker) return;
   stacks_with_texts_.clear();
   if (stall_without_texts_.size() != line_.size()) stacks_with_texts_.swap(json_);
   is_stalled_.store(true);
@@ -236,13 +236,14 @@ void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_aft
   gauge_.append_json(json_, settings_->memory);
   json_.append('}');
   const Event event{20, "progress", json_.view()};
-  const bool is_news = !is_context_in_file_ || differs_by_percent(memory, memory_in_file_, 5);
+  const bool is_for_file = !is_context_in_file_ || differs_by_percent(memory, memory_in_file_, 5);
   const auto add = [&] {
     if (is_after_stall && std::exchange(is_stall_in_file_, false)) {
       pipeline_.consumer.lay_out_event(line_, event);
-      evidence_.allowance.borrow(EvidenceKind::Stall, line_.size());  // or it would seem to last
+      evidence_.quota.borrow(EvidenceKind::Stall,
+                             line_.size());  // or the stall would seem to go on
       pipeline_.consumer.add_evidence(line_.view());
-    } else if (!is_news) {
+    } else if (!is_for_file) {
       return pipeline_.consumer.lay_out_event(line_, event);
     } else if (!evidence_.add(EvidenceKind::Progress, event, line_)) {
       return;
@@ -250,7 +251,7 @@ void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_aft
     is_context_in_file_ = true;
     memory_in_file_ = memory;
   };
-  if (json_.failed() || !as_writer(add)) return;
+  if (json_.failed() || !with_consumer_lock(add)) return;
   evidence_.status.set(Part::Progress, line_.view());
   status_written_at_ = now;
   memory_in_status_ = memory;

@@ -14,7 +14,7 @@
 namespace hybridlog::core {
 
 struct WatcherSettings {
-  // The rank's. A worker only reads it, and takes stacks only while it tells of a stall.
+  // The rank's status file. A worker only reads it, and takes stacks only while it shows a stall.
   std::string status_path;
   bool is_worker = false;
   Nanoseconds stall = kNever;
@@ -27,9 +27,9 @@ class Watcher {
  public:
   Watcher(Pipeline& pipeline, const Mirror& mirror, Evidence& evidence);
 
-  // Nothing ends the watching.
+  // Pass std::nullopt to stop watching.
   void watch(std::optional<WatcherSettings> settings);
-  // Around a fork. The second costs a load unless the first has been called.
+  // Call these around a fork. resume() is only one load if the watcher is not paused.
   void pause();
   void resume() {
     if (is_paused_.load(std::memory_order_relaxed) && is_paused_.exchange(false)) thread_.wake();
@@ -39,7 +39,7 @@ class Watcher {
   // In a forked child.
   void abandon() { close_files(); }
 
-  // How many the process has entered in all.
+  // `count` is how many collectives the process has entered so far.
   void count_collectives(std::uint64_t count) { collectives_.store(count); }
   void show_collectives(std::string_view line);
   // These two are safe in a signal handler.
@@ -47,14 +47,14 @@ class Watcher {
   bool is_in_worker() const { return is_in_worker_.load(); }
 
  private:
-  // What changes while the program gets on.
+  // The counters that show whether the program is making progress.
   struct Activity {
     std::uint64_t context = 0;  // how often it has changed
     std::uint64_t count = 0;    // of records and collectives
   };
 
   template <class Work>
-  bool as_writer(const Work& work);
+  bool with_consumer_lock(const Work& work);
   void ask_for_collectives(bool in_detail) const;
   bool stop();
   void run();
@@ -89,7 +89,7 @@ class Watcher {
   Nanoseconds next_look_ = 0;
   std::optional<Activity> activity_;
   Nanoseconds active_at_ = 0;
-  Nanoseconds next_stall_ = 0;  // how long after that
+  Nanoseconds next_stall_ = 0;  // the idle time at which the next stall is recorded
   bool is_stall_in_file_ = false;
   Nanoseconds status_written_at_ = 0;
   std::uint64_t memory_in_status_ = 0;

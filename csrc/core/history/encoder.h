@@ -50,7 +50,7 @@ class Encoder {
   std::size_t appended_;
   std::uint32_t oldest_id_ = kFirstId;
   std::uint32_t next_id_ = kFirstId;
-  // In both, a newcomer takes the place of whatever is there, which is then defined again.
+  // In both, a new entry replaces the one in its slot, which is defined again when next used.
   std::array<Definition, 2048> definitions_{};
   std::array<KnownOrigin, 256> origins_{};
   std::string host_;

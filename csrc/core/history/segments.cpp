@@ -137,7 +137,7 @@ std::optional<SegmentHeader> Segments::find(const Stretch* stretch) {
     if (is_in_place && fits && has(header.size)) {
       if (is_whole(header)) return header;
       if (stretch != nullptr) notes_.insert(kDamaged);
-      // Its size may be what is damaged. But to doubt every size could take quadratic time.
+      // Its size may be what is damaged. But to distrust every size could take quadratic time.
       checked_in_vain_ += header.size;
       if (checked_in_vain_ > kLongestSearch) offset_ += header.size - 1;
     }

@@ -27,7 +27,7 @@ class JsonLayout {
   std::string host_;
 };
 
-// The same fields, less the rank's, for the end of a line of text: `  step=4 phase=eval`.
+// The same fields, without the rank's, for the end of a line of text: `  step=4 phase=eval`.
 void append_shown_fields(Buffer& out, const Record& record, Scratch& scratch);
 
 }  // namespace hybridlog::core

@@ -326,7 +326,7 @@ bool Layout::append_cached(Buffer& out, const Record& record, Scratch& scratch) 
   time_.text_of(static_cast<std::int64_t>(record.created));
   const auto millisecond =
       static_cast<std::int64_t>(shows_milliseconds_ && !milliseconds_step_ ? record.msecs : 0);
-  const LineCache::Key key{this, record.origin, (time_.edition() * 1000) + millisecond};
+  const LineCache::Key key{this, record.origin, (time_.version() * 1000) + millisecond};
   const std::size_t start = out.size();
   if (const LineCache::Affixes* affixes = scratch.lines.find(key)) {
     out.append(affixes->before());

@@ -14,7 +14,7 @@
 
 namespace hybridlog::core {
 
-// What layouts work in. One thread at a time may use it.
+// The layouts' working memory. One thread at a time may use it.
 struct Scratch {
   LineCache lines;
   Buffer text;

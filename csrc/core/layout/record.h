@@ -12,10 +12,10 @@ namespace hybridlog::core {
 struct Record {
   // Native records with equal origins differ only in time, message and fields.
   struct Origin {
-    std::uint32_t site = 0;  // 0 for a record that has no such likes
+    std::uint32_t site = 0;  // 0 for a record that is like no other
     std::uint32_t logger = 0;
     const void* thread = nullptr;
-    std::uint64_t era = 0;  // within one, no setting changes and no thread comes
+    std::uint64_t epoch = 0;  // changes with any setting, and with each new thread
 
     std::uint64_t hash() const {
       const std::uint64_t mixed = reinterpret_cast<std::uintptr_t>(thread) + logger;
@@ -24,7 +24,7 @@ struct Record {
 
     bool operator==(const Origin& other) const {
       return site == other.site && logger == other.logger && thread == other.thread &&
-             era == other.era;
+             epoch == other.epoch;
     }
   };
   Origin origin;

@@ -7,7 +7,7 @@
 
 namespace hybridlog::core {
 
-// All zero if the device cannot be set up, of which a warning tells.
+// If the device cannot be set up, it logs a warning and returns a handle that is all zero.
 abi::device::Handle make_device_handle(const abi::device::Runtime& runtime, const Node& logger);
 
 }  // namespace hybridlog::core

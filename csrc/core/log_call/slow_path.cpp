@@ -40,12 +40,12 @@ void append_thread_name(Buffer& out) {
   append_decimal(out, id);
 }
 
-Producer* enrol(int level) {
+Producer* register_thread(int level) {
   Rings& rings = pipeline().rings;
   if (!rings.budget.has_room(2 * Budget::kPage, level, Stage::Ring)) return nullptr;
   Buffer name;
   append_thread_name(name);
-  Producer* producer = rings.producers.enrol(level, name.view());
+  Producer* producer = rings.producers.register_thread(level, name.view());
   if (producer != nullptr && producer->thread == mirror().main_thread.load())
     producer->arm_on_return();
   if (producer != nullptr && Process::get().environment.handle_signals) {
@@ -66,8 +66,8 @@ void write_now() {
   if (!is_written) pipeline().wait_for_sinks(kNever, 2 * kSecond);
 }
 
-__attribute__((noinline)) void attend_to_record(RingWriter& writer, std::uint32_t reasons,
-                                                const char* record) {
+__attribute__((noinline)) void handle_notify(RingWriter& writer, std::uint32_t reasons,
+                                             const char* record) {
   const bool is_due =
       (reasons & kOnReturn) != 0 && is_due_on_return(registry(), mirror(), writer, record);
   if (!is_due && reasons == kOnReturn) return;
@@ -80,11 +80,11 @@ __attribute__((noinline)) void attend_to_record(RingWriter& writer, std::uint32_
   if (python != nullptr) python->thread_logged(is_due);
   watcher().resume();
   if (!pipeline().wake_drain()) {
-    producer.ask_for_notice();
+    producer.request_notify();
     pipeline().drain_here();
   }
   if (Process::get().environment.writes_in_call) {
-    producer.ask_for_notice();
+    producer.request_notify();
     write_now();
   }
 }
@@ -104,7 +104,7 @@ void write(std::uint32_t site, int level, const Wires& wires) {
 }  // namespace
 
 void count_drop() {
-  pipeline().rings.ledger.refuse();
+  pipeline().rings.counters.count_drop();
   pipeline().wake_drain();
 }
 
@@ -112,7 +112,7 @@ Ring* reserve_record(std::size_t size, std::uint32_t site, int level) {
   const abi::RecordHeader header{static_cast<std::uint32_t>(size), site,
                                  pipeline().rings.clock.ticks()};
   Producer* producer = pipeline().rings.producers.current();
-  if (producer == nullptr) producer = enrol(level);
+  if (producer == nullptr) producer = register_thread(level);
   char* out =
       producer != nullptr && size <= UINT32_MAX ? producer->ring.reserve(size, level) : nullptr;
   if (out == nullptr) {
@@ -120,7 +120,7 @@ Ring* reserve_record(std::size_t size, std::uint32_t site, int level) {
     return nullptr;
   }
   std::memcpy(out, &header, sizeof(header));
-  if (producer->ring.in_huge_block()) producer->ask_for_notice();
+  if (producer->ring.in_huge_block()) producer->request_notify();
   return &producer->ring;
 }
 
@@ -128,9 +128,9 @@ void notify_after_record(abi::Writer& abi_writer) {
   auto& writer = static_cast<RingWriter&>(abi_writer);
   const std::uint32_t reasons = __atomic_load_n(&writer.notify, __ATOMIC_RELAXED);
   const char* const record =
-      std::exchange(writer.unseen, __atomic_load_n(&writer.head, __ATOMIC_RELAXED));
+      std::exchange(writer.last_record, __atomic_load_n(&writer.head, __ATOMIC_RELAXED));
   if (reasons != kOnReturn || !is_known_to_be_quiet(writer, record))
-    attend_to_record(writer, reasons, record);
+    handle_notify(writer, reasons, record);
 }
 
 void log_text(std::uint32_t site, std::string_view text) {

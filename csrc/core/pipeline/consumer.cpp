@@ -51,17 +51,17 @@ bool fence_all_threads() {
           membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED));
 }
 
-void append_cause(Buffer& out, Refusal why, const Rings& rings) {
+void append_cause(Buffer& out, DropCause why, const Rings& rings) {
   switch (why) {
-    case Refusal::DeviceFull:
+    case DropCause::DeviceFull:
       return out.append("kernels logged faster than their GPU's buffer was emptied");
-    case Refusal::DeviceSites:
+    case DropCause::DeviceSites:
       return out.append("the kernels of one GPU have logged from too many call sites");
-    case Refusal::DeviceUnfinished:
+    case DropCause::DeviceUnfinished:
       return out.append("a kernel stopped in the middle of a log call");
-    case Refusal::DeviceDamaged:
+    case DropCause::DeviceDamaged:
       return out.append("something has written over a GPU's buffer");
-    case Refusal::NoRoom:
+    case DropCause::NoRoom:
       if (!rings.producers.has_key())
         return out.append("the process had no pthread key left for hybridlog");
       out.append("the buffers were full (HYBRIDLOG_BUFFER_MB=");
@@ -96,14 +96,14 @@ bool Consumer::route_notice(std::string_view text) {
 void Consumer::take(Producer& producer, const char* bytes, const abi::RecordHeader& header) {
   // Member by member, since GCC clears the whole of an initialiser with a slow `rep stos`.
   Entry& entry = taken_;
-  entry.facts = {header.site, rings_.ledger.take(), rings_.clock.to_wall(header.ticks),
+  entry.facts = {header.site, rings_.counters.take(), rings_.clock.to_wall(header.ticks),
                  producer.thread, mirror_.context_version};
   entry.thread_name = producer.name();
   entry.payload = {bytes + sizeof(header), header.size - sizeof(header)};
   if (rescuing_ && is_short_of_time() && !producer.ring.is_near_end(header.size)) {
     skip(entry.facts.serial);
   } else if (!route(entry)) {
-    rings_.ledger.lose(entry.facts.serial);
+    rings_.counters.lose(entry.facts.serial);
     ++unqueued_;
   }
   producer.ring.pop(header.size);
@@ -112,7 +112,7 @@ void Consumer::take(Producer& producer, const char* bytes, const abi::RecordHead
 void Consumer::poll_devices(Look look, std::uint64_t cutoff) {
   devices_.for_each_polled([&](Device& device) {
     device.reader.poll(look, cutoff);
-    if (!device.reader.has_news_of_damage()) return;
+    if (!device.reader.take_damage_report()) return;
     notices_.append("something has written over the buffer of ");
     notices_.append(device.producer.name());
     notices_.append(", so records may be lost. Look for a write that is out of bounds");
@@ -203,7 +203,7 @@ bool Consumer::apply_next_change(Nanoseconds deadline) {
 }
 
 std::size_t Consumer::pass(Nanoseconds deadline) {
-  const std::uint64_t before = rings_.ledger.taken();
+  const std::uint64_t before = rings_.counters.taken();
   // Read first: a change that is postponed from now on comes after every record that is taken.
   const std::uint64_t cutoff = rings_.clock.ticks();
   const std::uint64_t changes = mirror_.changes_postponed.load();
@@ -213,7 +213,7 @@ std::size_t Consumer::pass(Nanoseconds deadline) {
   if (is_in_time) take_records(cutoff, deadline);
   if (unreported_drops() != 0) report_drops_when_calm();
   write_sinks();
-  return rings_.ledger.taken() - before;
+  return rings_.counters.taken() - before;
 }
 
 void Consumer::pass_unchanged(Nanoseconds deadline) {
@@ -235,14 +235,14 @@ bool Consumer::take_few() {
   return took_all;
 }
 
-std::uint64_t Consumer::unreported_drops(Refusal why) const {
-  return rings_.ledger.refused(why) + (why == Refusal::NoRoom ? unqueued_ : 0) -
+std::uint64_t Consumer::unreported_drops(DropCause why) const {
+  return rings_.counters.dropped(why) + (why == DropCause::NoRoom ? unqueued_ : 0) -
          reported_drops_[static_cast<std::size_t>(why)];
 }
 
 std::uint64_t Consumer::unreported_drops() const {
   std::uint64_t all = 0;
-  for (const Refusal why : kRefusals) all += unreported_drops(why);
+  for (const DropCause why : kDropCauses) all += unreported_drops(why);
   return all;
 }
 
@@ -257,11 +257,11 @@ void Consumer::report_drops_when_calm() {
 
 bool Consumer::report_drops() {
   bool reported = false;
-  for (const Refusal why : kRefusals) reported = report_drops(why) || reported;
+  for (const DropCause why : kDropCauses) reported = report_drops(why) || reported;
   return reported;
 }
 
-bool Consumer::report_drops(Refusal why) {
+bool Consumer::report_drops(DropCause why) {
   const std::uint64_t count = unreported_drops(why);
   if (count == 0 ||
       (!rescuing_ && !rings_.budget.has_room(rings_.budget.block_size(), 50, Stage::Backlog))) {
@@ -286,7 +286,7 @@ bool Consumer::is_short_of_time() {
 }
 
 void Consumer::skip(Serial serial) {
-  rings_.ledger.lose(serial);
+  rings_.counters.lose(serial);
   ++skipped_;
 }
 
@@ -330,7 +330,7 @@ void Consumer::rescue(Nanoseconds deadline) {
   const Nanoseconds start = monotonic_now();
   rescuing_ = true;
   skip_from_ = start + ((deadline - start) / 2);
-  writer_.be_patient_until(skip_from_);
+  writer_.wait_for_readers_until(skip_from_);
   rescue_queue(deadline);
   writer_.stop_waiting();
   poll_devices(Look::Last, rings_.clock.ticks());
@@ -344,7 +344,7 @@ void Consumer::rescue(Nanoseconds deadline) {
     notices_.clear();
   }
   write_sinks();
-  writer_.be_patient_until(0);
+  writer_.wait_for_readers_until(0);
   rescuing_ = false;
 }
 
@@ -355,8 +355,8 @@ bool Consumer::rings_are_empty() {
   return empty;
 }
 
-bool Consumer::ask_for_notice() {
-  rings_.producers.for_each([](Producer& producer) { producer.ask_for_notice(); });
+bool Consumer::request_notify() {
+  rings_.producers.for_each([](Producer& producer) { producer.request_notify(); });
   return fence_all_threads();  // 5 in ring.h
 }
 
@@ -368,12 +368,12 @@ void Consumer::release_memory() {
 }
 
 Counts Consumer::counts() {
-  const std::uint64_t refused = rings_.ledger.refused();
+  const std::uint64_t dropped = rings_.counters.dropped();
   const std::uint64_t kept =
-      rings_.ledger.taken() - std::min(rings_.ledger.taken(), rings_.ledger.lost());
+      rings_.counters.taken() - std::min(rings_.counters.taken(), rings_.counters.lost());
   const std::uint64_t waiting = std::max(queue_.native_waiting(), writer_.native_lines_waiting());
-  return {rings_.ledger.taken() + refused, kept - std::min(kept, waiting),
-          rings_.ledger.taken() - kept + refused};
+  return {rings_.counters.taken() + dropped, kept - std::min(kept, waiting),
+          rings_.counters.taken() - kept + dropped};
 }
 
 }  // namespace hybridlog::core

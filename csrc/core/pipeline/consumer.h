@@ -42,7 +42,7 @@ class Consumer {
   // For a signal that may end the process, or may not: copies to stderr the newest records that
   // only Python would write. They stay in its queue.
   void show_queue(Nanoseconds deadline);
-  // Tells of dropped records now, without waiting for the burst to end. False if it did not.
+  // Reports dropped records now, without waiting for the burst to end. False if it did not.
   bool report_drops();
   // Writes the sinks, and routes what they had to report.
   void write_sinks(SinkWriter::Which which = SinkWriter::Which::All);
@@ -62,8 +62,8 @@ class Consumer {
            unreported_drops() != 0;
   }
   // Makes every thread call hybridlog_notify() after its next record. False if the kernel cannot
-  // fence them, so that a record logged just now might go unseen.
-  bool ask_for_notice();
+  // fence them, so that a record logged just now might go last_record.
+  bool request_notify();
   void release_memory();
 
   Counts counts();
@@ -81,8 +81,8 @@ class Consumer {
   bool route(const Entry& entry);
   bool route_notice(std::string_view text);
   std::uint64_t unreported_drops() const;
-  std::uint64_t unreported_drops(Refusal why) const;
-  bool report_drops(Refusal why);
+  std::uint64_t unreported_drops(DropCause why) const;
+  bool report_drops(DropCause why);
   void report_drops_when_calm();
 
   Mirror& mirror_;
@@ -101,7 +101,7 @@ class Consumer {
   std::uint64_t skipped_ = 0;
 
   std::uint64_t unqueued_ = 0;
-  std::array<std::uint64_t, kRefusals.size()> reported_drops_{};
+  std::array<std::uint64_t, kDropCauses.size()> reported_drops_{};
   std::uint64_t drops_last_seen_ = 0;
   Nanoseconds first_drop_at_ = 0;
   Nanoseconds last_drop_at_ = 0;

@@ -23,12 +23,12 @@ struct PythonHooks {
   // After a thread's first record since the drain parked. And, with true, after the main thread's
   // first since Delivery::arm_on_return() that is due as the call returns.
   void (*thread_logged)(bool is_due_on_return);
-  // For the delivery thread. The first never waits, and the other two take the GIL.
+  // For the delivery thread. has_work() never waits, and the other two take the GIL.
   bool (*has_work)();
   void (*deliver)();
   void (*leave_interpreter)();
-  // Whether something on a record's way may have been patched since the core was last told. If so,
-  // Python sees every record. Safe in a signal handler.
+  // Whether something on a record's route may have been patched since the core was last told. If
+  // so, Python sees every record. Safe in a signal handler.
   bool (*may_have_changed)();
   // Whether a signal handler is the interpreter's own.
   bool (*is_python_handler)(const void* handler);
@@ -56,8 +56,9 @@ struct Mirror {
   std::atomic<bool> writes_events{false};
   std::uint64_t python_lines = 0;  // given to our sinks; under the consumer's lock alone
 
-  // For a reader that pauses. It is short once Ctrl-C has ended a wait for one.
-  std::atomic<Nanoseconds> exit_patience{kNever};
+  // How long exit waits for a pipe's reader that pauses. It is short once Ctrl-C has ended such a
+  // wait.
+  std::atomic<Nanoseconds> exit_timeout{kNever};
 
   std::atomic<int> rank{0};
   std::string context;  // encoded fields, the rank's among them
@@ -70,7 +71,7 @@ struct Mirror {
   // Python's names for its threads, under config_mutex alone.
   std::map<ThreadId, std::string> thread_names;
 
-  // Under config_mutex alone. The two count all that ever were.
+  // Under config_mutex alone. The counters are totals since the start.
   std::deque<Postponed> postponed;
   std::atomic<std::uint64_t> changes_postponed{0};
   std::atomic<std::uint64_t> changes_applied{0};

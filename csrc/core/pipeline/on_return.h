@@ -14,13 +14,13 @@ namespace hybridlog::core {
 bool is_due_on_return(const Registry& registry, const Mirror& mirror, RingWriter& writer,
                       const char* record);
 
-// The answer that the writer remembers from there, which costs an op no further cache miss.
+// Whether the writer has cached a "no" from that function. It costs an op no further cache miss.
 inline bool is_known_to_be_quiet(const RingWriter& writer, const char* record) {
   abi::RecordHeader header{};
   std::memcpy(&header, record, sizeof(header));
   return header.site != kRuntimeSite &&
          writer.quiet_sites[header.site % writer.quiet_sites.size()] == header.site &&
-         writer.way->load(std::memory_order_relaxed) == writer.quiet_way;
+         writer.route_version->load(std::memory_order_relaxed) == writer.quiet_version;
 }
 
 }  // namespace hybridlog::core

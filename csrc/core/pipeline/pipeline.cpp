@@ -31,7 +31,7 @@ class AwaitedLines {
     bool is_readers = false;
   };
 
-  // Nothing once all are written.
+  // std::nullopt once all are written.
   std::optional<Stall> stall(const Sinks& sinks) const {
     std::optional<Stall> found;
     const auto* end = reinterpret_cast<const Mark*>(marks_.end());
@@ -80,10 +80,10 @@ bool Pipeline::is_ready_to_park() {
     consumer.release_memory();
     return false;
   }
-  if (!consumer.ask_for_notice()) {
-    // With no membarrier, time does its work: no processor keeps a store to itself this long.
+  if (!consumer.request_notify()) {
+    // Without membarrier, a pause serves instead: no processor keeps a store to itself this long.
     guard.unlock();
-    drain_.nap(kPoll);
+    drain_.sleep(kPoll);
     guard.lock();
   }
   if (consumer.has_work()) return false;
@@ -97,29 +97,29 @@ void Pipeline::run_drain() {
   Nanoseconds active_at = monotonic_now();
   std::uint64_t seen = 0;
   // As a rule the thread that woke us takes its record itself, and knows better what comes first.
-  drain_.nap(kBusyPoll);
+  drain_.sleep(kBusyPoll);
   while (!drain_.stopping()) {
     std::unique_lock guard(consumer.lock());
     // A bounded pass lets Python start on a long backlog, and others take the lock.
     const std::size_t taken = consumer.pass(monotonic_now() + kPoll);
     const Nanoseconds now = monotonic_now();
     const bool reader_is_keeping_up = now - writer.last_taken() < 10 * kPoll;
-    const std::uint64_t count = rings.ledger.taken() + queue.handled();
+    const std::uint64_t count = rings.counters.taken() + queue.handled();
     if (count != seen || !writer.all_written()) active_at = now;
     seen = count;
     guard.unlock();
-    if (waiting_for_pass_.load() != 0) passed_.ring();
+    if (waiting_for_pass_.load() != 0) passed_.notify();
     wake_delivery();
     if (mirror_.has_postponed()) {
-      drain_.nap(kBusyPoll / 20);
+      drain_.sleep(kBusyPoll / 20);
     } else if (now - active_at >= kIdleBeforeParking) {
       drain_.park([this] { return is_ready_to_park(); });
       active_at = monotonic_now();
-      drain_.nap(kBusyPoll);
+      drain_.sleep(kBusyPoll);
     } else if (taken >= 16 * kBusyRecords) {
-      drain_.nap(kBusyPoll / 20);
+      drain_.sleep(kBusyPoll / 20);
     } else {
-      drain_.nap(taken >= kBusyRecords || reader_is_keeping_up ? kBusyPoll : kPoll);
+      drain_.sleep(taken >= kBusyRecords || reader_is_keeping_up ? kBusyPoll : kPoll);
     }
   }
 }
@@ -165,7 +165,7 @@ bool Pipeline::as_consumer(const std::function<void()>& work) {
     const std::uint64_t progress = writer.progress();
     if (is_stuck()) return false;
     bool is_locked = false;
-    for (Waited waited; !is_locked && waited.so_far() < kStuckPatience;)
+    for (WaitTimer waited; !is_locked && waited.so_far() < kStuckTimeout;)
       is_locked = consumer.lock().lock_until(monotonic_now() + kPoll);
     if (is_locked) break;
     stuck_at_.store(progress);
@@ -195,16 +195,16 @@ bool Pipeline::change(std::function<void()> apply) {
       return true;
     }
   }
-  return postpone(std::move(apply), kNever, kStuckPatience);
+  return postpone(std::move(apply), kNever, kStuckTimeout);
 }
 
-bool Pipeline::catch_up(Nanoseconds deadline, Nanoseconds patience) {
+bool Pipeline::catch_up(Nanoseconds deadline, Nanoseconds timeout) {
   if (!may_have_records() && !mirror_.has_postponed()) return true;
   if (const TimedGuard guard(consumer.lock(), 0); guard && !consumer.has_work()) return true;
-  return postpone(nullptr, deadline, patience);
+  return postpone(nullptr, deadline, timeout);
 }
 
-bool Pipeline::postpone(std::function<void()> apply, Nanoseconds deadline, Nanoseconds patience) {
+bool Pipeline::postpone(std::function<void()> apply, Nanoseconds deadline, Nanoseconds timeout) {
   std::unique_lock guard(config_mutex);
   std::deque<Postponed>& postponed = mirror_.postponed;
   // While a disk hangs, waits that change nothing must not pile up. The first may be under way.
@@ -216,20 +216,20 @@ bool Pipeline::postpone(std::function<void()> apply, Nanoseconds deadline, Nanos
   postponed.back().ticks = rings.clock.ticks();  // only now: see Consumer::pass()
   guard.unlock();
   ++waiting_for_pass_;
-  drain_.hurry();
+  drain_.interrupt_sleep();
   std::uint64_t progress = writer.progress();
-  Waited waited;
+  WaitTimer waited;
   while (true) {
-    const std::uint32_t seen = passed_.rings();
+    const std::uint32_t seen = passed_.count();
     // Each time, since another thread may stop the drain for a fork.
     if (mirror_.changes_applied < number && !wake_drain()) drain_here();
     const Nanoseconds now = monotonic_now();
     if (const std::uint64_t before = std::exchange(progress, writer.progress()); before != progress)
       waited = {};
     const Nanoseconds stalled = waited.so_far();
-    if (stalled >= kStuckPatience) stuck_at_.store(progress);
-    if (mirror_.changes_applied >= number || now >= deadline || stalled >= patience ||
-        (is_stuck() && patience <= kStuckPatience)) {
+    if (stalled >= kStuckTimeout) stuck_at_.store(progress);
+    if (mirror_.changes_applied >= number || now >= deadline || stalled >= timeout ||
+        (is_stuck() && timeout <= kStuckTimeout)) {
       break;
     }
     passed_.wait(seen, std::min(deadline, now + kBusyPoll));
@@ -238,12 +238,12 @@ bool Pipeline::postpone(std::function<void()> apply, Nanoseconds deadline, Nanos
   return mirror_.changes_applied >= number;
 }
 
-bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds patience,
-                              std::optional<SinkId> only, const ReaderWait& for_reader) {
+bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds timeout, std::optional<SinkId> only,
+                              const ReaderWait& for_reader) {
   // Only a reader may pause for as long as it likes.
-  const Nanoseconds for_files = patience == kNever ? 2 * kSecond : patience;
-  const Nanoseconds for_lock = std::max(for_files, kStuckPatience);
-  bool has_looked_for_readers = patience != kNever || for_reader.even_if_own;
+  const Nanoseconds for_files = timeout == kNever ? 2 * kSecond : timeout;
+  const Nanoseconds for_lock = std::max(for_files, kStuckTimeout);
+  bool has_looked_for_readers = timeout != kNever || for_reader.even_if_own;
   AwaitedLines lines;
   for (bool is_first = true;; is_first = false) {
     Nanoseconds stalled = 0;
@@ -257,7 +257,7 @@ bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds patience,
       if (!stall) return true;
       const Nanoseconds now = monotonic_now();
       stalled = now - stall->since;
-      if (now >= deadline || stalled >= (stall->is_readers ? patience : for_files)) return false;
+      if (now >= deadline || stalled >= (stall->is_readers ? timeout : for_files)) return false;
       if (stalled >= for_files && !std::exchange(has_looked_for_readers, true))
         lines.forget_own_pipes(writer.sinks());
     }
@@ -266,11 +266,11 @@ bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds patience,
   }
 }
 
-bool Pipeline::wait_for_python(Nanoseconds deadline, Nanoseconds patience) const {
+bool Pipeline::wait_for_python(Nanoseconds deadline, Nanoseconds timeout) const {
   const std::uint64_t last = queue.pushed();
   std::uint64_t handled = queue.handled();
   Nanoseconds moved_at = monotonic_now();
-  while (handled < last && monotonic_now() < std::min(deadline, moved_at + patience)) {
+  while (handled < last && monotonic_now() < std::min(deadline, moved_at + timeout)) {
     sleep_for(kMillisecond / 5);
     if (const std::uint64_t before = std::exchange(handled, queue.handled()); before != handled)
       moved_at = monotonic_now();
@@ -288,7 +288,7 @@ void Pipeline::stop_drain() {
       wake_drain();  // no log call has been asked to
       return;
     }
-    consumer.ask_for_notice();
+    consumer.request_notify();
     consumer.pass();
     consumer.report_drops();
   }
@@ -308,7 +308,7 @@ bool Pipeline::stop_delivery() {
 void Pipeline::begin_exit(Nanoseconds deadline) {
   exiting_.store(true);
   const TimedGuard guard(consumer.lock(), deadline);
-  if (guard) consumer.ask_for_notice();
+  if (guard) consumer.request_notify();
 }
 
 }  // namespace hybridlog::core

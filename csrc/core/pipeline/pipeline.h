@@ -13,9 +13,9 @@ namespace hybridlog::core {
 
 // How long a thread waits for a consumer that makes no progress, as on a disk that hangs. After
 // one such wait, nobody waits again until the consumer moves.
-constexpr Nanoseconds kStuckPatience = kSecond;
+constexpr Nanoseconds kStuckTimeout = kSecond;
 
-// How a wait with endless patience treats a reader that pauses.
+// How a wait with no timeout treats a reader that pauses.
 struct ReaderWait {
   bool even_if_own = false;         // a pipe that this process reads may be waiting for the caller
   std::function<bool()> goes_on{};  // asked again and again during the pause
@@ -59,16 +59,16 @@ class Pipeline {
   // consumer is stuck, this returns false, and `apply` runs later.
   bool change(std::function<void()> apply);
   // Has the drain thread route and write the records logged so far. False at the deadline, or after
-  // `patience` with no progress.
-  bool catch_up(Nanoseconds deadline, Nanoseconds patience);
+  // `timeout` with no progress.
+  bool catch_up(Nanoseconds deadline, Nanoseconds timeout);
   // Waits, without the lock, until the sinks have written what they hold now. Gives up at the
-  // deadline, or when none has taken a byte for `patience`.
-  bool wait_for_sinks(Nanoseconds deadline, Nanoseconds patience, std::optional<SinkId> only = {},
+  // deadline, or when none has taken a byte for `timeout`.
+  bool wait_for_sinks(Nanoseconds deadline, Nanoseconds timeout, std::optional<SinkId> only = {},
                       const ReaderWait& for_reader = {});
   // Waits in the same way until Python has handled what is in its queue now.
-  bool wait_for_python(Nanoseconds deadline, Nanoseconds patience) const;
+  bool wait_for_python(Nanoseconds deadline, Nanoseconds timeout) const;
 
-  // Both start again at need. The second is false if the thread is stuck in a handler.
+  // Both threads start again when needed. stop_delivery() is false if a handler is stuck.
   void stop_drain();
   bool stop_delivery();
   // Any later record is written by the thread that logs it.
@@ -78,12 +78,12 @@ class Pipeline {
   void run_drain();
   void run_delivery();
   bool is_ready_to_park();
-  bool postpone(std::function<void()> apply, Nanoseconds deadline, Nanoseconds patience);
+  bool postpone(std::function<void()> apply, Nanoseconds deadline, Nanoseconds timeout);
 
   Mirror& mirror_;
   ServiceThread drain_;
   ServiceThread delivery_;
-  Bell passed_;
+  EventCount passed_;
   std::atomic<int> waiting_for_pass_{0};
   std::atomic<std::uint64_t> stuck_at_{UINT64_MAX};
   std::atomic<bool> exiting_{false};

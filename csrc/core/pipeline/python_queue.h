@@ -8,7 +8,7 @@
 
 #include "core/base/lock.h"
 #include "core/registry/settings.h"
-#include "core/ring/ledger.h"
+#include "core/ring/counters.h"
 #include "core/ring/ring.h"
 
 namespace hybridlog::core {
@@ -21,7 +21,7 @@ struct Entry {
     Nanoseconds time;
     std::uint64_t thread;
     std::uint64_t context_version;
-    // As its Way was. They are set as it is queued.
+    // Copied from its Route as it is queued.
     bool is_standard = false;
     bool meets_mask = false;
   } facts;

@@ -43,7 +43,7 @@ std::string_view Router::level_name(int level) {
 
 void Router::describe(const Entry& entry, const Call& call, bool is_from_ring) {
   const Record::Origin origin{is_from_ring ? entry.facts.site : kRuntimeSite, call.site.logger->id,
-                              entry.thread_name.data(), era_};
+                              entry.thread_name.data(), epoch_};
   record_.set_time(entry.facts.time, mirror_.started);
   record_.fields = call.values;
   repeatable_for_ = nullptr;
@@ -97,8 +97,8 @@ std::string_view Router::numbers_of_context() {
 
 void Router::look_at_python() { all_screened_ = mirror_.screens_all(); }
 
-void Router::begin_pass(std::uint64_t era) {
-  era_ = era;
+void Router::begin_pass(std::uint64_t epoch) {
+  epoch_ = epoch;
   repeatable_for_ = nullptr;
   look_at_python();
 }
@@ -116,25 +116,25 @@ bool Router::repeat(const Entry& entry) {
   return writer_.add_in_order(*repeatable_for_, record_, entry.facts.serial);
 }
 
-bool Router::find_way(const Entry& entry) {
+bool Router::find_route(const Entry& entry) {
   if (entry.facts.serial == 0) look_at_python();  // a notice comes outside any pass
   const Call call = registry_.sites.resolve(entry.facts.site, entry.payload);
   if (mirror_.python.load(std::memory_order_relaxed) == nullptr) {
     write_without_python(entry, call, false);
     return true;
   }
-  const Way way(*call.site.logger, all_screened_);
+  const Route route(*call.site.logger, all_screened_);
   const bool is_historys = is_for_history(entry, call);
-  const bool for_python = way.is_screened() || way.has_python_handlers();
+  const bool for_python = route.is_screened() || route.has_python_handlers();
   bool is_described = false;
   bool has_message = false;
   Sink* written = nullptr;
   int writes = 0;
   settled_.clear();
   awaiting_.clear();
-  way.for_each_sink([&](Sink& sink, bool may_differ) {
+  route.for_each_sink([&](Sink& sink, bool may_differ) {
     // A filter may change the record's level.
-    bool settled = !sink.wants(way.is_screened() ? INT_MAX : call.site.level, is_historys);
+    bool settled = !sink.wants(route.is_screened() ? INT_MAX : call.site.level, is_historys);
     if (!may_differ && !settled && sink.takes_native()) {
       if (!std::exchange(is_described, true)) describe(entry, call, true);
       if (!(sink.is_history() && record_.format) && !std::exchange(has_message, true))
@@ -152,18 +152,18 @@ bool Router::find_way(const Entry& entry) {
   }
   repeatable_for_ = nullptr;
   if (mirror_.is_synchronous && writes == 0) {
-    show(entry, call, way, 0);
+    show(entry, call, route, 0);
     if (has_no_handler) return true;
   }
   // With no handler at all, it is for logging.lastResort to decide.
-  return queue_for_python(entry, way, entry.facts.serial == 0 ? 50 : call.site.level);
+  return queue_for_python(entry, route, entry.facts.serial == 0 ? 50 : call.site.level);
 }
 
-bool Router::queue_for_python(const Entry& entry, const Way& way, int level) {
+bool Router::queue_for_python(const Entry& entry, const Route& route, int level) {
   Entry queued = entry;
   queued.settled = settled_.view();
-  queued.facts.is_standard = way.is_standard();
-  queued.facts.meets_mask = way.has_mask();
+  queued.facts.is_standard = route.is_standard();
+  queued.facts.meets_mask = route.has_mask();
   if (!queue_.push(queued, level)) return false;
   const auto* awaiting = reinterpret_cast<const SinkId*>(awaiting_.data());
   for (std::size_t i = 0; i < awaiting_.size() / sizeof(SinkId); ++i) {
@@ -180,27 +180,27 @@ void Router::rescue(const Entry& entry) {
 void Router::show(const Entry& entry) {
   look_at_python();
   const Call call = registry_.sites.resolve(entry.facts.site, entry.payload);
-  show(entry, call, Way(*call.site.logger, all_screened_), 0);
+  show(entry, call, Route(*call.site.logger, all_screened_), 0);
 }
 
 // Not if the program has handlers for it and none would take it: a silent logger stays silent.
-void Router::show(const Entry& entry, const Call& call, const Way& way, Serial serial) {
+void Router::show(const Entry& entry, const Call& call, const Route& route, Serial serial) {
   bool is_wanted =
-      entry.facts.serial == 0 || !way.has_handlers() || way.python_takes(call.site.level);
-  way.for_each_sink([&](const Sink& sink, bool /*may_differ*/) {
+      entry.facts.serial == 0 || !route.has_handlers() || route.python_takes(call.site.level);
+  route.for_each_sink([&](const Sink& sink, bool /*may_differ*/) {
     is_wanted |= sink.wants(call.site.level, is_for_history(entry, call));
   });
   if (is_wanted)
-    writer_.add(writer_.last_resort(), record_of(entry, call, way.may_hide()), serial, &plain_);
+    writer_.add(writer_.last_resort(), record_of(entry, call, route.may_hide()), serial, &plain_);
 }
 
 // With no Python, a record belongs on stderr as well as in our files; a console of ours decides
 // that for itself, so a quiet rank stays quiet.
 void Router::write_without_python(const Entry& entry, const Call& call, bool is_rescue) {
-  const Way way(*call.site.logger, all_screened_);
+  const Route route(*call.site.logger, all_screened_);
   std::optional<bool> is_withheld;  // in `record_`, once that is made
   bool covered = false;
-  way.for_each_sink([&](Sink& sink, bool may_differ) {
+  route.for_each_sink([&](Sink& sink, bool may_differ) {
     if (!sink.target().exists()) return;
     const bool wanted = sink.wants(call.site.level, is_for_history(entry, call));
     covered |= sink.target().is_console() || (wanted && (is_rescue || sink.is_history()));
@@ -208,7 +208,7 @@ void Router::write_without_python(const Entry& entry, const Call& call, bool is_
     if (std::exchange(is_withheld, may_differ) != may_differ) record_of(entry, call, may_differ);
     writer_.add(sink, record_, entry.facts.serial, &plain_);
   });
-  if (!covered) show(entry, call, way, entry.facts.serial);
+  if (!covered) show(entry, call, route, entry.facts.serial);
 }
 
 Entry Router::notice(std::string_view text) {
@@ -231,7 +231,7 @@ std::optional<Record> Router::record_of(const Event& event) {
   call.site.level = event.level;
   Record record = record_of(entry, call);
   // No filter sees an event.
-  if (Way(registry_.own_logger, mirror_.screens_all()).may_hide())
+  if (Route(registry_.own_logger, mirror_.screens_all()).may_hide())
     record.context = numbers_of_context();
   record.event = event.json;
   record.exception = event.exception;

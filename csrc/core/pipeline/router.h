@@ -8,7 +8,7 @@
 #include "core/pipeline/event.h"
 #include "core/pipeline/mirror.h"
 #include "core/pipeline/python_queue.h"
-#include "core/pipeline/way.h"
+#include "core/pipeline/route.h"
 #include "core/registry/registry.h"
 #include "core/sink/sink_writer.h"
 
@@ -19,10 +19,10 @@ class Router {
  public:
   Router(const Registry& registry, const Mirror& mirror, SinkWriter& writer, PythonQueue& queue);
 
-  // `era` differs from the last if a setting has changed, or a thread has come, in between.
-  void begin_pass(std::uint64_t era);
+  // `epoch` differs from the last if a setting has changed, or a thread has come, in between.
+  void begin_pass(std::uint64_t epoch);
   // False if Python should have had the record and its queue has no room.
-  bool route(const Entry& entry) { return repeat(entry) || find_way(entry); }
+  bool route(const Entry& entry) { return repeat(entry) || find_route(entry); }
   // For when Python will never see the record: the sinks that have not had it get it, and stderr
   // does in the place of Python's handlers. Where the program's code might have hidden its values,
   // they are withheld.
@@ -43,17 +43,17 @@ class Router {
 
  private:
   bool repeat(const Entry& entry);
-  bool find_way(const Entry& entry);
+  bool find_route(const Entry& entry);
   // All but the message, which add_message() renders for the sinks that need it.
   void describe(const Entry& entry, const Call& call, bool is_from_ring = false);
   void add_message(const Entry& entry, const Call& call);
   const Record& record_of(const Entry& entry, const Call& call, bool withholds = false);
   std::optional<Record> record_of(const Event& event);
-  bool queue_for_python(const Entry& entry, const Way& way, int level);
+  bool queue_for_python(const Entry& entry, const Route& route, int level);
   std::string_view numbers_of_context();
   void look_at_python();
   std::string_view level_name(int level);
-  void show(const Entry& entry, const Call& call, const Way& way, Serial serial);
+  void show(const Entry& entry, const Call& call, const Route& route, Serial serial);
   void write_without_python(const Entry& entry, const Call& call, bool is_rescue);
 
   const Registry& registry_;
@@ -62,7 +62,7 @@ class Router {
   PythonQueue& queue_;
   const int pid_;
 
-  std::uint64_t era_ = 0;
+  std::uint64_t epoch_ = 0;
   bool all_screened_ = false;
   Layout plain_;
   JsonLayout json_;

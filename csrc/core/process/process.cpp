@@ -69,12 +69,12 @@ Process::Process() : use_counter_(counter_is_reliable()) {
   mirror.started = static_cast<double>(wall_now()) * 1e-9;
   for (const auto& [name, level] : environment.levels) registry.tree.logger(name).own_level = level;
   registry.tree.update_gates();
-  sinks.push_back(std::make_unique<Sink>(0, pipeline().rings.budget, pipeline().rings.ledger));
+  sinks.push_back(std::make_unique<Sink>(0, pipeline().rings.budget, pipeline().rings.counters));
   sinks.front()->target().use_real_stderr();
 
   pthread_atfork(lock_for_fork, unlock_after_fork, [] {
     unlock_after_fork();
-    get().start_anew();
+    get().reset_after_fork();
   });
   on_exit([](int status, void*) { get().finish(status); }, nullptr);
 }
@@ -86,13 +86,13 @@ void Process::make_parts() {
 }
 
 // The parent's threads are not here to finish what they were doing, and its records are its own.
-void Process::start_anew() {
+void Process::reset_after_fork() {
   pipeline().rings.producers.abandon();
   evidence_->status.abandon();
   watcher_->abandon();
   make_parts();
   for (const auto& sink : sinks) {
-    if (sink != nullptr) sink->start_anew(pipeline().rings.budget, pipeline().rings.ledger);
+    if (sink != nullptr) sink->reset_after_fork(pipeline().rings.budget, pipeline().rings.counters);
   }
   mirror.thread_names.clear();
   mirror.writes_events = false;
@@ -128,7 +128,7 @@ void Process::finish(int status, Nanoseconds deadline) {
     pipeline().consumer.write_event({20, message.view(), event.view()});
   }
   pipeline().wait_for_sinks(deadline,
-                            deadline == kNever ? mirror.exit_patience.load() : 2 * kSecond);
+                            deadline == kNever ? mirror.exit_timeout.load() : 2 * kSecond);
   const TimedGuard guard(pipeline().consumer.lock(), within(2 * kSecond));
   if (!guard) return;
   for (const auto& sink : sinks) {

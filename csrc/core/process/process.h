@@ -26,8 +26,8 @@ class Process {
   Evidence& evidence() { return *evidence_; }
   Watcher& watcher() { return *watcher_; }
 
-  // A capture registers here, to give descriptors 1 and 2 back before the process ends. The second
-  // is for a signal handler.
+  // A capture registers here, to give descriptors 1 and 2 back before the process ends. A signal
+  // handler calls before_fatal_signal.
   std::atomic<void (*)(bool failing)> before_exit{[](bool) {}};
   std::atomic<void (*)(bool failing)> before_fatal_signal{[](bool) {}};
 
@@ -41,7 +41,7 @@ class Process {
  private:
   Process();
   void make_parts();
-  void start_anew();
+  void reset_after_fork();
 
   const bool use_counter_;
   // These are replaced only in a forked child, which has one thread.

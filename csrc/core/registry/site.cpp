@@ -7,7 +7,7 @@
 
 #include "core/base/text.h"
 #include "core/format/values.h"
-#include "core/registry/lasting.h"
+#include "core/registry/permanent.h"
 
 namespace hybridlog::core {
 namespace {
@@ -71,7 +71,7 @@ std::string_view enclosing_function(std::string_view signature) {
 std::uint32_t Sites::set_aside(std::uint32_t count) {
   if (count_ + count > chunks_.size() * kChunk) return kRuntimeSite;
   for (std::size_t at = count_ / kChunk; at <= (count_ + count - 1) / kChunk; ++at) {
-    if (chunks_[at] == nullptr) chunks_[at] = allocate_for_ever<SiteInfo>(kChunk);
+    if (chunks_[at] == nullptr) chunks_[at] = allocate_permanently<SiteInfo>(kChunk);
     if (chunks_[at] == nullptr) return kRuntimeSite;
   }
   return std::exchange(count_, count_ + count);
@@ -89,7 +89,7 @@ std::uint32_t Sites::add(const abi::SiteFacts& facts, const Node& logger) {
   std::string_view file = as_utf8(facts.file, escaped_file);
   std::string_view function = as_utf8(enclosing_function(facts.function), escaped_function);
   std::string_view format(facts.format, facts.format_size);
-  if (!keep_for_ever(file) || !keep_for_ever(function) || !keep_for_ever(format))
+  if (!copy_permanently(file) || !copy_permanently(function) || !copy_permanently(format))
     return kRuntimeSite;
   const std::uint32_t id = set_aside(1);
   if (id != kRuntimeSite)

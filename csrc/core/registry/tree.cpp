@@ -7,7 +7,7 @@
 
 #include "core/base/config_mutex.h"
 #include "core/base/text.h"
-#include "core/registry/lasting.h"
+#include "core/registry/permanent.h"
 
 namespace hybridlog::core {
 
@@ -40,8 +40,8 @@ const Node* Tree::with_id(std::uint32_t id) const {
 
 bool Tree::grow() {
   const std::size_t size = std::max<std::size_t>(4 * std::size_t{count_}, 256);
-  auto* table = allocate_for_ever<Table>();
-  auto* slots = allocate_for_ever<std::atomic<Node*>>(size + (size / 2));
+  auto* table = allocate_permanently<Table>();
+  auto* slots = allocate_permanently<std::atomic<Node*>>(size + (size / 2));
   if (table == nullptr || slots == nullptr) return false;
   *table = {size, slots, slots + size, table_.load()};
   for (Node* node = newest_; node != nullptr; node = node->older) {
@@ -54,8 +54,8 @@ bool Tree::grow() {
 
 Node* Tree::add(std::string_view name, Node* parent) {
   const bool is_half_full = count_ == 0 || 2 * std::size_t{count_} == table_.load()->size;
-  void* memory = !is_half_full || grow() ? allocate_for_ever<Node>() : nullptr;
-  if (memory == nullptr || !keep_for_ever(name)) return nullptr;
+  void* memory = !is_half_full || grow() ? allocate_permanently<Node>() : nullptr;
+  if (memory == nullptr || !copy_permanently(name)) return nullptr;
   Node* node = new (memory) Node{};
   node->name = name;
   node->id = count_++;

@@ -29,8 +29,8 @@ struct Node : abi::Gate {
   bool disabled = false;
   Node* older = nullptr;
 
-  // The way of a record. It changes under both config_mutex and the consumer's lock, once the
-  // earlier records have gone the old way, and may be read under either.
+  // The route of a record. It changes under both config_mutex and the consumer's lock, once the
+  // earlier records have taken the old route, and may be read under either.
   Node* parent = nullptr;
   bool propagate = true;
   bool screened = false;  // a filter or a custom class must see each record first
@@ -38,10 +38,11 @@ struct Node : abi::Gate {
   HandlerTraits handlers;
   std::vector<Sink*> sinks;
   int level_without_history = 0;
-  // The effective one of those, for anyone to read. Records below it are the history's.
+  // The effective level without the history, for any thread to read. Records below it are the
+  // history's.
   std::atomic<int> shown_from{0};
 
-  const Node* next_on_way() const { return propagate ? parent : nullptr; }
+  const Node* next_on_route() const { return propagate ? parent : nullptr; }
   int effective_level() const {
     const Node* source = this;
     while (source->own_level == 0 && source->level_parent != nullptr) source = source->level_parent;
@@ -54,7 +55,7 @@ class Tree {
   Tree();
 
   // From any thread, holding no config_mutex. A known name takes no lock.
-  // The first gives null if there is no memory for a new one, and the second throws.
+  // With no memory for a new logger, find_or_add() returns null and logger() throws.
   Node* find_or_add(std::string_view name);
   Node& logger(std::string_view name);
   Node& root() { return *root_; }
@@ -68,10 +69,10 @@ class Tree {
   // These also need the consumer's lock.
   void update_shown(Node& node);
   void forget(const Sink* sink);
-  void note_change_of_way() { way_version_.fetch_add(1); }
+  void note_route_change() { route_version_.fetch_add(1); }
 
   // From any thread. It changes with whatever decides where a record goes, and is never 0 at first.
-  const std::atomic<std::uint32_t>& way_version() const { return way_version_; }
+  const std::atomic<std::uint32_t>& route_version() const { return route_version_; }
 
  private:
   // Open addressing. One that is outgrown stays, since a reader may be in it.
@@ -92,7 +93,7 @@ class Tree {
   Node* newest_ = nullptr;
   std::uint32_t count_ = 0;
   int disabled_up_to_ = 0;
-  std::atomic<std::uint32_t> way_version_{1};
+  std::atomic<std::uint32_t> route_version_{1};
   Node* root_;
 };
 

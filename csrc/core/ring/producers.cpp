@@ -72,7 +72,7 @@ Producer* Producers::add_source(std::string_view name) {
   return producer;
 }
 
-Producer* Producers::enrol(int level, std::string_view name) {
+Producer* Producers::register_thread(int level, std::string_view name) {
   if (!has_key_) return nullptr;
   Producer* producer = make(level, name, pthread_self(), static_cast<int>(syscall(SYS_gettid)));
   if (producer == nullptr) return nullptr;
@@ -96,7 +96,7 @@ Producer* Producers::enrol(int level, std::string_view name) {
   return producer;
 }
 
-// A destructor that runs later and logs enrols the thread again.
+// A destructor that runs later and logs registers the thread again.
 void Producers::thread_ended(void* value) {
   pthread_setspecific(keys_owner->key_, keys_owner);
   if (value == keys_owner) return;

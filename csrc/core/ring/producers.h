@@ -21,11 +21,11 @@ struct Producer {
   // By its thread before its first record; after that, under the consumer's lock.
   void rename(std::string_view name);
   // Makes the thread call hybridlog_notify() after its next record.
-  void ask_for_notice() { __atomic_fetch_or(&ring.writer().notify, kWakeDrain, __ATOMIC_SEQ_CST); }
-  // By the thread itself: the same after each record, until one needs the thread's attention.
+  void request_notify() { __atomic_fetch_or(&ring.writer().notify, kWakeDrain, __ATOMIC_SEQ_CST); }
+  // For the thread itself: asks for that call after every record, until one is due on return.
   void arm_on_return() {
     RingWriter& writer = ring.writer();
-    writer.unseen = __atomic_load_n(&writer.head, __ATOMIC_RELAXED);
+    writer.last_record = __atomic_load_n(&writer.head, __ATOMIC_RELAXED);
     if ((__atomic_load_n(&writer.notify, __ATOMIC_RELAXED) & kOnReturn) == 0)
       __atomic_fetch_or(&writer.notify, kOnReturn, __ATOMIC_RELAXED);
   }
@@ -58,7 +58,7 @@ class Producers {
     return value != this ? static_cast<Producer*>(value) : nullptr;
   }
   // Null if a record of this level may not have the memory.
-  Producer* enrol(int level, std::string_view name);
+  Producer* register_thread(int level, std::string_view name);
 
   // From any thread: a ring that is no thread's, for the consumer to write. It is never ended.
   Producer* add_source(std::string_view name);

@@ -35,7 +35,7 @@ bool Ring::link(std::size_t block_size, int level) {
   last_->end = head();
   last_->next.store(block, std::memory_order_release);               // 2 in ring.h
   __atomic_store_n(&writer_.head, block->data(), __ATOMIC_RELEASE);  // 3
-  writer_.unseen = writer_.limit = block->data();
+  writer_.last_record = writer_.limit = block->data();
   last_ = block;
   rationed_ = !budget_.has_room(0, 0, stage_);
   return true;

@@ -30,15 +30,16 @@
 namespace hybridlog::core {
 
 // The reasons for which abi::Writer::notify may be set.
-constexpr std::uint32_t kWakeDrain = 1;  // by any thread
-constexpr std::uint32_t kOnReturn = 2;   // by the writer's own: see on_return.h
+constexpr std::uint32_t kWakeDrain = 1;  // set by any thread
+constexpr std::uint32_t kOnReturn = 2;   // set by the writing thread: see on_return.h
 
 // One cache line, all of which is the writing thread's own.
 struct RingWriter : abi::Writer {
-  const char* unseen;  // while it is watched, where the record that was written last begins
-  // Sites whose records need nothing on return, for as long as `*way` reads `quiet_way`.
-  const std::atomic<std::uint32_t>* way = nullptr;
-  std::uint32_t quiet_way = 0;
+  const char* last_record;  // where the newest record begins, while kOnReturn is set
+  // Sites whose records need nothing on return, for as long as `*route_version` reads
+  // `quiet_version`.
+  const std::atomic<std::uint32_t>* route_version = nullptr;
+  std::uint32_t quiet_version = 0;
   std::array<std::uint32_t, 4> quiet_sites{};
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/clock.h"
-#include "core/ring/ledger.h"
+#include "core/ring/counters.h"
 #include "core/ring/producers.h"
 
 namespace hybridlog::core {
@@ -12,7 +12,7 @@ struct Rings {
       : budget(cap), clock(use_counter), producers(budget, use_counter) {}
 
   Budget budget;
-  Ledger ledger;
+  RecordCounters counters;
   Clock clock;
   Producers producers;
 };

@@ -15,10 +15,10 @@ bool has_just_been_written(int number) {
   return last_number.load() == number && monotonic_now() - last_time.load() < 2 * kSecond;
 }
 
-bool take_allowance(std::size_t bytes) {
-  Allowance& allowance = evidence().allowance;
-  if (allowance.take(EvidenceKind::Incident, bytes)) return true;
-  evidence().no_signals_until.store(allowance.when_saved(EvidenceKind::Incident, bytes));
+bool take_from_quota(std::size_t bytes) {
+  Quota& quota = evidence().quota;
+  if (quota.take(EvidenceKind::Incident, bytes)) return true;
+  evidence().no_signals_until.store(quota.when_saved(EvidenceKind::Incident, bytes));
   return false;
 }
 
@@ -27,8 +27,8 @@ bool take_allowance(std::size_t bytes) {
 SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const ucontext_t& context,
                          bool is_crash, Fate fate)
     : number_(signal.si_signo),
-      is_over_allowance_(fate == Fate::Survives &&
-                         monotonic_now() < evidence().no_signals_until.load()) {
+      is_over_quota_(fate == Fate::Survives &&
+                     monotonic_now() < evidence().no_signals_until.load()) {
   const bool is_sent = signal.si_code <= 0;
   message_.append("received ");
   message_.append(name);
@@ -43,10 +43,10 @@ SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const u
     append_decimal(json_, reinterpret_cast<std::uintptr_t>(signal.si_addr));
   }
   size_without_stacks_ = json_.size();
-  // It is how pools end their workers, which have nothing to tell.
+  // Pools end their workers this way, and those stacks would explain nothing.
   const bool is_routine =
       !is_crash && is_sent && signal.si_pid == getppid() && watcher().is_in_worker();
-  if (mirror().writes_events.load() && !is_routine && !is_over_allowance_ &&
+  if (mirror().writes_events.load() && !is_routine && !is_over_quota_ &&
       !has_just_been_written(number_)) {
     evidence().append_stacks(json_, &context, is_crash && is_sent);
     // A fault whose outcome is unknown goes to the status file alone.
@@ -61,7 +61,7 @@ void SignalEvent::write(bool is_fatal) {
   if (has_just_been_written(number_) || json_.failed()) return;
   last_number.store(number_);
   last_time.store(monotonic_now());
-  if (!is_fatal && (is_over_allowance_ || !take_allowance(json_.size() + kRestOfLines))) {
+  if (!is_fatal && (is_over_quota_ || !take_from_quota(json_.size() + kRestOfLines))) {
     if (number_ != SIGTERM) return;
     json_.resize(size_without_stacks_);
     json_.append('}');

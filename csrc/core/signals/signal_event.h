@@ -27,7 +27,7 @@ class SignalEvent {
 
  private:
   const int number_;
-  const bool is_over_allowance_;
+  const bool is_over_quota_;
   Buffer message_;
   Buffer json_;
   std::size_t size_without_stacks_ = 0;

@@ -45,7 +45,7 @@ constexpr std::array<Caught, 11> kSignals{{{SIGSEGV, "SIGSEGV", Kind::Crash},
 constexpr std::size_t kGenerations = 12;
 constexpr std::size_t kGenerationsForWatcher = 6;  // the rest are kept for setup() and workers
 
-// What a signal comes to, once the handler from before ours has had it.
+// What happens to the process once the handler that ours replaced has run.
 enum class Outcome : std::uint8_t {
   Ends,
   GoesOn,   // no crash, and it has a handler written in Python
@@ -88,7 +88,7 @@ Lock* lock_held_by_this_thread() {
   return pipeline().queue.reading().held_by_this_thread() ? &pipeline().queue.reading() : nullptr;
 }
 
-// A native handler of a signal that is no crash is only taken to end the process.
+// That a native handler of a signal other than a crash ends the process is only a guess.
 SignalEvent::Fate fate_of(Outcome outcome, bool is_last) {
   if (is_last) return SignalEvent::Fate::Dies;
   return outcome == Outcome::GoesOn ? SignalEvent::Fate::Survives : SignalEvent::Fate::Unknown;
@@ -131,7 +131,7 @@ void write_pending(const siginfo_t& signal, const ucontext_t& context, Outcome o
 
 void prepare_for(const siginfo_t& signal, void* context, Outcome outcome, bool is_last) {
   const int saved_errno = errno;
-  on_roomy_stack([&] {
+  on_large_stack([&] {
     if (is_last) Process::get().before_fatal_signal.load()(is_crash(signal.si_signo));
     if (lock_held_by_this_thread() == nullptr)
       write_pending(signal, *static_cast<ucontext_t*>(context), outcome, is_last);
@@ -175,8 +175,8 @@ bool will_end(const Action& earlier, const Action& before, const siginfo_t& sign
          (now.sa_handler != before.sa_handler && now.sa_handler != earlier.sa_handler);
 }
 
-// A later handler calls the one that it has replaced, unless that is SIG_DFL. It would not have
-// meant to end the process.
+// A later handler chains to the one that it replaced, unless that is SIG_DFL. Without ours there,
+// it would not have ended the process.
 bool is_called_by_later_handler(Handler own, int number) {
   Action now{};
   sigaction(number, nullptr, &now);
@@ -238,7 +238,7 @@ bool is_written_in_python(const Action& action) {
 Outcome outcome_of(const Action& earlier, std::size_t index) {
   if (kSignals[index].kind != Kind::Crash)
     return is_written_in_python(earlier) ? Outcome::GoesOn : Outcome::Ends;
-  // abort() insists, and the interpreter recovers from no fault.
+  // abort() raises the signal again, and the interpreter recovers from no fault.
   const bool ends = earlier.sa_handler == SIG_DFL || kSignals[index].number == SIGABRT ||
                     is_interpreters(earlier) || earlier.sa_sigaction == fatal_handlers[index];
   return ends ? Outcome::Ends : Outcome::Unknown;
@@ -280,7 +280,7 @@ void install(std::size_t index, bool is_for_watcher) {
   // With a handler written in Python, the program may mean to survive a SIGABRT that is sent.
   if (is_for_watcher && kind == Kind::Crash && is_written_in_python(earlier)) return;
   const Outcome outcome = outcome_of(earlier, index);
-  // Nothing tells what a native handler makes of these. And the first process of a container is
+  // We cannot know what a native handler does with these. And the first process of a container is
   // spared the signals that it has no handler for.
   const bool is_plain = earlier.sa_handler == SIG_DFL ? getpid() != 1 : outcome == Outcome::GoesOn;
   if (!is_plain && (kind == Kind::OtherEnding || (kind == Kind::Termination && is_for_watcher)))

@@ -9,14 +9,15 @@ namespace hybridlog::core {
 void catch_crashes();
 // From now on SIGTERM is caught along with them.
 void also_catch_termination();
-// And the others that end a program which does not handle them: SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2
-// and SIGXCPU. Only where they have no handler, or one written in Python.
+// So are the others that end a program which does not handle them: SIGHUP, SIGQUIT, SIGUSR1,
+// SIGUSR2 and SIGXCPU. Only where they have no handler, or one written in Python.
 void also_catch_other_endings();
-// The same as the next, for the watcher, which leaves a native handler of SIGTERM in front.
+// Like catch_signals_again(), but leaves a native handler of SIGTERM in front. The watcher calls
+// it.
 void keep_signal_handlers_in_front();
-// Goes in front again, where another library has replaced our handlers.
+// Installs our handlers again where another library has replaced them.
 void catch_signals_again();
-// The handlers that are installed now end the process without returning.
+// Notes that the handlers installed now end the process without returning.
 void note_fatal_handlers();
 
 }  // namespace hybridlog::core

@@ -20,7 +20,7 @@ bool Backlog::find_room(int level) {
 }
 
 void Backlog::lose(Serial serial, int cause) {
-  ledger_.lose(serial);
+  counters_.lose(serial);
   ++lost_;
   ++ever_lost_;
   cause_ = cause;

@@ -7,7 +7,7 @@
 #include "core/base/buffer.h"
 #include "core/base/clock.h"
 #include "core/ring/budget.h"
-#include "core/ring/ledger.h"
+#include "core/ring/counters.h"
 #include "core/sink/held_lines.h"
 #include "core/sink/target.h"
 
@@ -18,7 +18,8 @@ class Backlog {
  public:
   static constexpr std::size_t kBatch = std::size_t{64} << 10;
 
-  Backlog(Budget& budget, Ledger& ledger) : budget_(budget), ledger_(ledger), held_(budget) {}
+  Backlog(Budget& budget, RecordCounters& counters)
+      : budget_(budget), counters_(counters), held_(budget) {}
   Backlog(const Backlog&) = delete;
   Backlog& operator=(const Backlog&) = delete;
   ~Backlog() { budget_.refund(charged_, Stage::Backlog); }
@@ -72,7 +73,7 @@ class Backlog {
   void compact();
 
   Budget& budget_;
-  Ledger& ledger_;
+  RecordCounters& counters_;
   HeldLines held_;
   Buffer text_;
   Buffer lines_;

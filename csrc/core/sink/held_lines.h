@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/ring/ledger.h"
+#include "core/ring/counters.h"
 #include "core/ring/ring.h"
 
 namespace hybridlog::core {

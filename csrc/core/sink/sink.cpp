@@ -5,8 +5,8 @@
 
 namespace hybridlog::core {
 
-Sink::Sink(SinkId id, Budget& budget, Ledger& ledger)
-    : id_(id), backlog_(std::make_unique<Backlog>(budget, ledger)) {}
+Sink::Sink(SinkId id, Budget& budget, RecordCounters& counters)
+    : id_(id), backlog_(std::make_unique<Backlog>(budget, counters)) {}
 
 void Sink::configure(const SinkSettings& settings) {
   settings_ = settings;
@@ -20,13 +20,13 @@ void Sink::use_history(std::string path, std::uint64_t capacity) {
   target_.use_history(std::move(path), capacity);
 }
 
-void Sink::start_anew(Budget& budget, Ledger& ledger) {
+void Sink::reset_after_fork(Budget& budget, RecordCounters& counters) {
   std::ignore = backlog_.release();  // it may be half-way through a change
-  backlog_ = std::make_unique<Backlog>(budget, ledger);
+  backlog_ = std::make_unique<Backlog>(budget, counters);
   if (layout_ != nullptr) layout_->forget_time();
   if (json_ != nullptr) json_ = std::make_unique<JsonLayout>();
   if (encoder_.release() != nullptr) {
-    encoder_ = std::make_unique<history::Encoder>(target_.start_history_anew());
+    encoder_ = std::make_unique<history::Encoder>(target_.reset_history_after_fork());
   }
   awaited_entry = losses_seen_ = 0;
   next_unwritten = nullptr;

@@ -17,7 +17,7 @@ namespace hybridlog::core {
 // Under the consumer's lock; configure() and a change of target also need config_mutex.
 class Sink {
  public:
-  Sink(SinkId id, Budget& budget, Ledger& ledger);
+  Sink(SinkId id, Budget& budget, RecordCounters& counters);
 
   SinkId id() const { return id_; }
   const SinkSettings& settings() const { return settings_; }
@@ -28,7 +28,7 @@ class Sink {
   // Makes it a history, which stores records in the place of lines.
   void use_history(std::string path, std::uint64_t capacity);
   // In a forked child: the lines that wait are the parent's to write.
-  void start_anew(Budget& budget, Ledger& ledger);
+  void reset_after_fork(Budget& budget, RecordCounters& counters);
 
   bool is_history() const { return encoder_ != nullptr; }
   // Whether a record of this level is for it. `is_for_history` is as for Share.

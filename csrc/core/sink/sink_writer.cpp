@@ -89,8 +89,8 @@ void SinkWriter::added_to(Sink& sink) {
   Backlog& backlog = sink.backlog();
   if (!backlog.has_new_batch() || !may_write_) return;
   write(sink);
-  while (!backlog.empty() && patient_until_ != 0 &&
-         monotonic_now() < std::min(patient_until_, backlog.stalled_since() + (kSecond / 4))) {
+  while (!backlog.empty() && readers_deadline_ != 0 &&
+         monotonic_now() < std::min(readers_deadline_, backlog.stalled_since() + (kSecond / 4))) {
     sleep_for(kMillisecond / 10);
     write(sink);
   }
@@ -121,7 +121,7 @@ void SinkWriter::write(Sink& sink) {
     error = backlog.write_to(sink.target());
   }
   if (!was_open && sink.target().holds_file_open()) count_open_file(sink);
-  // A stall and a want of descriptors pass, so their lines wait.
+  // A stall or a shortage of descriptors is temporary, so the lines wait.
   if (error != 0 && error != EAGAIN && error != EMFILE && error != ENFILE) backlog.drop(error);
   if (backlog.lost() != 0 && !sink.loss_reported) report_failure(sink);
   if (!backlog.has_recovered()) return;

@@ -1,4 +1,4 @@
-// Gets the sinks' lines written, and tells of those that are not.
+// Writes the sinks' lines, and reports those that are lost.
 #pragma once
 
 #include <atomic>
@@ -37,7 +37,7 @@ class SinkWriter {
   // A thread of the program leaves the buffered sinks to the drain thread.
   enum class Which : std::uint8_t { All, Unbuffered };
   void write_all(Which which = Which::All);
-  // Lets the lines go that wait for Python.
+  // Releases the lines that are held back for Python.
   void stop_waiting();
   // Drops what waits, reports what was lost and closes the file. The sink can still be used.
   void close(Sink& sink);
@@ -46,7 +46,7 @@ class SinkWriter {
   void count_open_file(const Sink& sink);
 
   // While set, a full batch waits for a slow reader until this deadline instead of piling up.
-  void be_patient_until(Nanoseconds deadline) { patient_until_ = deadline; }
+  void wait_for_readers_until(Nanoseconds deadline) { readers_deadline_ = deadline; }
 
   // While `work` runs, lines only pile up. For a caller that must not wait for a disk.
   template <class Work>
@@ -92,7 +92,7 @@ class SinkWriter {
   Scratch scratch_;
   Sink* unwritten_ = nullptr;
   std::size_t opened_files_ = 0;
-  Nanoseconds patient_until_ = 0;
+  Nanoseconds readers_deadline_ = 0;
   Buffer report_;
   Buffer notices_;
 };

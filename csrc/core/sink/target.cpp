@@ -16,7 +16,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "core/sink/detour.h"
+#include "core/sink/bypass.h"
 
 namespace hybridlog::core {
 namespace {
@@ -88,7 +88,7 @@ void Target::use_history(std::string path, std::uint64_t capacity) {
   open_file();  // now, since a crash may come when no descriptor is to be had
 }
 
-std::uint64_t Target::start_history_anew() {
+std::uint64_t Target::reset_history_after_fork() {
   // The old one may be half-way through a change.
   const std::uint64_t capacity = history_.release()->capacity();
   history_ = std::make_unique<history::Appender>(capacity);
@@ -159,7 +159,7 @@ bool Target::is_as_it_was() {
   }
   if (looks_ < kCarefulWrites) return false;
   // The program may have put something else in its place. What matters is whether that can block.
-  if (needs_real_stderr_ || outlet_ != console_ || has_detours()) return false;
+  if (needs_real_stderr_ || outlet_ != console_ || has_bypasses()) return false;
   const bool can_seek = lseek(outlet_, 0, SEEK_CUR) >= 0;
   return can_seek == can_seek_ && (can_seek || errno == ESPIPE);
 }
@@ -178,7 +178,7 @@ int Target::look_at_outlet() {
       outlet_ = own_.get(status);
     }
   }
-  outlet_ = outlet_ < 0 ? -1 : take_detour(outlet_, status);
+  outlet_ = outlet_ < 0 ? -1 : take_bypass(outlet_, status);
   if (outlet_ < 0) return EBADF;
   kind_ = status.st_mode;
   is_terminal_ = S_ISCHR(kind_) && isatty(outlet_) != 0;
@@ -263,7 +263,7 @@ int Target::write(std::string_view bytes, std::size_t& written) {
   }
   const long result = write_without_waiting(bytes);
   int error = result == 0 || errno == EINTR ? EAGAIN : errno;
-  if (result < 0 && error == ENOTSOCK) {  // any more
+  if (result < 0 && error == ENOTSOCK) {  // the descriptor is no longer a socket
     looks_ = 0;
     error = EAGAIN;
   }

@@ -35,7 +35,7 @@ class Target {
   // The bytes that it is given must then be a history's entries.
   void use_history(std::string path, std::uint64_t capacity);
   // In a forked child. Returns the capacity.
-  std::uint64_t start_history_anew();
+  std::uint64_t reset_history_after_fork();
 
   bool exists() const { return is_console() || own_.is_set() || !path_.empty(); }
   bool is_console() const { return console_ >= 0; }
@@ -75,7 +75,7 @@ class Target {
   mode_t kind_ = 0;
   bool is_terminal_ = false;
   bool can_seek_ = false;
-  int outlet_ = -1;  // where the prepared write goes: see detour.h
+  int outlet_ = -1;  // where the prepared write goes: see bypass.h
 
   std::string path_;
   int first_flags_ = 0;

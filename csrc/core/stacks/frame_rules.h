@@ -30,7 +30,8 @@ struct FrameRules {
   bool is_signal_frame = false;
 };
 
-// `index` is the library's .eh_frame_hdr. Nothing if it does not cover the address.
+// `index` is the library's .eh_frame_hdr. Returns std::nullopt if the table does not cover the
+// address, or is damaged.
 std::optional<FrameRules> find_frame_rules(Address index, Address code);
 
 // For a function's first instruction.

@@ -6,7 +6,7 @@
 #include "core/base/text.h"
 #include "core/format/numbers.h"
 #include "core/stacks/native_stack.h"
-#include "core/stacks/standstill.h"
+#include "core/stacks/stopped_thread.h"
 
 namespace hybridlog::core {
 namespace {
@@ -128,7 +128,8 @@ class Snapshot {
     }
   }
 
-  // A thread that is starting has its creator's ids for a moment. The older state is the later.
+  // A thread that is starting has its creator's ids for a moment. The older state comes later in
+  // the list.
   ThreadFacts find(int id) const {
     for (const ThreadFacts* thread = last(); thread != first();) {
       if ((--thread)->python.kernel_id == id) return *thread;
@@ -162,11 +163,11 @@ class Snapshot {
     }
     for (int tries = 0;
          thread.kernel_id != 0 && tries < kTries && monotonic_now() < request_.deadline; ++tries) {
-      const Standstill standstill(thread.kernel_id, request_.may_signal);
-      if (!standstill.registers()) continue;
-      native_.copy(*standstill.registers());
+      const StoppedThread stopped(thread.kernel_id, request_.may_signal);
+      if (!stopped.registers()) continue;
+      native_.copy(*stopped.registers());
       const Address end = read_python(thread, python_);
-      if (standstill.has_lasted()) return end;
+      if (stopped.has_not_moved()) return end;
     }
     native_.clear();
     read_python_in_motion(thread);

@@ -29,7 +29,7 @@ struct SnapshotRequest {
   std::function<void(ThreadFacts& thread)> identify;
   const ucontext_t* interrupted = nullptr;  // the caller's own, in a signal handler
   bool is_raised = false;                   // see NativeStack::use_in_place()
-  bool may_signal = true;                   // see standstill.h
+  bool may_signal = true;                   // see stopped_thread.h
 };
 
 // Appends `,"threads":[...],"libraries":[...]`; one thread at a time.

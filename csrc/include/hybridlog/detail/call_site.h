@@ -47,7 +47,7 @@ __attribute__((cold, noinline, unused)) bool register_site(Site& site, abi::Site
   const abi::SiteFacts facts{abi::kVersion, kind,     level,  line,       HYBRIDLOG_DETAIL_LOGGER,
                              file,          function, format, format_size};
 #ifdef HYBRIDLOG_OPTIONAL
-  if (!core::enrol(&site, &facts)) return false;
+  if (!core::register_site(&site, &facts)) return false;
 #else
   if (!hybridlog_register(&site, &facts)) return false;
 #endif

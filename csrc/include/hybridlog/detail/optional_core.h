@@ -62,7 +62,7 @@ HYBRIDLOG_DETAIL_INLINE EarlyLogger* early_of(LoggerRef logger) noexcept {
 constexpr const std::int32_t* kUnregistered = &HYBRIDLOG_DETAIL_LINK.level;
 
 HYBRIDLOG_DETAIL_INLINE SiteRef ref_of(const Site& site) noexcept {
-  // Acquire: pairs with the release in core::enrol(), so the link is seen filled in.
+  // Acquire: pairs with the release in core::register_site(), so the link is seen filled in.
   return {__atomic_load_n(&site.id, __ATOMIC_ACQUIRE), &site};
 }
 
@@ -96,7 +96,7 @@ HYBRIDLOG_DETAIL_INLINE abi::Writer* reserve(std::size_t size, std::uint32_t sit
 HYBRIDLOG_DETAIL_INLINE void notify(abi::Writer* writer) noexcept { table().notify(writer); }
 
 // False if the call is not to log.
-inline bool enrol(Site* site, const abi::SiteFacts* facts) noexcept {
+inline bool register_site(Site* site, const abi::SiteFacts* facts) noexcept {
   if (const abi::CoreTable* core = find()) {
     abi::Site given{nullptr, __atomic_load_n(&site->id, __ATOMIC_RELAXED)};
     if (!core->register_site(&given, facts)) return false;

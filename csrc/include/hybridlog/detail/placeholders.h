@@ -51,7 +51,7 @@ HYBRIDLOG_DETAIL_ANYWHERE constexpr bool is_spelled_as_text(const char* spelling
   return spelling[spelling[0] == 'R' ? 1 : 0] == '"';
 }
 
-// Which "a" + b has not.
+// False for "a" + b, which is only spelled like a literal.
 template <class T>
 constexpr bool kHasLiteralsType = false;
 template <std::size_t Size>

@@ -26,8 +26,8 @@ class TimedScope {
                                             const char* function, Format format) noexcept {
     const auto* gate = __atomic_load_n(&site.gate, __ATOMIC_ACQUIRE);
     if (HYBRIDLOG_DETAIL_LIKELY(!passes(gate, level))) return false;
-    return gate != kUnregistered ||
-           enrol(site, level, file, line, function, format.text, format.size, format.needed);
+    return gate != kUnregistered || register_timed_site(site, level, file, line, function,
+                                                        format.text, format.size, format.needed);
   }
 
   // The arguments are copied now, since temporaries will be gone by the end.
@@ -61,10 +61,9 @@ class TimedScope {
     }
   };
 
-  __attribute__((cold, noinline)) static bool enrol(Site& site, int level, const char* file,
-                                                    int line, const char* function,
-                                                    const char* format, std::size_t size,
-                                                    int needed) noexcept {
+  __attribute__((cold, noinline)) static bool register_timed_site(
+      Site& site, int level, const char* file, int line, const char* function, const char* format,
+      std::size_t size, int needed) noexcept {
     constexpr std::size_t kRoom = 40;
     auto* whole = static_cast<char*>(__builtin_alloca(size + kRoom));
     std::memcpy(whole, format, size);

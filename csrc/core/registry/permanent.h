@@ -9,13 +9,13 @@ namespace hybridlog::core {
 
 // Zeroed, or null.
 template <class T>
-T* allocate_for_ever(std::size_t count = 1) {
+T* allocate_permanently(std::size_t count = 1) {
   return static_cast<T*>(std::calloc(count, sizeof(T)));
 }
 
 // Points `text` at a copy. False if there is no memory.
-inline bool keep_for_ever(std::string_view& text) {
-  char* copy = allocate_for_ever<char>(text.size() + 1);
+inline bool copy_permanently(std::string_view& text) {
+  char* copy = allocate_permanently<char>(text.size() + 1);
   if (copy != nullptr) text = {copy, text.copy(copy, text.size())};
   return copy != nullptr;
 }

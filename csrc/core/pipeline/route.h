@@ -1,4 +1,5 @@
-// What a record meets on its way up the tree, as far as the core can know without Python.
+// The loggers and handlers that a record passes on its way up the tree, as far as the core can know
+// without Python.
 #pragma once
 
 #include <algorithm>
@@ -11,11 +12,11 @@
 namespace hybridlog::core {
 
 // Under the consumer's lock or config_mutex.
-class Way {
+class Route {
  public:
-  Way(const Node& logger, bool all_screened)
+  Route(const Node& logger, bool all_screened)
       : logger_(logger), is_screened_(all_screened || logger.screened) {
-    for (const Node* node = &logger; node != nullptr; node = node->next_on_way()) {
+    for (const Node* node = &logger; node != nullptr; node = node->next_on_route()) {
       const HandlerTraits& traits = node->handlers;
       has_handlers_ |= traits.any;
       has_python_handlers_ |= node->has_python_handlers;
@@ -40,7 +41,7 @@ class Way {
   template <class Visit>
   void for_each_sink(const Visit& visit) const {
     bool is_behind_mask = is_screened_;
-    for (const Node* node = &logger_; node != nullptr; node = node->next_on_way()) {
+    for (const Node* node = &logger_; node != nullptr; node = node->next_on_route()) {
       const std::optional<std::size_t> before = node->handlers.sinks_before_mask;
       for (std::size_t i = 0; i < node->sinks.size(); ++i) {
         Sink& sink = *node->sinks[i];

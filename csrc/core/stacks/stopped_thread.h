@@ -1,4 +1,4 @@
-// Catches another thread standing still, and never cuts a call of its short.
+// Gets the registers of another thread while it is stopped, and never interrupts its system calls.
 //
 // A thread that sleeps in the kernel gets no signal: /proc says where it is, and its clock says
 // whether it has moved since. A thread that computes gets SIGURG from a timer on its own time in
@@ -13,18 +13,18 @@
 namespace hybridlog::core {
 
 // One at a time in a process. Safe in a signal handler.
-class Standstill {
+class StoppedThread {
  public:
   // `thread` is the kernel's id.
-  Standstill(int thread, bool may_signal);
-  Standstill(const Standstill&) = delete;
-  Standstill& operator=(const Standstill&) = delete;
-  ~Standstill();
+  StoppedThread(int thread, bool may_signal);
+  StoppedThread(const StoppedThread&) = delete;
+  StoppedThread& operator=(const StoppedThread&) = delete;
+  ~StoppedThread();
 
-  // Nothing if the thread could not be caught.
+  // Empty if the thread could not be stopped.
   const std::optional<Registers>& registers() const { return registers_; }
-  // Whether it has stood still all the while.
-  bool has_lasted() const;
+  // Whether it has not run since the constructor.
+  bool has_not_moved() const;
 
  private:
   void stop_by_timer();

@@ -13,28 +13,28 @@ namespace hybridlog::core {
 using Serial = std::uint64_t;
 
 // Why a record never reached the consumer.
-enum class Refusal : std::uint8_t {
+enum class DropCause : std::uint8_t {
   NoRoom,
   DeviceFull,
   DeviceSites,
   DeviceUnfinished,
   DeviceDamaged,
 };
-constexpr std::array kRefusals{Refusal::NoRoom, Refusal::DeviceFull, Refusal::DeviceSites,
-                               Refusal::DeviceUnfinished, Refusal::DeviceDamaged};
+constexpr std::array kDropCauses{DropCause::NoRoom, DropCause::DeviceFull, DropCause::DeviceSites,
+                                 DropCause::DeviceUnfinished, DropCause::DeviceDamaged};
 
-// Under the consumer's lock, except for refuse() and refused().
-class Ledger {
+// Under the consumer's lock, except for count_drop() and dropped().
+class RecordCounters {
  public:
-  void refuse(Refusal why = Refusal::NoRoom, std::uint64_t count = 1) {
-    refused_[static_cast<std::size_t>(why)].fetch_add(count);
+  void count_drop(DropCause why = DropCause::NoRoom, std::uint64_t count = 1) {
+    dropped_[static_cast<std::size_t>(why)].fetch_add(count);
   }
-  std::uint64_t refused(Refusal why) const {
-    return refused_[static_cast<std::size_t>(why)].load();
+  std::uint64_t dropped(DropCause why) const {
+    return dropped_[static_cast<std::size_t>(why)].load();
   }
-  std::uint64_t refused() const {
+  std::uint64_t dropped() const {
     std::uint64_t all = 0;
-    for (const Refusal why : kRefusals) all += refused(why);
+    for (const DropCause why : kDropCauses) all += dropped(why);
     return all;
   }
 
@@ -67,7 +67,7 @@ class Ledger {
   std::uint64_t taken_ = 0;
   std::uint64_t lost_ = 0;
   Buffer seen_;
-  alignas(64) std::array<std::atomic<std::uint64_t>, kRefusals.size()> refused_{};
+  alignas(64) std::array<std::atomic<std::uint64_t>, kDropCauses.size()> dropped_{};
 };
 
 }  // namespace hybridlog::core

@@ -7,7 +7,7 @@
 
 namespace hybridlog::core {
 
-struct Detour {
+struct Bypass {
   bool avoids(const struct stat& file) const {
     return terminal.is_set() && is_same_file(file, pipe);
   }
@@ -17,15 +17,17 @@ struct Detour {
 };
 
 // For descriptors 1 and 2, under the consumer's lock. A forked child keeps them, with the pipes.
-inline std::array<Detour, 2> detours;
+inline std::array<Bypass, 2> bypasses;
 
-inline bool has_detours() { return detours[0].terminal.is_set() || detours[1].terminal.is_set(); }
+inline bool has_bypasses() {
+  return bypasses[0].terminal.is_set() || bypasses[1].terminal.is_set();
+}
 
 // Where to write what is meant for `descriptor`, or -1 if the program has closed that. `status` is
 // its fstat(), and becomes the result's.
-inline int take_detour(int descriptor, struct stat& status) {
-  for (const Detour& detour : detours) {
-    if (detour.avoids(status)) return detour.terminal.get(status);
+inline int take_bypass(int descriptor, struct stat& status) {
+  for (const Bypass& bypass : bypasses) {
+    if (bypass.avoids(status)) return bypass.terminal.get(status);
   }
   return descriptor;
 }

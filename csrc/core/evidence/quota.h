@@ -17,7 +17,7 @@ enum class EvidenceKind : std::uint8_t {
   Ending,    // an error that it is about to exit for
 };
 
-class Allowance {
+class Quota {
  public:
   // False, with nothing taken, if the kind has not saved up that many bytes.
   bool take(EvidenceKind kind, std::size_t bytes) {

@@ -1,4 +1,4 @@
-#include "core/stacks/standstill.h"
+#include "core/stacks/stopped_thread.h"
 
 #include <csignal>
 
@@ -20,18 +20,18 @@ constexpr int kAnswering = -1;
 constexpr int kHeld = -2;
 std::atomic<int> stage{kNobody};
 Registers held_registers;  // written while kAnswering
-Bell stage_changed;
+EventCount stage_changed;
 
 bool move_stage(int from, int to) {
   if (!stage.compare_exchange_strong(from, to)) return false;
-  stage_changed.ring();
+  stage_changed.notify();
   return true;
 }
 
 void wait_while(int unchanged, Nanoseconds time) {
   const Nanoseconds deadline = monotonic_now() + time;
-  for (std::uint32_t seen = stage_changed.rings();
-       stage.load() == unchanged && monotonic_now() < deadline; seen = stage_changed.rings()) {
+  for (std::uint32_t seen = stage_changed.count();
+       stage.load() == unchanged && monotonic_now() < deadline; seen = stage_changed.count()) {
     stage_changed.wait(seen, deadline);
   }
 }
@@ -101,13 +101,13 @@ class BorrowedSignal {
 
 }  // namespace
 
-Standstill::Standstill(int thread, bool may_signal)
+StoppedThread::StoppedThread(int thread, bool may_signal)
     : thread_(thread), time_used_(read_clock(clock_of(thread, TimeIn::BothModes))) {
   registers_ = registers_in_kernel(thread);
   if (!registers_ && may_signal && !blocks_signal(thread)) stop_by_timer();
 }
 
-void Standstill::stop_by_timer() {
+void StoppedThread::stop_by_timer() {
   const BorrowedSignal signal;
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
@@ -130,11 +130,11 @@ void Standstill::stop_by_timer() {
   registers_ = held_registers;
 }
 
-Standstill::~Standstill() {
+StoppedThread::~StoppedThread() {
   if (is_in_handler_) move_stage(kHeld, kNobody);
 }
 
-bool Standstill::has_lasted() const {
+bool StoppedThread::has_not_moved() const {
   if (is_in_handler_) return stage.load() == kHeld;
   return registers_ && read_clock(clock_of(thread_, TimeIn::BothModes)) == time_used_;
 }
