@@ -194,6 +194,22 @@ TEST_F(Kernels, FullRingKeepsRoomForHigherLevelsAndThenRecovers) {
   EXPECT_EQ(drops(), (Drops{{kFull, 16384}}));
 }
 
+TEST_F(Kernels, DropIsCountedThoughAnEarlierOneOvertakenAtAnyStepEndsAfterIt) {
+  long dropped = 0;
+  bool was_overtaken = true;
+  for (int step = 0; was_overtaken; ++step) {
+    while_unread([&] {
+      // As if the ring were full. Filling it for each step would take long.
+      handle().state->admitted += kSlots;
+      was_overtaken = interrupt_at(step, [&] { log_number(2); }, [&] { log_number(1); });
+      handle().state->admitted -= kSlots;
+    });
+    dropped += was_overtaken ? 2 : 1;
+    EXPECT_EQ(drops(), (Drops{{kFull, dropped}})) << step;
+  }
+  EXPECT_GT(dropped, 10);
+}
+
 TEST_F(Kernels, WriterThatStopsAtAnyStepHoldsUpNobodyAndIsCounted) {
   Lines expected;
   int line = 0;

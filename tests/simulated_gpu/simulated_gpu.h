@@ -60,18 +60,16 @@ Word add(Word& word, Word amount) {
   return __atomic_fetch_add(&word, amount, Order);
 }
 
-template <int Order>
-void raise(Word& word, Word value) {
+inline void raise_release(Word& word, Word value) {
   Word found = load<__ATOMIC_RELAXED>(word);
-  while (!__atomic_compare_exchange_n(&word, &found, found < value ? value : found, true, Order,
-                                      __ATOMIC_RELAXED)) {
+  while (!__atomic_compare_exchange_n(&word, &found, found < value ? value : found, true,
+                                      __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
   }
 }
 
 inline constexpr auto load_acquire = load<__ATOMIC_ACQUIRE>;
 inline constexpr auto load_relaxed = load<__ATOMIC_RELAXED>;
 inline constexpr auto store_release = store<__ATOMIC_RELEASE>;
-inline constexpr auto raise_release = raise<__ATOMIC_RELEASE>;
 inline constexpr auto add_relaxed = add<__ATOMIC_RELAXED>;
 inline constexpr auto add_acq_rel = add<__ATOMIC_ACQ_REL>;
 
@@ -85,10 +83,15 @@ inline Word replace_zero(Word& word, Word value) {
 inline constexpr auto acquire_from_host = load<__ATOMIC_ACQUIRE>;
 inline constexpr auto store_for_host = store<__ATOMIC_RELAXED>;
 inline constexpr auto release_to_host = store<__ATOMIC_RELEASE>;
-inline constexpr auto raise_for_host = raise<__ATOMIC_RELAXED>;
 
 // No store of a host thread is lost to a fault that follows it.
 inline void fence_for_host() {}
+
+// ThreadSanitizer knows no fences. Updates of one shared word give the same order.
+inline void full_fence() {
+  static Word shared = 0;
+  __atomic_fetch_add(&shared, 1, __ATOMIC_SEQ_CST);
+}
 
 // Like a GPU's, it starts where none of the host's clocks does.
 inline Word nanoseconds() {

@@ -152,7 +152,7 @@ void DeviceReader::count_misses() {
     const Word count = abi::device::unseal(sealed, 0);
     if (abi::device::seal(count) != sealed) {
       is_damaged_ = true;
-      // The device only ever raises it, and might never pass what is there.
+      // Kernels of older headers only ever raise it, and might never pass what is there.
       __atomic_store_n(&ring_.misses[why], abi::device::seal(misses_[why]), __ATOMIC_RELAXED);
     } else if (count > misses_[why]) {
       rings_.counters.count_drop(

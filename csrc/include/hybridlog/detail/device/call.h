@@ -20,12 +20,23 @@ using abi::device::kSlots;
 // others do too, for a burst that never ends.
 HYBRIDLOG_DETAIL_ON_DEVICE void count_miss(const Handle& handle, abi::device::Miss why) {
   Word& misses = handle.state->misses[why];
-  const Word after = add_relaxed(misses, 1) + 1;
-  if (after % 1024 != 1 && load_relaxed(misses) != after) return;
-  const Word count = after - abi::device::kNoMisses;
-  // All ones is no sealed number, so the host tells of damage.
-  raise_for_host(handle.ring->misses[why], count >> 48 == 0 ? abi::device::seal(count) : ~Word{0});
-  fence_for_host();
+  Word seen = add_relaxed(misses, 1) + 1;
+  if (seen % 1024 != 1 && load_relaxed(misses) != seen) return;
+  // A slow thread may store an old count over a newer one, so it reads the counter again. The two
+  // fences pair with another thread's: whoever stored last sees every count that was stored.
+  full_fence();
+  HYBRIDLOG_DETAIL_KEEP_LOOP
+  for (;;) {
+    const Word copied = seen;
+    const Word count = copied - abi::device::kNoMisses;
+    // All ones is no sealed number, so the host reports damage.
+    store_for_host(handle.ring->misses[why],
+                   count >> 48 == 0 ? abi::device::seal(count) : ~Word{0});
+    full_fence();
+    seen = load_relaxed(misses);
+    // If the counter still moves, the burst's last thread has yet to store, and will do so later.
+    if (seen == copied || load_relaxed(misses) != seen) return;
+  }
 }
 
 // Whether fewer than `share` slots are in use. It asks the host only when the ring seems full.

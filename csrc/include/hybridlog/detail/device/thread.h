@@ -56,17 +56,19 @@ HYBRIDLOG_DETAIL_ON_DEVICE Word replace_zero(Word& word, Word value) {
   return before;
 }
 
-// With the host. Over PCIe only loads and stores are atomic between the two, so raise_for_host() is
-// for a word that the host just reads.
+// With the host, at system scope. Only loads and stores: over PCIe, CUDA does not promise that a
+// read-modify-write of the host's memory is atomic.
 HYBRIDLOG_DETAIL_PTX_LOAD(acquire_from_host, "ld.acquire.sys.global.u64")
 HYBRIDLOG_DETAIL_PTX_STORE(store_for_host, "st.relaxed.sys.global.u64")
 HYBRIDLOG_DETAIL_PTX_STORE(release_to_host, "st.release.sys.global.u64")
-HYBRIDLOG_DETAIL_PTX_STORE(raise_for_host, "red.relaxed.gpu.global.max.u64")
 
 // So that nothing of this thread's is still on its way if the next instruction is a fault.
 HYBRIDLOG_DETAIL_ON_DEVICE void fence_for_host() {
   asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
+
+// The same, and sequentially consistent: it also keeps a later load behind an earlier store.
+HYBRIDLOG_DETAIL_ON_DEVICE void full_fence() { asm volatile("fence.sc.sys;" ::: "memory"); }
 
 #undef HYBRIDLOG_DETAIL_PTX_LOAD
 #undef HYBRIDLOG_DETAIL_PTX_STORE
