@@ -15,8 +15,11 @@ class Entry {
   explicit Entry(Address at) : start_(at + sizeof(std::uint32_t)) {
     constexpr std::uint32_t kLongest = 1 << 20;
     std::uint32_t size = 0;
-    if (peek(at, size) && size <= kLongest && copy_.reserve(size))
-      copy_.resize(peek_some(start_, copy_.data(), size));
+    // All of it or nothing: the first of its instructions alone would give wrong rules.
+    if (peek(at, size) && size <= kLongest && copy_.reserve(size) &&
+        peek_some(start_, copy_.data(), size) == size) {
+      copy_.resize(size);
+    }
   }
 
   bool has_failed() const { return has_failed_; }

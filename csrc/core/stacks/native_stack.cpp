@@ -61,11 +61,15 @@ std::optional<Registers> NativeStack::caller_of(const Registers& callee,
   for (std::size_t i = 0; i < Registers::kCount; ++i) {
     if (rules.registers[i].base != Rule::kUnchanged) caller.values[i] = follow(rules.registers[i]);
   }
-  caller.pc = without_signature(caller.values[rules.return_register].value_or(0));
+  const std::optional<Address> pc = caller.values[rules.return_register];
+  // A return address of 0 marks the outermost frame. But a signal comes at 0 after a call through a
+  // null pointer.
+  if (!pc || (*pc == 0 && !rules.is_signal_frame)) return std::nullopt;
+  caller.pc = without_signature(*pc);
   caller.is_interrupted = rules.is_signal_frame;
   const bool is_further_out = caller.stack_pointer() > callee.stack_pointer() ||
                               callee.is_interrupted || rules.is_signal_frame;
-  return caller.pc != 0 && is_further_out ? std::optional(caller) : std::nullopt;
+  return is_further_out ? std::optional(caller) : std::nullopt;
 }
 
 void NativeStack::append_json(Buffer& out, Libraries& libraries, Address end) const {
