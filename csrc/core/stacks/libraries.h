@@ -29,6 +29,7 @@ class Libraries {
   std::size_t index_of(const Library& library) const {
     return static_cast<std::size_t>(&library - found_.data());
   }
+  const Library& operator[](std::size_t index) const { return found_[index]; }
   // The list, as docs/run-files.md has it.
   void append_json(Buffer& out) const;
 

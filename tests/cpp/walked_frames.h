@@ -1,0 +1,31 @@
+// Reads back what NativeStack writes.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "core/stacks/native_stack.h"
+
+namespace hybridlog::core {
+
+using Frames = std::vector<Address>;
+
+// The address in memory of each frame's instruction. `libraries` gains those that they lie in.
+inline Frames walk(const NativeStack& stack, Libraries& libraries, Address end = 0) {
+  Buffer json;
+  stack.append_json(json, libraries, end);
+  std::string text(json.view());
+  std::replace_if(
+      text.begin(), text.end(), [](char c) { return c == '[' || c == ']' || c == ','; }, ' ');
+  std::istringstream words(text);
+  Frames frames;
+  std::string library;
+  for (Address address = 0; words >> library >> address;)
+    frames.push_back(address + (library == "null" ? 0 : libraries[std::stoul(library)].bias));
+  return frames;
+}
+
+}  // namespace hybridlog::core
