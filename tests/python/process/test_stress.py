@@ -123,7 +123,7 @@ print(os.getpid(), "native", trouble.logged_in_background())
 """
 
 
-@pytest.mark.parametrize("seed", extended_except(range(SEEDS or 5), 0))
+@pytest.mark.parametrize("seed", range(SEEDS) or extended_except(range(5), 1))
 def test_each_record_comes_once_and_in_order(troubled, tmp_path, seed):
     result = troubled(PROGRAM, seed, 2000 if SEEDS else 200, timeout=600)
     assert result.stderr == ""
@@ -210,7 +210,7 @@ assert (delivered, dropped) == (logged, 0)
 """
 
 
-@pytest.mark.parametrize("seed", extended_except(range(SEEDS or 2), 0))
+@pytest.mark.parametrize("seed", range(SEEDS) or extended_except(range(2), 1))
 def test_threads_that_log_at_once_get_each_record_once_whole_and_in_order(script, tmp_path, seed):
     count = 10_000 if SEEDS else 1000
     assert script(PARALLEL, seed, count, timeout=600).stderr == ""
