@@ -29,6 +29,7 @@ def library_of(folder, name, code, *flags, **options):
     return build_library(folder / f"{name}.cpp", folder / f"{name}.so", *flags, **options)
 
 
+@pytest.mark.extended
 def test_guides_plain_command_builds_an_extension(tmp_path):
     guide.write_myops(tmp_path, "build.sh")
     run(["sh", "-e", "build.sh"], cwd=tmp_path, timeout=300)

@@ -69,6 +69,7 @@ def test_means_are_the_exact_fractions_rounded_once(updates, interval):
     np.testing.assert_equal(dict(metrics.aggregate(interval)), expected)
 
 
+@pytest.mark.extended
 def test_ten_million_updates_stay_exact_in_constant_memory(tmp_path):
     code = """
         import json, resource

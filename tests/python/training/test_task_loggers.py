@@ -282,6 +282,7 @@ def test_a_file_that_cannot_be_opened_undoes_the_rest(tmp_path):
     assert (first.handlers, first.propagate) == ([], True)
 
 
+@pytest.mark.extended
 def test_2000_tasks_with_odd_names_on_8_threads_and_256_descriptors(tmp_path, library):
     code = r"""
         import os, resource

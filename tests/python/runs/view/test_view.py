@@ -227,6 +227,7 @@ def test_text_that_the_locale_lacks_is_escaped(tmp_path):
     assert result.stdout.endswith("\\u635f\\u5931\n")
 
 
+@pytest.mark.extended
 def test_400_ranks_that_each_log_a_mebibyte_with_an_emoji_fit_in_300_mb(tmp_path):
     """One emoji makes Python keep each character of these messages in four bytes."""
     for rank in range(400):
