@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "compiled_frames.h"
+#include "core/base/kernel_files.h"
 #include "core/base/signal_stack.h"
 #include "walked_frames.h"
 
@@ -24,16 +25,26 @@ const Functions kEveryKind{realigned_frame,
                            frame_that_reuses_the_frame_pointer,
                            frame_with_a_cleanup};
 
-Frames walk(const NativeStack& stack) {
-  Libraries libraries;
-  return core::walk(stack, libraries);
-}
+// add() is safe in a signal handler, which ThreadSanitizer checks.
+class Walks {
+ public:
+  void add(const ucontext_t& context, bool is_raised = false, Address end = 0) {
+    NativeStack stack;
+    stack.use_in_place(Registers::of(context), is_raised);
+    stack.append_json(lines_, libraries_, end);
+    lines_.append('\n');
+  }
+  std::vector<Frames> all() const {
+    std::vector<Frames> walks;
+    for (std::string_view rest = lines_.view(); !rest.empty();)
+      walks.push_back(parse_frames(take_line(rest), libraries_));
+    return walks;
+  }
 
-Frames walk_in_place(const ucontext_t& context, bool is_raised = false) {
-  NativeStack stack;
-  stack.use_in_place(Registers::of(context), is_raised);
-  return walk(stack);
-}
+ private:
+  Libraries libraries_;
+  Buffer lines_;
+};
 
 // Those from `first` on. The ones before it are the test's own, or a sanitizer's.
 Frames from(Address first, const Frames& frames, std::size_t count = SIZE_MAX) {
@@ -70,7 +81,9 @@ void call_inside(const Functions& functions, const std::function<void()>& work) 
 void expect_walk_as_glibc_does() {
   ucontext_t context;
   getcontext(&context);
-  const Frames frames = walk_in_place(context);
+  Walks walks;
+  walks.add(context);
+  const Frames frames = walks.all().at(0);
   expect_calls(frames, calls_of(chain));
   std::array<void*, 64> returns{};
   const int count = backtrace(returns.data(), returns.size());
@@ -100,7 +113,8 @@ TEST(NativeStack, WalksACopyAfterTheFramesAreGone) {
   });
   const Frames calls = calls_of(chain);
   call_inside({plain_frame, large_frame, alloca_frame}, [] {});
-  expect_calls(walk(stack), calls);
+  Libraries libraries;
+  expect_calls(walk(stack, libraries), calls);
 }
 
 #ifdef __x86_64__
@@ -131,17 +145,18 @@ TEST(NativeStack, WalksOutOfASignalHandlerOnEitherStack) {
   void* const signal_stack = add_signal_stack();
   for (const int flags : {0, SA_ONSTACK}) {
     Address interrupted = 0;
-    Frames frames;
-    Frames without_handler;
+    Walks walks;
     const auto look = [&](ucontext_t& context) {
       interrupted = pc_of(context);
       ucontext_t own;
       getcontext(&own);
-      frames = walk_in_place(own);
-      without_handler = walk_in_place(own, true);
+      walks.add(own);
+      walks.add(own, true);
     };
     const HandledSignal handled(SIGUSR1, look, flags);
     call_inside({realigned_frame, plain_frame, frame_that_raises_sigusr1}, [] {});
+    const Frames frames = walks.all().at(0);
+    const Frames without_handler = walks.all().at(1);
     expect_calls(without_handler, calls_of(chain));
     EXPECT_EQ(without_handler, from(interrupted, frames));
     EXPECT_GT(frames.size(), without_handler.size());
@@ -152,17 +167,18 @@ TEST(NativeStack, WalksOutOfASignalHandlerOnEitherStack) {
 // A handler that raises the signal again, as faulthandler's does, is walked from its own frame.
 TEST(NativeStack, FindsWhoCalledThroughABadPointer) {
   for (const Address pointer : {0, 0x1234}) {
-    Frames at_fault;
-    Frames from_handler;
+    Walks walks;
     const HandledSignal handled(SIGSEGV, [&](ucontext_t& context) {
-      at_fault = walk_in_place(context);
+      walks.add(context);
       ucontext_t own;
       getcontext(&own);
-      from_handler = walk_in_place(own, true);
+      walks.add(own, true);
       context.uc_mcontext.gregs[REG_RIP] = reinterpret_cast<greg_t>(+[] {});
     });
     call_inside({alloca_frame, plain_frame, reinterpret_cast<void (*)(CallChain&)>(pointer)},
                 [] {});
+    const Frames at_fault = walks.all().at(0);
+    const Frames from_handler = walks.all().at(1);
     ASSERT_GT(at_fault.size(), 2U);
     EXPECT_EQ(at_fault[0], pointer);
     EXPECT_EQ(at_fault[2], calls_of(chain).front());
@@ -175,19 +191,20 @@ TEST(NativeStack, FindsWhoCalledThroughABadPointer) {
 TEST(NativeStack, WalksFromEveryInstruction) {
   constexpr greg_t kTrapAfterEachInstruction = 0x100;
   constexpr unsigned char kBreakpoint = 0xCC;
-  std::vector<Frames> walks;
+  const Address own_frame = address_of(__builtin_frame_address(0));  // keeps each walk short
+  std::optional<Walks> walks;
   const HandledSignal handled(SIGTRAP, [&](ucontext_t& context) {
-    walks.push_back(walk_in_place(context));
+    walks->add(context, false, own_frame);
     greg_t& flags = context.uc_mcontext.gregs[REG_EFL];
     const bool is_last = *reinterpret_cast<unsigned char*>(pc_of(context)) == kBreakpoint;
     flags = is_last ? flags & ~kTrapAfterEachInstruction : flags | kTrapAfterEachInstruction;
     if (is_last) ++context.uc_mcontext.gregs[REG_RIP];
   });
   for (const auto function : kEveryKind) {
-    walks.clear();
+    walks.emplace();
     call_inside({frame_between_breakpoints, function, empty_frame}, [] {});
-    EXPECT_GT(walks.size(), 15U);
-    for (const Frames& frames : walks) expect_calls(frames, {calls_of(chain).back()});
+    EXPECT_GT(walks->all().size(), 15U);
+    for (const Frames& frames : walks->all()) expect_calls(frames, {calls_of(chain).back()});
   }
 }
 
