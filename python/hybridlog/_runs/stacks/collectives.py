@@ -15,11 +15,12 @@ POINT_TO_POINT = re.compile(r"i?(send|recv)|batch_isend_irecv")
 _TORCHS_CALLS = re.compile(
     r"torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py$"
 )
-# Of the libraries of a stack's frames: asleep on torch's own condition variable, or inside NCCL.
-# A copy or a plain system call has one frame in libc, and a wait has more.
+# Of the libraries of a stack's frames: asleep in torch's own code, or inside NCCL.
 _NATIVE_WAIT = re.compile(
-    r"^(lib(c|pthread|stdc\+\+)[-.][^/]*/){2,}libtorch_(cpu|cuda|hip)\.so|(^|/)lib[nr]ccl[-.]"
+    r"^(lib(c|pthread|stdc\+\+)[-.][^/]*/)+libtorch_(cpu|cuda|hip)\.so|(^|/)lib[nr]ccl[-.]"
 )
+# The other parts of torch, such as `jit` and `load`, wait for a disk or a thread and not for peers.
+_NO_PEERS = re.compile(r"/torch/(?!distributed/|nn/parallel/|autograd/|_(ops|tensor)\.py)")
 # The others may take inputs whose shapes differ from rank to rank.
 _EQUAL_SHAPES = ("all_reduce", "broadcast", "reduce")
 _MOST_GROUPS, _MOST_CALLS = 32, 16
@@ -84,14 +85,14 @@ def call_in(frames: Sequence[Frame]) -> Call:
 
 
 def waits_in(thread: Thread) -> Call | None:
-    """The collective that a thread is in. DDP's, and `work.wait()`, show only in native frames.
+    """The collective that a thread is in. DDP, `work.wait()` and a store show only natively.
 
-    Those are judged by their libraries' names, since not every machine has their symbols.
+    Native frames are judged by their libraries' names, since not every machine has their symbols.
     """
     if is_torchs_call(thread.python):
         return call_in(thread.python)
-    if thread.python and (thread.python[0].file or "").endswith("torch/serialization.py"):
-        return None  # it waits for a disk
+    if any(_NO_PEERS.search(top.file or "") and not is_users(top) for top in thread.python[:1]):
+        return None
     names = (library.path.rpartition("/")[2] if library else "" for library, _ in thread.native)
     return call_in(thread.python) if _NATIVE_WAIT.search("/".join(names)) else None
 

@@ -299,12 +299,28 @@ def test_a_wait_in_ddps_backward_shows_without_torchs_symbols(tmp_path):
     assert "ranks 0,2 called backward in step 41 at train.py:8 main" in report["summary"]
 
 
-@pytest.mark.parametrize("places", [IN_BACKWARD, [f"{TORCH}/serialization.py:9 save", *SAVING]])
+@pytest.mark.parametrize(
+    "places",
+    [
+        IN_BACKWARD,
+        [f"{TORCH}/serialization.py:9 save", *SAVING],
+        [f"{TORCH}/jit/_serialization.py:9 load", *SAVING],
+    ],
+)
 def test_a_rank_may_sleep_in_torch_for_its_device_or_its_disk(tmp_path, places):
     waiting, stuck = with_evidence(tmp_path, 2)
     waiting.stall(61, in_collective(), native=ASLEEP).entered(62, 9)
     stuck.stall(61, places, native=ASLEEP).entered(62, 8)
     assert report_json(tmp_path)["summary"].startswith("rank 1 stalled in step 41 at train.py")
+
+
+def test_a_rank_that_waits_for_a_store_is_not_the_one_that_loads_a_model(tmp_path):
+    at_store, loading, waiting = with_evidence(tmp_path, 3)
+    at_store.stall(61, ["train.py:5 main"], native=[ASLEEP[0], ASLEEP[2]]).entered(62, 8)
+    places = [f"{TORCH}/jit/_serialization.py:9 load", "train.py:6 main"]
+    loading.stall(61, places, native=ASLEEP).entered(62, 8)
+    waiting.stall(61, in_collective(), native=ASLEEP).entered(62, 9)
+    assert report_json(tmp_path)["stall"]["rank"] == 1
 
 
 def test_gloos_abort_is_told_by_the_name_of_its_thread(tmp_path):
