@@ -48,7 +48,7 @@ class FileBytes:
                     parts.append(data[max(offset - self._position, 0) :])
                 self._position += len(data)
         except (OSError, EOFError, zlib.error) as error:
-            self.error = getattr(error, "strerror", None) or str(error)
+            self.error = self.error or getattr(error, "strerror", None) or str(error)
         return b"".join(parts)
 
     @cached_property

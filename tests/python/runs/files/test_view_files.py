@@ -116,6 +116,13 @@ def test_it_reads_like_the_clean_run(run, name):
         assert after.err.count("\n") == bool(note)
 
 
+def test_a_gzip_file_with_a_wrong_checksum_is_called_that(tmp_path):
+    packed = bytearray(gzip.compress(Writer(tmp_path / "aside", 0, 1).line(1, "line").encode()))
+    packed[-8] ^= 1
+    (tmp_path / "rank0.jsonl.gz").write_bytes(packed)
+    assert "CRC check failed" in hybridlog("view", tmp_path / "rank0.jsonl.gz").err
+
+
 def test_a_cut_gzip_file_gives_what_it_has(tmp_path):
     writer = Writer(tmp_path, 0, 1)
     packed = gzip.compress("".join(writer.line(n, f"line {n}") for n in range(2000)).encode())
