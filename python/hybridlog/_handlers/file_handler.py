@@ -4,6 +4,7 @@ import logging
 import operator
 import os
 import stat
+from contextlib import suppress
 from typing import Any
 
 from hybridlog import _native
@@ -36,6 +37,13 @@ class _SinkStream:
         _native.write_line(self._sink, _encoded(text, self._errors), logging.INFO, None)
 
 
+def _has_the_name(stream: Any) -> bool:
+    try:
+        return os.path.samestat(os.fstat(stream.fileno()), os.stat(stream.name))
+    except FileNotFoundError:
+        return False
+
+
 class _RotatingStream:
     """For a file that Python writes. The core rotates the others."""
 
@@ -47,10 +55,14 @@ class _RotatingStream:
         self.flush, self.close = self._file.flush, self._file.close
 
     def write(self, line: str) -> None:
-        if self._file.shouldRollover(logging.LogRecord("", 0, "", 0, line[:-1], (), None)):
-            self._file.doRollover()
-        stream: Any = self._file.stream  # which shouldRollover() has opened
-        stream.write(line)
+        file: Any = self._file
+        if file.stream is not None and not _has_the_name(file.stream):
+            file.close()  # it was deleted, or another process has rotated it
+        with suppress(OSError):  # a file that is too long is better than lost lines
+            if file.shouldRollover(logging.LogRecord("", 0, "", 0, line[:-1], (), None)):
+                file.doRollover()
+        file.stream = file.stream or file._open()
+        file.stream.write(line)
 
 
 class FileHandler(SinkHandler, logging.FileHandler):

@@ -135,6 +135,27 @@ def test_a_crash_puts_no_utf8_into_a_file_of_another_encoding(troubled, path):
     assert path.read_bytes() == "before\n".encode("utf-16")
 
 
+def test_two_writers_of_another_encoding_follow_each_others_rotation(logger, path):
+    handlers = [hybridlog.FileHandler(path, "a", 40, 50, encoding="utf-16") for _ in range(2)]
+    for number in range(30):
+        handlers[number % 2].handle(logging.makeLogRecord({"msg": str(number)}))
+    for handler in handlers:
+        handler.close()
+    files = sorted(path.parent.glob("*.log.*"), key=lambda file: -int(file.suffix[1:]))
+    lines = "".join(file.read_text("utf-16") for file in (*files, path)).split()
+    assert lines == list(map(str, range(30)))
+
+
+def test_another_encoding_loses_no_line_if_its_file_is_deleted_or_cannot_be_rotated(logger, path):
+    logger.addHandler(hybridlog.FileHandler(path, "a", 40, 1, encoding="utf-16"))
+    logger.info("deleted")
+    path.unlink()
+    path.with_name(f"{path.name}.1").mkdir()
+    for number in range(30):
+        logger.info("%d", number)
+    assert path.read_text("utf-16").split() == list(map(str, range(30)))
+
+
 def test_a_fake_file_system_gets_the_delayed_and_rotated_files(script):
     result = script("""
         from pyfakefs.fake_filesystem_unittest import Patcher
