@@ -54,7 +54,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         routing.begin(options.log_dir, options.level, options.history, options.console_ranks)
     except ValueError as error:
-        parser.error(str(error))
+        parser.error(str(error).replace("console_ranks", "--console-ranks"))
     except OSError as error:
         parser.exit(2, f"{error.strerror}\n".replace("a log_dir", "a --log-dir"))
     as_python.run(program)

@@ -149,7 +149,7 @@ if __name__ == "__main__":
         (["--level", "LOUD", "train.py"], "'LOUD' is no level"),
         (
             ["--console-ranks", "first", "train.py"],
-            "must be 'all', or ranks as in 0,3,-1, not 'first'",
+            "--console-ranks must be 'all', or ranks",
         ),
         (["--history", "ops=SOME", "train.py"], "'ops=SOME'"),
         (["--log-dir", "train.py", "train.py"], "Not a directory. Pass a --log-dir"),
