@@ -254,7 +254,7 @@ def watch_process(
 
 def stop_watching() -> None: ...
 def write_evidence(
-    allowance: int, level: int, message: str, event: str, exception: str, thread_name: str, /
+    quota: int, level: int, message: str, event: str, exception: str, thread_name: str, /
 ) -> None: ...
 def show_exception(
     level: int, message: str, event: str, exception: str, thread_name: str, /

@@ -7,7 +7,7 @@ from hybridlog import _native
 from hybridlog._bridge import delivery
 
 
-class Allowance(enum.IntEnum):
+class Quota(enum.IntEnum):
     """Which share of a day's bytes a piece of evidence comes out of. The core has the same list."""
 
     STALL = 1
@@ -26,7 +26,7 @@ def write(level: int, message: str, exception: str = "", /, **event: object) -> 
 
 
 def write_evidence(
-    allowance: Allowance,
+    quota: Quota,
     level: int,
     message: str,
     exception: str = "",
@@ -34,5 +34,5 @@ def write_evidence(
     /,
     **event: object,
 ) -> None:
-    """To rank<N>.jsonl alone, if the allowance has room."""
-    _native.write_evidence(allowance, level, message, as_json(event), exception, thread)
+    """To rank<N>.jsonl alone, if the quota has room."""
+    _native.write_evidence(quota, level, message, as_json(event), exception, thread)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from hybridlog import _native
 from hybridlog._bridge import mirror
 from hybridlog._evidence import events, watching
-from hybridlog._evidence.events import Allowance
+from hybridlog._evidence.events import Quota
 from hybridlog._evidence.exception_text import Chain, Description, describe
 from hybridlog._evidence.shown_output import ShownOutput, bare_lines
 
-# In characters: of an exception's text, and of its traceback. Evidence must fit into its allowance
+# In characters: of an exception's text, and of its traceback. Evidence must fit into its quota
 # even where each takes several bytes.
 _LIMITS = (100_000, 100_000)
 _LIMITS_OF_EVIDENCE = (2_000, 30_000)
@@ -22,13 +22,13 @@ _LIMITS_OF_EVIDENCE = (2_000, 30_000)
 class Occasion(NamedTuple):
     lead: str  # of the message
     keys: dict[str, object]
-    allowance: Allowance | None  # None for an event that is always written, to both files
+    quota: Quota | None  # None for an event that is always written, to both files
 
 
 UNCAUGHT = Occasion("uncaught", {"event": "exception"}, None)
-PRINTED = Occasion("caught", {"event": "caught", "how": "printed"}, Allowance.INCIDENT)
-EXIT = Occasion("exit for", {"event": "caught", "how": "exit"}, Allowance.ENDING)
-THREAD_END = Occasion("a thread ended of", {"event": "thread_exception"}, Allowance.INCIDENT)
+PRINTED = Occasion("caught", {"event": "caught", "how": "printed"}, Quota.INCIDENT)
+EXIT = Occasion("exit for", {"event": "caught", "how": "exit"}, Quota.ENDING)
+THREAD_END = Occasion("a thread ended of", {"event": "thread_exception"}, Quota.INCIDENT)
 
 # The last that was written whole, to know it again without keeping it alive.
 _last_written: tuple[str, str] | None = None
@@ -43,7 +43,7 @@ def _shortened(text: str, limit: int) -> str:
 
 def _parts(occasion: Occasion, error: Description) -> tuple[int, str, str, dict[str, object]]:
     """The level, the message, the traceback and the keys. All text of an exception passes here."""
-    is_evidence = occasion.allowance is not None
+    is_evidence = occasion.quota is not None
     text_limit, trace_limit = _LIMITS_OF_EVIDENCE if is_evidence else _LIMITS
     text, trace = _shortened(error.text, text_limit), _shortened(error.traceback, trace_limit)
     return (
@@ -56,16 +56,16 @@ def _parts(occasion: Occasion, error: Description) -> tuple[int, str, str, dict[
 
 def _write(occasion: Occasion, error: Description, thread: str, **more: object) -> None:
     level, message, trace, keys = _parts(occasion, error)
-    if occasion.allowance is None:
+    if occasion.quota is None:
         events.write(level, message, trace, **keys, **more)
     else:
-        events.write_evidence(occasion.allowance, level, message, trace, thread, **keys, **more)
+        events.write_evidence(occasion.quota, level, message, trace, thread, **keys, **more)
 
 
 def _write_collectives(occasion: Occasion) -> None:
     if occasion is not THREAD_END:
-        allowance = occasion.allowance or Allowance.ENDING
-        watching.write_collectives(allowance, in_detail=allowance is Allowance.ENDING)
+        quota = occasion.quota or Quota.ENDING
+        watching.write_collectives(quota, in_detail=quota is Quota.ENDING)
 
 
 def write(occasion: Occasion, error: BaseException) -> None:

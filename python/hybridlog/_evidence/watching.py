@@ -14,7 +14,7 @@ from hybridlog import _native
 from hybridlog._bridge import context
 from hybridlog._bridge.patch import wrap
 from hybridlog._evidence import collectives, events
-from hybridlog._evidence.events import Allowance
+from hybridlog._evidence.events import Quota
 from hybridlog._neighbours import workers
 
 _log = logging.getLogger("hybridlog")
@@ -77,17 +77,17 @@ def begin(status_path: str | None, stall_seconds: float | None) -> None:
     _native.watch_process(os.fsencode(_ranks_status), status_path is None, stall_seconds, *group)
 
 
-def write_collectives(allowance: Allowance, *, in_detail: bool) -> None:
+def write_collectives(quota: Quota, *, in_detail: bool) -> None:
     # A forked worker has copies of its parent's groups, and perhaps of their locks.
     if context.holds_rank() and (groups := collectives.describe(in_detail=in_detail)):
         events.write_evidence(
-            allowance, logging.INFO, "collectives", event="collectives", groups=groups
+            quota, logging.INFO, "collectives", event="collectives", groups=groups
         )
 
 
 def _look_at_collectives(is_stalled: bool) -> int:
     if is_stalled:
-        write_collectives(Allowance.STALL, in_detail=True)
+        write_collectives(Quota.STALL, in_detail=True)
     return collectives.count()
 
 
