@@ -11,8 +11,8 @@ from recorded import STUCK, WAITING
 
 
 def pytest_collection_modifyitems(items):
-    # The wheel takes minutes to build. Started late, it would leave the other workers idle.
-    items.sort(key=lambda item: item.path.name != "test_installed.py")
+    # These build a wheel and a torch op. Started late, they would leave the other workers idle.
+    items.sort(key=lambda item: item.path.name not in ("test_installed.py", "test_demo.py"))
 
 
 @pytest.fixture(scope="session")
