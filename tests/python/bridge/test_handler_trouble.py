@@ -94,6 +94,7 @@ def test_exit_goes_on_past_a_handler_that_never_returns(script):
     assert [f"record {i}" in result.stderr for i in range(5)] == [False, False, True, True, True]
 
 
+@pytest.mark.extended
 def test_ctrl_c_during_exit_sends_the_rest_to_stderr(troubled, tmp_path):
     handler = troubled_handler("leaving.wait(); time.sleep(0.2); interrupt(); time.sleep(600)")
     code = """

@@ -91,6 +91,7 @@ def test_a_line_obeys_the_level_of_its_moment(program):
     assert (result.records, result.stdout) == (["kept", "warned"], "")
 
 
+@pytest.mark.extended
 def test_a_hundred_megabytes_from_a_call_that_holds_the_gil(program, tmp_path):
     program("""
         logging.root.addHandler(hybridlog.FileHandler("flood.txt"))
@@ -341,6 +342,7 @@ def test_forking_beside_a_thread_that_floods_with_the_gil_does_not_hang(program)
     assert result.stdout == "finished\n"
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_a_workers_console_does_not_loop_back(program, tmp_path, method):
     result = program(f"""

@@ -135,6 +135,7 @@ local.name = "own"
 """
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("code", "expected"),
     [

@@ -239,6 +239,7 @@ def test_record_that_cannot_be_filtered_keeps_its_place_and_its_format(written):
     assert output["stderr"].endswith(f"[WARNING][secret.cpp:17:~Farewell] {MARK}\n")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("set_up", ["setup", "run"])
 @pytest.mark.parametrize("mask", ["handler's filter", "formatter", "patch of Formatter.format"])
 def test_files_get_the_masked_text_and_the_numbers(written, set_up, mask):

@@ -65,6 +65,7 @@ def test_any_format_has_the_rank_as_its_last_default(script):
     assert script(code, env=RANK_1).stdout.splitlines() == [*["1 own 2"] * 3, missing, "False"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "call",
     [

@@ -43,6 +43,7 @@ def test_a_standard_handler_gets_the_place_the_rank_and_the_fields(on_gpu):
         assert before - 0.01 <= record["created"] <= after + 0.01
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("where", ["file", "buffered file", "history"])
 def test_our_files_and_the_history_get_them_too(on_gpu, tmp_path, where):
     options = {
@@ -196,6 +197,7 @@ def test_each_record_of_a_flood_arrives_or_is_counted(on_gpu, tmp_path):
     assert sum(int(line.split()[1]) for line in lines if line.startswith("dropped ")) == dropped
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("call", ["cudaHostRegister", "cudaMalloc", "cudaStreamSynchronize"])
 def test_a_device_that_cannot_be_set_up_is_told_of_once_and_tried_again(on_gpu, call):
     code = f"""

@@ -171,6 +171,7 @@ def test_what_the_programs_hook_hides_is_withheld(watched, tmp_path, hook, is_be
     assert re.match(r"rank 0 raised ConnectionError at main.py:\d+ connect: <withheld>", headline)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("hook", "is_before_setup"), [*((hook, True) for hook in HOOKS), ("masks_and_exits", False)]
 )

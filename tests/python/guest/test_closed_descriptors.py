@@ -172,6 +172,7 @@ OWN_MESSAGES = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("cause", OWN_MESSAGES)
 @pytest.mark.parametrize("earlier", ["", "import hybridlog"], ids=["before_import", "after_import"])
 def test_our_messages_stay_out_of_the_file_that_took_number_2(

@@ -103,6 +103,7 @@ def test_our_handlers_and_standard_ones_get_greenlets_and_native_threads(patched
     assert_each_greenlet_counted_in_order(lines[:-2])
 
 
+@pytest.mark.extended
 def test_main_thread_keeps_its_name_beside_threads_that_are_greenlets(patched, tmp_path):
     code = """
         handlers = [hybridlog.FileHandler("ours.log"), logging.FileHandler("standard.log")]

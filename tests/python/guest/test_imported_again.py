@@ -67,6 +67,7 @@ def test_both_languages_log_once_and_follow_levels(twice):
     assert twice("pass", then).stderr.splitlines() == ["python", "native", "shown", "worker"]
 
 
+@pytest.mark.extended
 def test_rank_and_context_are_kept(twice):
     first = """
         hybridlog.set_rank(3, 8)
@@ -100,12 +101,14 @@ def test_second_setup_replaces_the_first(twice, tmp_path):
     assert written == ["start", "python", "native", "exception", "end"]
 
 
+@pytest.mark.extended
 def test_second_get_logger_adds_no_handler(twice):
     call = "hybridlog.get_logger('probe', format='%(message)s')"
     result = twice(call, f"{call}.info('python'); probe.info(b'native')")
     assert result.stdout.splitlines() == ["python", "native"]
 
 
+@pytest.mark.extended
 def test_handler_from_the_first_import_still_follows_its_formatter(twice, tmp_path):
     first = """
         handler = hybridlog.FileHandler("out.log")

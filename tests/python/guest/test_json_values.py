@@ -104,6 +104,7 @@ class Formatted(Batch):
         return f"loss {self.inputs:.3f}"
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 @pytest.mark.parametrize("device", ["meta", "cuda:0", "cpu"])
 def test_a_tensor_whose_data_is_elsewhere_is_never_read_wherever_it_is_held(device):

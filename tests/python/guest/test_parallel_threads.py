@@ -5,6 +5,7 @@ import sys
 import pytest
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "command",
     ["", "view logs", "view logs --history", "report logs --html report.html"],
@@ -52,6 +53,7 @@ def test_handler_that_computes_for_ever_holds_up_no_other_thread(script):
     assert result.stdout == "went on\n"
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("patch", "undo"),
     [

@@ -327,6 +327,7 @@ def test_what_a_store_logs_starts_no_upload_of_its_own(on_store):
     assert stored in (["earlier", "last"], ["earlier", "last", "sending"])
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("can_append", [False, True])
 @pytest.mark.parametrize("missing_bytes", [0, 3])
 def test_what_a_failed_upload_has_stored_is_not_doubled(

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 START = """
         def use(*handlers):
             logging.basicConfig(level="INFO", format="%(message)s", handlers=handlers)
@@ -131,6 +133,7 @@ def test_a_reader_that_wakes_up_gets_every_line(script):
     )
 
 
+@pytest.mark.extended
 def test_a_standard_handler_stuck_on_a_pipe_does_not_hold_flush_or_exit(script, tmp_path):
     result = script(
         START

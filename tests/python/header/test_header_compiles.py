@@ -139,6 +139,7 @@ def in_order(ours_first, theirs):
 both_orders = pytest.mark.parametrize("ours_first", [True, False], ids=["ours first", "ours last"])
 
 
+@pytest.mark.extended
 @both_orders
 def test_syslogs_macros_keep_their_meaning(check, compiler, ours_first):
     theirs_in_use = """
@@ -171,6 +172,7 @@ def test_torchs_macros_keep_their_meaning(check, ours_first):
     assert not check(code, *STRICT, *torch_flags())
 
 
+@pytest.mark.extended
 @both_orders
 def test_project_keeps_its_own_short_macros(check, ours_first):
     code = in_order(ours_first, "#define LOG_INFO(x) ((x) + 1)\n") + EVERY_MACRO

@@ -81,6 +81,7 @@ def test_history_is_read_with_the_extension_deleted(tmp_path, probe_path):
     assert found == ["record 0", "record 1", "shown", "kept"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "detour",
     [

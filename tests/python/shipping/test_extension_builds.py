@@ -152,6 +152,7 @@ def test_default_logger_is_torchs_name_for_the_extension_or_native(tmp_path):
     assert printed(tmp_path, code) == ["my_ext hello", "native hello"]
 
 
+@pytest.mark.extended
 def test_extensions_with_different_abis_share_one_tree_and_one_level(tmp_path):
     source = """
         #include <hybridlog/hybridlog.h>

@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 
 import hybridlog
+import pytest
 from harness import ROOT, build_library, run
 
 
+@pytest.mark.extended
 def test_a_standard_library_like_gcc_10s_gets_a_message_that_names_gcc_11(tmp_path):
     # What sets GCC 10 apart: its std::to_chars takes only integers.
     (tmp_path / "charconv").write_text("""
@@ -28,6 +30,7 @@ def traces_of_iostream(library):
     return re.findall(r"__ioinit|ios_base_library_init|GLIBCXX_3\.4\.32", symbols)
 
 
+@pytest.mark.extended
 def test_nothing_of_ours_needs_the_libstdcxx_of_gcc_13_for_iostream(tmp_path):
     source = """
         #include <hybridlog/c_api.h>

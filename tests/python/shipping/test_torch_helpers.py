@@ -65,6 +65,7 @@ def test_a_wheel_has_only_a_relative_path_and_a_build_in_place_still_loads(tmp_p
         assert "hello" in run([sys.executable, "-c", code], cwd=tmp_path).stderr
 
 
+@pytest.mark.extended
 def test_it_has_torchs_names_and_links_nothing_for_an_optional_core(tmp_path):
     code = f"""
 import subprocess

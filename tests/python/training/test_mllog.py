@@ -215,6 +215,7 @@ def test_numpy_values_are_encoded():
     assert logged(values) == [True, 3, 0.5, 2, [[1, 1]]]
 
 
+@pytest.mark.extended
 @pytest.mark.torch
 def test_tensors_are_encoded():
     import torch

@@ -92,6 +92,7 @@ def test_a_double_is_spelt_as_python_spells_it(library, take_lines, value):
     assert f'"value": {json.dumps(value)}, "metadata"' in line
 
 
+@pytest.mark.extended
 @PROPERTY
 @given(st.text().map(str.encode) | st.binary())
 @example('\0\b\f\n\r\t\x1f\x7f"\\/é€😀'.encode())

@@ -121,6 +121,7 @@ def test_formatter_shapes_the_files_and_the_screen(tmp_path, library, formatter)
     assert outcome.err == ["<scheduler>"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize(
     ("configure", "words"),

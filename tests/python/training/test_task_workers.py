@@ -72,6 +72,7 @@ def test_a_worker_has_the_files_levels_filters_and_formatter_of_its_parent(tune,
     assert tune(code, method) == (files, ["***", "private"])
 
 
+@pytest.mark.extended
 @every_method
 def test_a_pool_that_is_older_than_the_loggers_writes_each_rounds_files(tune, method):
     code = """
@@ -98,6 +99,7 @@ def test_a_pool_that_is_older_than_the_loggers_writes_each_rounds_files(tune, me
     assert tune(code, method) == (files, both * 2)
 
 
+@pytest.mark.extended
 @every_method
 def test_loggers_that_the_main_module_makes_on_import_lead_to_the_parents_files(tune, method):
     code = """

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from harness import SOURCES, build_library
 from run_files import hybridlog, report_json
 
@@ -23,6 +24,7 @@ def viewed(path):
     return result.out.split("\n")[:-1]
 
 
+@pytest.mark.extended
 def test_every_kind_of_argument_and_field_reads_as_in_the_json_lines(script, tmp_path):
     calls = build_library(SOURCES / "arguments.cpp", tmp_path / "arguments.so")
     code = f"""

@@ -163,6 +163,7 @@ def test_a_file_under_another_name_takes_its_ranks_from_the_records(run, tmp_pat
     assert hybridlog("report", joined) == hybridlog("report", run)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("flags", [[], ["--json"], ["--grep", "m"]], ids=" ".join)
 def test_a_line_about_as_deep_as_python_can_parse_is_shown_or_noted(tmp_path, flags):
     for depth in range(sys.getrecursionlimit() - 200, sys.getrecursionlimit() + 1):
@@ -210,6 +211,7 @@ def test_a_wrong_path_gets_its_cause(tmp_path, command, files, path, cause):
 VALUES = st.sampled_from([None, True, -1, 3, 2.5, "", "x\x1b", "signal", "end", [1], {"a": 1}])
 
 
+@pytest.mark.extended
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.data())
 def test_values_of_the_wrong_type_never_crash_a_reader(tmp_path_factory, data):

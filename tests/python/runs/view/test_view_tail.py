@@ -77,6 +77,7 @@ def by_rank(*arguments):
     return messages
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("shape", [jostling, lagging, ticking])
 def test_however_it_groups_the_ranks_the_tail_has_their_last_records(tmp_path, shape):
     write(tmp_path, shape)
@@ -87,6 +88,7 @@ def test_however_it_groups_the_ranks_the_tail_has_their_last_records(tmp_path, s
         assert tail[rank] == whole[rank][-len(tail[rank]) :]
 
 
+@pytest.mark.extended
 def test_the_first_line_of_a_tail_has_all_its_ranks(tmp_path):
     """For some count, a try has just enough lines, but begins amid the first one's ranks."""
     write(tmp_path, lambda rank, step, chance: (step + 4.5 * rank, f"line {step}", {}))
