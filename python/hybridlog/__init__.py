@@ -105,7 +105,8 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_SUBMODULES})
+    # Tools such as freezegun get every name that is listed, which would import torch.
+    return sorted({*__all__, *_SUBMODULES} - ({"cpp_extension", "mllog"} - globals().keys()))
 
 
 _life.begin()

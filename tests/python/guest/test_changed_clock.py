@@ -101,3 +101,10 @@ def test_new_time_zone_is_followed_within_a_second(script, tmp_path, first, date
     script(code, env={"TZ": "WEST+8"}, timeout=30)
     assert len(rows(tmp_path)) == 6
     assert (tmp_path / "out.log").read_text() == (tmp_path / "standard.log").read_text()
+
+
+def test_freezegun_imports_nothing_by_its_look_at_every_name(script):
+    code = (
+        TRAVELS["freezegun"] + "with travel: print({'torch', 'hybridlog.mllog'} & {*sys.modules})"
+    )
+    assert script(code).stdout == "set()\n"
