@@ -36,9 +36,9 @@ def choose_console_ranks(ranks: object) -> tuple[int, ...] | None:
     if text := os.environ.get("HYBRIDLOG_CONSOLE_RANKS", "").strip():
         try:
             return parse_console_ranks(text)
-        except ValueError as error:
-            message = "ignoring HYBRIDLOG_CONSOLE_RANKS=%r: %s"
-            logging.getLogger("hybridlog").warning(message, text, error)
+        except ValueError:
+            message = "ignoring HYBRIDLOG_CONSOLE_RANKS=%r: expected 'all', or ranks such as 0,3,-1"
+            logging.getLogger("hybridlog").warning(message, text)
     return chosen
 
 
