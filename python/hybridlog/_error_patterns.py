@@ -52,7 +52,6 @@ _NCCL_NAMES = {"allreduce": "all_reduce", "allgather": "all_gather", "alltoall":
 _ABOUT_WORKER = re.compile(
     r"DataLoader worker \(pid(\(s\))? [\d, ]+\)( is killed by signal: Terminated)?"
 )
-_WORKER_TERMINATED = re.compile(r"DataLoader worker \(pid \d+\) is killed by signal: Terminated")
 
 
 def withheld(text: str) -> str:
@@ -92,5 +91,6 @@ def has_unfinished_work(text: str) -> bool:
     return match is not None and int(match[1]) > max(int(match[2]), 0)
 
 
-def is_about_terminated_worker(text: str) -> bool:
-    return bool(_WORKER_TERMINATED.search(text))
+def is_about_sigterm(text: str) -> bool:
+    """Whether a `DataLoader` says that SIGTERM ended one of its workers."""
+    return any(match[2] for match in _ABOUT_WORKER.finditer(text))

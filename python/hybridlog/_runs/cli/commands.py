@@ -19,7 +19,11 @@ def run(options: argparse.Namespace) -> int:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return _view(options) if options.command == "view" else _report(options)
+        if options.command == "view":  # neither waits for the other's modules to load
+            from hybridlog._runs.cli.view import run
+        else:
+            from hybridlog._runs.cli.report import run
+        return run(options)
     except BrokenPipeError:
         return 0
     except KeyboardInterrupt:
@@ -31,19 +35,6 @@ def run(options: argparse.Namespace) -> int:
         _settle_stdout()
         if collecting:
             gc.enable()
-
-
-def _view(options: argparse.Namespace) -> int:
-    from hybridlog._runs.cli.view import view
-
-    view(options)
-    return 0
-
-
-def _report(options: argparse.Namespace) -> int:
-    from hybridlog._runs.cli.report import report
-
-    return report(options.paths, attempt=options.attempt, as_json=options.json, html=options.html)
 
 
 def _settle_stdout() -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from hybridlog._runs.text.escaping import one_line
 from hybridlog._runs.text.notes import Notes
@@ -62,10 +62,11 @@ def progress(label: str, total_bytes: int) -> Iterator[Callable[[int], None]]:
         nonlocal done, due
         done += count
         if time.monotonic() >= due:
-            if not bar.live.is_started:
-                stack.enter_context(bar)
+            bar.start()  # the first call counts
             bar.update(task, completed=done, refresh=True)
             due = time.monotonic() + _BAR_EVERY_SECONDS
 
-    with ExitStack() as stack:
+    try:
         yield advance
+    finally:
+        bar.live.stop()

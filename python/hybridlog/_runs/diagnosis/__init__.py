@@ -1,41 +1,37 @@
 """Decides what went wrong, from the facts alone. It reads nothing, and words nothing."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from hybridlog._runs.diagnosis.endings import Ending
-from hybridlog._runs.diagnosis.findings import Finding
-from hybridlog._runs.diagnosis.remarks import Remark, remarks_on
+from hybridlog._runs.diagnosis.remarks import remarks_on
 from hybridlog._runs.diagnosis.rules import find
 from hybridlog._runs.diagnosis.situation import Situation
-from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.model.attempts import Attempt, numbered
 from hybridlog._runs.stacks.frames import Address
 from hybridlog._runs.stacks.places import outside_platform
-from hybridlog._runs.stacks.snapshots import Thread
 
 # Older files than this may not be those of the job that the user has in mind.
 _OLD = timedelta(minutes=1)
 _MOST_EARLIER_FAILURES = 3
 
 
-@dataclass(frozen=True)
 class Diagnosis:
-    attempt: Attempt
-    number: int  # of the attempt, from 1
-    now: datetime
-    endings: Sequence[Ending]  # in the order of the ranks
-    missing: Sequence[int]  # the ranks that have no records
-    stacks: Mapping[Ending, Thread]  # a rank that finished, or that makes progress, has none
-    finding: Finding | None
-    is_ongoing: bool  # nothing has failed, so a finding is only a stall
-    remarks: Sequence[Remark]
-    earlier_failures: Sequence["Diagnosis"] = ()  # those that led straight up to it, latest first
-    age: timedelta | None = None  # of the files, if they may be an earlier job's
-
-    @property
-    def failure(self) -> Finding | None:
-        return None if self.is_ongoing else self.finding
+    def __init__(self, attempts: Sequence[Attempt], number: int, now: datetime) -> None:
+        self.attempt = numbered(attempts, number)
+        self.number, self.count = number, len(attempts)
+        self.now = now
+        situation = Situation(self.attempt)
+        self.endings = situation.endings  # in the order of the ranks
+        self.missing = situation.missing  # the ranks that have no records
+        # A rank that finished, or that makes progress, has none.
+        self.stacks = {one: stack for one in self.endings if (stack := situation.stack_of(one))}
+        self.finding = find(situation)
+        self.is_ongoing = situation.is_ongoing  # nothing has failed, so a finding is only a stall
+        self.failure = None if self.is_ongoing else self.finding
+        self.remarks = remarks_on(situation, self.finding)
+        self.earlier_failures: list[Diagnosis] = []  # those that led up to it, latest first
+        self.age: timedelta | None = None  # of the files, if they may be an earlier job's
 
     def idle_time(self, endings: Sequence[Ending]) -> timedelta:
         """The longest that one of them went without progress. For a running rank, up to now."""
@@ -59,32 +55,15 @@ def diagnose(
     attempts: Sequence[Attempt], number: int, now: datetime, unchanged_for: timedelta | None
 ) -> Diagnosis:
     """`unchanged_for` is the time since a file last changed; None if the user chose `number`."""
-    diagnosis, earlier_failures = _of_one(attempts, number, now), []
+    diagnosis = Diagnosis(attempts, number, now)
     for earlier in range(number - 1, 0, -1)[:_MOST_EARLIER_FAILURES]:
-        if not (before := _of_one(attempts, earlier, now)).failure:
+        if not (before := Diagnosis(attempts, earlier, now)).failure:
             break
-        earlier_failures.append(before)
+        diagnosis.earlier_failures.append(before)
     # A job that dies before `setup()` leaves an earlier job's files as the latest. But whoever has
     # just copied the files of a failure knows which they are.
     age = now - diagnosis.attempt.last_seen
     is_known = unchanged_for is None or (unchanged_for <= _OLD and diagnosis.failure)
     is_fresh = age <= _OLD or any(one.end == "running" for one in diagnosis.endings)
-    return replace(
-        diagnosis, earlier_failures=earlier_failures, age=None if is_known or is_fresh else age
-    )
-
-
-def _of_one(attempts: Sequence[Attempt], number: int, now: datetime) -> Diagnosis:
-    situation = Situation(attempts[number - 1])
-    finding = find(situation)
-    return Diagnosis(
-        situation.attempt,
-        number,
-        now,
-        situation.endings,
-        situation.missing,
-        {one: stack for one in situation.endings if (stack := situation.stack_of(one))},
-        finding,
-        situation.is_ongoing,
-        remarks_on(situation, finding),
-    )
+    diagnosis.age = None if is_known or is_fresh else age
+    return diagnosis

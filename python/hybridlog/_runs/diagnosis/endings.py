@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
-from hybridlog._error_patterns import Cause, Symptom
+from hybridlog._error_patterns import Cause, Symptom, has_unfinished_work
 from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall
 from hybridlog._runs.model.processes import GRACE, NOTICED_WITHIN, Process
 from hybridlog._runs.stacks.collectives import UNNAMED, Call, call_in, is_torchs_call, waits_in
@@ -13,18 +13,9 @@ from hybridlog._runs.stacks.errors import CTRL_C, LIGHTNINGS_HANDLER, Error
 from hybridlog._runs.stacks.frames import Frame
 from hybridlog._runs.stacks.snapshots import Thread
 
-# The first five are the kinds of failure. Only a rule can tell that a rank has stalled.
-End = Literal[
-    "exception",
-    "signal",
-    "killed",
-    "stalled",
-    "terminated",
-    "finished",
-    "left",
-    "running",
-    "unknown",
-]
+# Of a failure. Only a rule can tell that a rank has stalled.
+Kind = Literal["exception", "signal", "killed", "stalled", "terminated"]
+End = Literal[Kind, "finished", "left", "running", "unknown"]
 _Signatures = Collection[tuple[str, Frame | None]]
 
 # Programs catch these as a matter of course, so to be handling one means nothing.
@@ -296,7 +287,7 @@ def _with_earlier_error(ending: Ending) -> Ending:
             return ending
         return replace(ending, symptom=None, cause=ending.cause or logged.cause)
     if logged.symptom == "told to dump":
-        if logged.has_unfinished_work:
+        if has_unfinished_work(logged.text):
             ending = replace(ending, waits_in=ending.waits_in or UNNAMED)
         return replace(ending, symptom=logged.symptom) if ending.end == "signal" else ending
     call = Call(logged.work[1].name) if logged.work else ending.waits_in or UNNAMED

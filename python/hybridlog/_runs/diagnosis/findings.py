@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from hybridlog._error_patterns import Cause
-from hybridlog._runs.diagnosis.endings import End, Ending
+from hybridlog._runs.diagnosis.endings import Ending, Kind
 from hybridlog._runs.diagnosis.mismatches import Party
 from hybridlog._runs.model.events import Raised
 from hybridlog._runs.stacks.errors import Error
@@ -30,17 +30,10 @@ Problem = Literal[
 ]
 
 
-class Wait(NamedTuple):
-    """Ranks waited too long: to a timeout, to a signal, or else to a kill or to now."""
-
-    ranks: Sequence[Ending]
-    timeout: Ending | None  # the first
-
-
 @dataclass(frozen=True)
 class Finding:
     problem: Problem
-    kind: End
+    kind: Kind
     time: datetime
     rank: int | None = None  # None where the files cannot tell, or no one rank is to blame
     suspects: Sequence[int] = ()
@@ -55,5 +48,7 @@ class Finding:
     parties: Sequence[Party] = ()
     witnesses: Sequence[Ending] = ()  # those that lost a peer, or that gloo aborted
     absent: Sequence[Ending] = ()  # those that were in no collective
-    wait: Wait | None = None
+    is_held_up: bool = False  # ranks waited too long: to a timeout, a signal, a kill or to now
+    waiting: Sequence[Ending] = ()  # those ranks
+    timeout: Ending | None = None  # the first
     stop: str | None = None  # the first thing that came from outside: a signal's name, or CTRL_C

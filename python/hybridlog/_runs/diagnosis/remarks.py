@@ -9,7 +9,6 @@ from hybridlog._runs.diagnosis.endings import Ending, is_pending
 from hybridlog._runs.diagnosis.findings import Finding
 from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest
 from hybridlog._runs.model.events import Raised
-from hybridlog._runs.model.memory import last_memory
 
 _MOST_OF_A_KIND = 3
 
@@ -71,7 +70,7 @@ def _on_finding(situation: Situation, finding: Finding) -> Iterator[Remark]:
         if earliest(subjects).end != "killed":
             yield Remark("may be running", subjects)
         first = subjects[:_MOST_OF_A_KIND]
-        yield from (Remark("memory", [one]) for one in first if last_memory(one.process))
+        yield from (Remark("memory", [one]) for one in first if one.process.series.last_memory())
     elif finding.problem == "stopped":
         hit = earliest(situation.terminated)
         if hit.sender == hit.process.start.parent:

@@ -5,13 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from hybridlog._runs.diagnosis.absence import narrowed, stall_during
-from hybridlog._runs.diagnosis.endings import End, Ending, cause_of
-from hybridlog._runs.diagnosis.findings import Finding, Problem, Wait
+from hybridlog._runs.diagnosis.endings import Ending, Kind, cause_of
+from hybridlog._runs.diagnosis.findings import Finding, Problem
 from hybridlog._runs.diagnosis.mismatches import call_place, has_left_loop, parties
 from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest, ranks_of
-from hybridlog._runs.diagnosis.workers import crashed_worker, stuck_worker
+from hybridlog._runs.diagnosis.workers import in_crashed_worker, in_stuck_worker
 from hybridlog._runs.model.events import Raised
-from hybridlog._runs.model.memory import ran_out_of_memory
 from hybridlog._runs.stacks.errors import CTRL_C, Error
 from hybridlog._runs.stacks.snapshots import Thread
 
@@ -24,11 +23,13 @@ def find(situation: Situation) -> Finding | None:
     found = next(filter(None, (rule(situation) for rule in _RULES)), None)
     if found is None:
         return None
-    wait = Wait(situation.waiting, situation.first_timeout) if situation.is_held_up else None
+    if situation.is_held_up:
+        waiting, timeout = situation.waiting, situation.first_timeout
+        found = replace(found, is_held_up=True, waiting=waiting, timeout=timeout)
+    if found.problem in _TELL_THE_END and found.rank is not None and not situation.is_ongoing:
+        found = replace(found, corrected=found.subjects[0])
     stop = earliest(situation.terminated).stop if situation.terminated else None
-    is_corrected = found.problem in _TELL_THE_END and found.rank is not None
-    corrected = found.subjects[0] if is_corrected and not situation.is_ongoing else None
-    return replace(found, wait=wait, stop=stop, corrected=corrected)
+    return replace(found, stop=stop)
 
 
 def launcher_failed(situation: Situation) -> Finding | None:
@@ -48,7 +49,7 @@ def killed(situation: Situation) -> Finding | None:
     if not vanished or situation.is_held_up or (situation.faults and not _died_first(situation)):
         return None
     found = _about(situation, "killed", "killed", earliest(vanished).time, vanished)
-    is_full = any(ran_out_of_memory(one.process) for one in vanished)
+    is_full = any(one.process.series.ran_out(one.process.free_memory) for one in vanished)
     return replace(found, cause="out_of_memory") if is_full else found
 
 
@@ -61,9 +62,7 @@ def own_fault(situation: Situation) -> Finding | None:
     if len(situation.faults) > 1 and all(one.may_hide_timeout for one in situation.faults):
         everyone = ranks_of(situation.endings)
         return Finding("bare_exits", "exception", fault.time, None, everyone, situation.faults)
-    found = _of_own_end(situation, "fault", fault)
-    if worker := crashed_worker(situation, fault):
-        found = replace(found, worker=worker[0], stacks=[worker[1]])
+    found = in_crashed_worker(situation, _of_own_end(situation, "fault", fault))
     process = fault.process
     is_parent = any(error.type in _SPAWN_ERRORS for error in fault.errors)
     is_child = process is situation.attempt.ranks[fault.rank] and process.is_worker
@@ -112,19 +111,13 @@ def absent(situation: Situation) -> Finding | None:
     suspects, is_apart = narrowed(situation.absent, situation.timeouts)
     found = _about(situation, "absent", "stalled", _stalled_since(situation, suspects), suspects)
     if situation.missing and not (is_apart or situation.late.issuperset(situation.absent)):
-        found = replace(found, rank=None, stacks=(), suspects=[*found.suspects, *situation.missing])
+        ranks = sorted([*found.suspects, *situation.missing])
+        found = replace(found, rank=None, stacks=(), suspects=ranks)
     if found.rank is None:
-        timeout = situation.first_timeout
-        return replace(
-            found, suspects=sorted(found.suspects), traceback=timeout.traceback if timeout else None
-        )
-    if worker := stuck_worker(situation, suspects[0]):
-        found = replace(found, worker=worker[0], stacks=[worker[1]])
-    if thread := suspects[0].process.thread_error:
-        found = replace(
-            found, error=thread.chain[0], thread_error=thread, traceback=thread.traceback
-        )
-    return found
+        return replace(found, traceback=_timeouts_traceback(situation))
+    if died := suspects[0].process.thread_error:
+        found = replace(found, error=died.chain[0], thread_error=died, traceback=died.traceback)
+    return in_stuck_worker(situation, found)
 
 
 def left_early(situation: Situation) -> Finding | None:
@@ -134,7 +127,7 @@ def left_early(situation: Situation) -> Finding | None:
     if not gone or not missed or situation.missing or situation.mismatched:
         return None
     first = earliest(situation.effects or gone)
-    kind: End = "signal" if first.end == "signal" else "exception"
+    kind: Kind = "signal" if first.end == "signal" else "exception"
     found = _about(situation, "left_early", kind, min(first.time, earliest(gone).time), gone)
     found = replace(found, witnesses=situation.lost_a_peer)
     if all(one.finished_after_sigterm for one in gone):
@@ -172,14 +165,8 @@ def all_waited(situation: Situation) -> Finding | None:
     """Nothing sets a rank apart: it may be the network, or a rank that has no file."""
     if not situation.is_held_up:
         return None
-    timeout = situation.first_timeout
-    return Finding(
-        "all_waited",
-        "stalled",
-        situation.trouble_time,
-        suspects=situation.missing,
-        traceback=timeout.traceback if timeout else None,
-    )
+    found = Finding("all_waited", "stalled", situation.trouble_time, suspects=situation.missing)
+    return replace(found, traceback=_timeouts_traceback(situation))
 
 
 def stopped(situation: Situation) -> Finding | None:
@@ -203,7 +190,7 @@ def lost_a_peer(situation: Situation) -> Finding | None:
     if not situation.effects:
         return None
     first = earliest(situation.lost_a_peer or situation.effects)
-    kind: End = "signal" if first.end == "signal" else "exception"
+    kind: Kind = "signal" if first.end == "signal" else "exception"
     suspects = situation.missing or ranks_of(situation.absent)
     subjects = situation.lost_a_peer or [first]
     found = Finding("lost_a_peer", kind, first.time, None, suspects, subjects)
@@ -249,7 +236,7 @@ def _got_the_same(ending: Ending, first: Ending) -> bool:
 
 
 def _about(
-    situation: Situation, problem: Problem, kind: End, time: datetime, subjects: Sequence[Ending]
+    situation: Situation, problem: Problem, kind: Kind, time: datetime, subjects: Sequence[Ending]
 ) -> Finding:
     ranks = ranks_of(subjects)
     rank = ranks[0] if len(ranks) == 1 else None
@@ -262,7 +249,11 @@ def _of_own_end(situation: Situation, problem: Problem, ending: Ending) -> Findi
     return replace(found, cause=ending.cause, traceback=ending.traceback, error=error)
 
 
-def _kind_of(ending: Ending) -> End:
+def _timeouts_traceback(situation: Situation) -> str | None:
+    return situation.first_timeout.traceback if situation.first_timeout else None
+
+
+def _kind_of(ending: Ending) -> Kind:
     return ending.end if ending.end in ("signal", "terminated") else "exception"
 
 

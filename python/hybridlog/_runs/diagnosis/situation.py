@@ -5,12 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from hybridlog._error_patterns import Symptom
-from hybridlog._runs.diagnosis.absence import (
-    absent_ranks,
-    has_moved,
-    stall_during,
-    without_false_waits,
-)
+from hybridlog._runs.diagnosis import absence
 from hybridlog._runs.diagnosis.endings import End, Ending, ending_of
 from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.stacks.snapshots import Thread
@@ -38,9 +33,8 @@ class Situation:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.missing = sorted(set(range(attempt.world_size)) - attempt.ranks.keys())
-        self.launchers = [
-            ending_of(process, superseded=attempt.superseded) for process in attempt.launchers
-        ]
+        self._ending_of = partial(ending_of, superseded=attempt.superseded)
+        self.launchers = list(map(self._ending_of, attempt.launchers))
         self.failed_launchers = [
             one for one in self.launchers if one.end in ("exception", "signal", "terminated")
         ]
@@ -138,7 +132,7 @@ class Situation:
     @cached_property
     def absent(self) -> list[Ending]:
         """Those of them that were in no collective."""
-        return absent_ranks(self.present, self.first_timeout)
+        return absence.absent_ranks(self.present, self.first_timeout)
 
     @cached_property
     def waiting(self) -> list[Ending]:
@@ -148,35 +142,29 @@ class Situation:
     @cached_property
     def late(self) -> set[Ending]:
         """The absent ranks that went on after the others had timed out."""
-        timeout = self.first_timeout
-        if timeout is None:
+        if (timeout := self.first_timeout) is None:
             return set()
-        return {one for one in self.absent if one.waits_in or has_moved(one, timeout)}
+        return {one for one in self.absent if one.waits_in or absence.has_moved(one, timeout)}
 
     def stack_of(self, ending: Ending) -> Thread | None:
         """Its last stack; but if it woke up too late, the one that kept the others waiting."""
-        stall = stall_during(ending, self.first_timeout) if ending in self.late else None
+        stall = absence.stall_during(ending, self.first_timeout) if ending in self.late else None
         return stall.snapshot.focus if stall and stall.snapshot else ending.thread
 
     def _endings(self) -> list[Ending]:
-        attempt = self.attempt
-        ending = partial(ending_of, superseded=attempt.superseded)
-        endings = [ending(attempt.ranks[rank]) for rank in sorted(attempt.ranks)]
+        endings = [self._ending_of(process) for _, process in sorted(self.attempt.ranks.items())]
         # An error that the bystanders are handling too is what the whole program runs under.
         seen = [one for one in endings if one.thread]
         if len(seen) > 1 and not all(one.end == "exception" and not one.symptom for one in seen):
             signatures = ({error.signature for error in one.errors} for one in seen)
             if routine := set.intersection(*signatures):
-                endings = [ending(one.process, routine=routine) for one in endings]
-        return without_false_waits([self._failed_daemon(one) or one for one in endings])
+                endings = [self._ending_of(one.process, routine=routine) for one in endings]
+        return absence.without_false_waits([self._failed_daemon(one) or one for one in endings])
 
     def _failed_daemon(self, ending: Ending) -> Ending | None:
         """A program that daemonizes exits well, and its child goes on in its place."""
-        daemons = (
-            worker
-            for worker in (self.workers if ending.end == "finished" else ())
-            if worker.end in ("exception", "signal")
-            and worker.rank == ending.rank
-            and worker.process.began >= ending.time
-        )
-        return next(daemons, None)
+        for one in self.workers if ending.end == "finished" else ():
+            is_child = one.rank == ending.rank and one.process.began >= ending.time
+            if is_child and one.end in ("exception", "signal"):
+                return one
+        return None

@@ -1,8 +1,10 @@
 """Finds the worker in which a rank's trouble lies, and the stack of that worker's own work."""
 
+from dataclasses import replace
 from itertools import takewhile
 
 from hybridlog._runs.diagnosis.endings import Ending
+from hybridlog._runs.diagnosis.findings import Finding
 from hybridlog._runs.diagnosis.situation import Situation
 from hybridlog._runs.model.events import Event, Signal, Stall
 from hybridlog._runs.stacks.frames import is_users
@@ -12,25 +14,25 @@ from hybridlog._runs.stacks.snapshots import Thread
 _WAITS_FOR_WORKERS = ("torch/utils/data/dataloader.py", "multiprocessing/pool.py")
 
 
-def stuck_worker(situation: Situation, ending: Ending) -> tuple[Ending, Thread] | None:
-    """The worker that the rank was waiting for."""
-    if not _is_among_workers(situation.stack_of(ending)):
-        return None
-    since = ending.active or ending.process.began
-    for worker in sorted(_workers_of(situation, ending), key=lambda one: one.stall is None):
-        if worker.process.last_seen >= since and (work := _at_work(worker.stall or worker.event)):
-            return worker, work
-    return None
+def in_stuck_worker(situation: Situation, found: Finding) -> Finding:
+    """Moves the finding to the worker that its rank was waiting for, if there is one."""
+    ending = found.subjects[0]
+    if _is_among_workers(situation.stack_of(ending)):
+        since = ending.active or ending.process.began
+        for one in sorted(_workers_of(situation, ending), key=lambda one: one.stall is None):
+            if one.process.last_seen >= since and (work := _at_work(one.stall or one.event)):
+                return replace(found, worker=one, stacks=[work])
+    return found
 
 
-def crashed_worker(situation: Situation, ending: Ending) -> tuple[Ending, Thread] | None:
-    """The worker whose crash a `DataLoader` raised its error for."""
+def in_crashed_worker(situation: Situation, found: Finding) -> Finding:
+    """Moves it to the worker whose crash a `DataLoader` raised its error for."""
+    ending = found.subjects[0]
     for worker in _workers_of(situation, ending):
         named = any(f" {worker.process.pid})" in error.text for error in ending.errors)
-        if named and worker.end == "signal":
-            work = _at_work(worker.event)
-            return (worker, work) if work else None
-    return None
+        if named and worker.end == "signal" and (work := _at_work(worker.event)):
+            return replace(found, worker=worker, stacks=[work])
+    return found
 
 
 def _workers_of(situation: Situation, ending: Ending) -> list[Ending]:

@@ -1,6 +1,6 @@
 """Finds a run's files, and turns their bytes into records.
 
-    paths ─► discovery ─► file_bytes ─► lines ─► records ─► rank_fields
+    names ─► discovery ─► file_bytes ─► lines ─► records ─► rank_fields
 
 `history` stands in for `lines` where the file is a rank<N>.history.
 """

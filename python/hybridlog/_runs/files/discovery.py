@@ -6,18 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from hybridlog._runs.files import names
 from hybridlog._runs.files.history import HISTORY_NAME, HistoryLines, is_history
-from hybridlog._runs.files.paths import (
-    ADVICE,
-    ARCHIVES,
-    TEXT_LOG,
-    candidates,
-    files_named,
-    rank_in_name,
-    why_no_files,
-)
+from hybridlog._runs.files.lines import START, LineReader, Position
 from hybridlog._runs.files.rank_fields import RankFields
-from hybridlog._runs.files.records import Batch, RecordReader, event_of, integer, own_value
+from hybridlog._runs.files.records import Batch, RecordReader, event_of, integer, world_size_of
 from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError, Notes
 
@@ -33,18 +26,20 @@ class RunFile:
     world_size: int
     identity: tuple[object, ...]  # its first record, which renaming, copying and gzip all keep
     is_history: bool
-    events: Path | None  # the file that has its events
+    events: Path | None  # the file that has its events, which a history lacks
     rank_fields: RankFields = field(compare=False)
 
     def mark_fields(self, batch: Batch) -> None:
         """Marks the records that have a field named `rank`, `local_rank` or `world_size`."""
         self.rank_fields.mark(batch, self.events)
 
-    def reader(self, notes: Notes, open_histories: int = 1) -> RecordReader:
-        lines = None
+    def reader(
+        self, notes: Notes, start: Position = START, *, growing: bool = False, histories: int = 1
+    ) -> RecordReader:
+        """A history is read from its beginning, and shares memory with the other `histories`."""
         if self.is_history:
-            lines = HistoryLines(self.path, self.inode, notes, open_histories)
-        return RecordReader(self.path, self.inode, notes, lines=lines)
+            return RecordReader(HistoryLines(self.path, notes, self.inode, histories))
+        return RecordReader(LineReader(self.path, notes, self.inode, start), growing=growing)
 
 
 def find_files(
@@ -54,16 +49,16 @@ def find_files(
     files = list(histories)
     causes: list[str] = []
     for path in paths:
-        found = candidates(path, notes)
+        found = names.candidates(path, notes)
         if not found and path.is_dir():
-            causes.append(why_no_files(path))
+            causes.append(names.why_no_files(path))
         for candidate in found:
             try:
                 files.append(inspect(candidate))
             except InputError as error:
                 causes.append(str(error))
     if not files:
-        causes = causes or [f"{paths[0]} is only a status file. {ADVICE}"]
+        causes = causes or [f"{paths[0]} is only a status file. {names.ADVICE}"]
         others = f" (nor is there a record in {counted(len(causes) - 1, 'other path')})"
         raise InputError(causes[0] + (others if len(causes) > 1 else ""))
     for cause in causes:
@@ -80,35 +75,24 @@ def find_histories(paths: Sequence[Path], notes: Notes) -> Iterator[RunFile]:
             except OSError as error:
                 notes.add(f"cannot read {candidate}: {error.strerror}")
                 continue
-            lines = HistoryLines(candidate, status.st_ino, notes)
-            if batch := RecordReader(candidate, status.st_ino, notes, lines=lines).read(1):
+            if batch := RecordReader(HistoryLines(candidate, notes, status.st_ino)).read(1):
                 yield _run_file(candidate, status, batch, is_history=True)
 
 
 def _history_candidates(path: Path) -> list[Path]:
     if path.is_dir():
-        return files_named(HISTORY_NAME, path, Notes())  # the search for .jsonl takes the notes
+        return names.files_named(
+            HISTORY_NAME, path, Notes()
+        )  # the search for .jsonl takes the notes
     if is_history(path):
         return [path]
-    rank = rank_in_name(path)
-    beside = None if rank is None else history_beside(path.parent, rank)
+    beside = names.file_of_rank(path.parent, names.rank_in_name(path), "history")
     return [beside] if beside else []
-
-
-def history_beside(folder: Path, rank: int) -> Path | None:
-    names = (f"rank{rank}.history", f"rank{rank}.history.gz")
-    return next(filter(os.path.isfile, (folder / name for name in names)), None)
-
-
-def lines_beside(folder: Path, rank: int | None) -> Path | None:
-    """They have the events, which a history lacks."""
-    names = () if rank is None else (f"rank{rank}.jsonl", f"rank{rank}.jsonl.gz")
-    return next(filter(os.path.isfile, (folder / name for name in names)), None)
 
 
 def inspect(path: Path) -> RunFile:
     """Reads as far as the first record."""
-    if path.name.endswith(ARCHIVES):
+    if path.name.endswith(names.ARCHIVES):
         raise InputError(f"{path} is packed, and only a gzipped file is read as it is. Unpack it.")
     if is_history(path):
         raise InputError(f"{path} is a history, with no starts or ends. Pass its folder.")
@@ -120,9 +104,9 @@ def inspect(path: Path) -> RunFile:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if not status.st_size:
         raise InputError(f"{path} is empty")
-    batch = RecordReader(path, status.st_ino, skipped).read(4096)
+    batch = RecordReader(LineReader(path, skipped, status.st_ino)).read(4096)
     if batch is None:
-        if TEXT_LOG.fullmatch(path.name):
+        if names.TEXT_LOG.fullmatch(path.name):
             raise InputError(f"{path} is the log for people. Pass the .jsonl file, or the folder.")
         details = "; ".join(text.removeprefix(f"{path}: ") for text in skipped.texts())
         raise InputError(f"{path} has no record, as one JSON object on a line ({details})")
@@ -132,20 +116,20 @@ def inspect(path: Path) -> RunFile:
 def _run_file(
     path: Path, status: os.stat_result, batch: Batch, *, is_history: bool = False
 ) -> RunFile:
-    rank = rank_in_name(path)
+    rank = names.rank_in_name(path)
     first = batch.records[0]
     identity = (rank, *(str(first.get(key))[:200] for key in ("time", "host", "pid", "message")))
     if rank is None:
         identity += (integer(first, "rank"),)
     rank_fields = RankFields(rank)
-    events = lines_beside(path.parent, rank) if is_history else path
+    events = names.file_of_rank(path.parent, rank, "jsonl") if is_history else path
     if is_history:
         rank_fields.mark(batch, events)
     elif event_of(first) or rank == integer(first, "rank"):
         rank_fields.trust(first)  # which spares most files a search that `--tail` has no time for
     # A rotated part begins with no event, and a record's `world_size` may be a field.
     stating = [first] if event_of(first) else batch.records
-    world_size = min(own_value(record, "world_size", 1) for record in stating)
+    world_size = min(map(world_size_of, stating))
     on_disk = status.st_ino, status.st_size, status.st_mtime
     return RunFile(
         path, *on_disk, rank, batch.times[0], world_size, identity, is_history, events, rank_fields

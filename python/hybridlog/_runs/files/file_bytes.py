@@ -17,7 +17,8 @@ _MOST_FOR_GZIP = 4 << 10
 class FileBytes:
     """A file's bytes at any offset. To go back in a gzipped one, it inflates it anew."""
 
-    def __init__(self, path: Path, inode: int) -> None:
+    def __init__(self, path: Path, inode: int | None = None) -> None:
+        """Without `inode`, it keeps to the file that is at `path` when it first reads."""
         self.error = ""  # why a read ended early
         self._file = _ReopenedFile(path, inode)
         self._position = 0  # in what is inflated
@@ -27,22 +28,17 @@ class FileBytes:
         """From the disk."""
         return self._file.bytes_read
 
-    @property
-    def is_gzip(self) -> bool:
-        """May raise OSError."""
-        return self._gzip is not None
-
     def read(self, offset: int, size: int) -> bytes:
         """Fewer than `size` only at the end, or at an `error`."""
         parts: list[bytes] = []
         try:
-            if self._gzip is None:
+            if self.gzip_file is None:
                 return self._file.read_at(offset, size)
             if offset < self._position:
-                self._position = self._gzip.seek(0)
+                self._position = self.gzip_file.seek(0)
             # seek() would go forward in small steps, and read() drop what it has at an error.
             while (left := offset + size - self._position) > 0:
-                if not (data := self._gzip.read1(min(left, 1 << 16))):
+                if not (data := self.gzip_file.read1(min(left, 1 << 16))):
                     break
                 if self._position + len(data) > offset:
                     parts.append(data[max(offset - self._position, 0) :])
@@ -52,7 +48,8 @@ class FileBytes:
         return b"".join(parts)
 
     @cached_property
-    def _gzip(self) -> gzip.GzipFile | None:
+    def gzip_file(self) -> gzip.GzipFile | None:
+        """May raise OSError."""
         is_gzip = self._file.read_at(0, len(_GZIP_MAGIC)) == _GZIP_MAGIC
         return gzip.GzipFile(mode="rb", fileobj=self._file) if is_gzip else None
 
@@ -60,7 +57,7 @@ class FileBytes:
 class _ReopenedFile:
     """One file, which may be renamed between two reads. `read` and `seek` are for gzip."""
 
-    def __init__(self, path: Path, inode: int) -> None:
+    def __init__(self, path: Path, inode: int | None) -> None:
         self.bytes_read = 0
         self._path = path
         self._inode = inode
@@ -92,8 +89,8 @@ class _ReopenedFile:
         except FileNotFoundError:
             return None
         try:
-            if os.fstat(descriptor).st_ino != self._inode:
-                return None
-            return os.pread(descriptor, size, offset)
+            inode = os.fstat(descriptor).st_ino
+            self._inode = self._inode or inode
+            return os.pread(descriptor, size, offset) if inode == self._inode else None
         finally:
             os.close(descriptor)

@@ -25,7 +25,9 @@ START = Position()
 class LineReader:
     """Yields whole lines, a few at a time."""
 
-    def __init__(self, path: Path, inode: int, notes: Notes, start: Position = START) -> None:
+    def __init__(
+        self, path: Path, notes: Notes, inode: int | None = None, start: Position = START
+    ) -> None:
         self.offset = start.offset  # of the first byte that no returned line holds
         self.number = start.number  # how many lines were returned
         self.rest = b""  # what follows the last line end
@@ -33,11 +35,7 @@ class LineReader:
         self._path = path
         self._inode = inode
         self._notes = notes
-        self._bytes = FileBytes(path, inode)
-
-    @property
-    def bytes_read(self) -> int:
-        return self._bytes.bytes_read
+        self.file = FileBytes(path, inode)
 
     @property
     def position(self) -> Position:
@@ -62,7 +60,7 @@ class LineReader:
                 break
             self._skip_long_line()
         if not first_end:
-            if cause := self._bytes.error:
+            if cause := self.file.error:
                 number = self._lines_before + self.number
                 self._notes.add(f"{self._path}: cannot read past line {number}: {cause}")
             return []
@@ -76,7 +74,7 @@ class LineReader:
     def _read_to_line_end(self, size: int) -> None:
         """In small pieces, since each of a thousand readers keeps what it has read too far."""
         pieces, length = [self.rest], len(self.rest)
-        while length <= MAX_LINE_BYTES and (data := self._bytes.read(self.offset + length, size)):
+        while length <= MAX_LINE_BYTES and (data := self.file.read(self.offset + length, size)):
             pieces.append(data)
             length += len(data)
             if b"\n" in data:
@@ -89,6 +87,6 @@ class LineReader:
         self.note_skipped(self.number, f"over {MAX_LINE_BYTES >> 20} MiB")
         while self.rest and b"\n" not in self.rest:
             self.offset += len(self.rest)
-            self.rest = self._bytes.read(self.offset, 1 << 16)
+            self.rest = self.file.read(self.offset, 1 << 16)
         skipped, newline, self.rest = self.rest.partition(b"\n")
         self.offset += len(skipped) + len(newline)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hybridlog._runs.files.fast_json import DecodeError, decode
 from hybridlog._runs.files.lines import START, LineReader, Position
-from hybridlog._runs.files.records import SHADOWED, Batch, Record, event_of, integer
+from hybridlog._runs.files.records import SHADOWED, Batch, Record, event_of, integer, writer_of
 from hybridlog._runs.text.notes import Notes
 
 _KEYS = ("rank", "local_rank", "world_size")
@@ -57,8 +57,7 @@ class RankFields:
             self._learn(record)
         for record in filterfalse(self._is_trusted, batch.records):
             if events is not None and self._searched_to is not None:
-                with suppress(OSError):
-                    self._search(events, self._searched_to, record)
+                self._search(events, self._searched_to, record)
             if not _mark(record, self._own_values(record)):
                 self.trust(record)
 
@@ -68,7 +67,7 @@ class RankFields:
                 self._trusted.add(self._key_of(record))
 
     def _writer_of(self, record: Record) -> object:
-        return (str(record.get("host")), integer(record, "pid")) if self._rank is None else None
+        return writer_of(record) if self._rank is None else None
 
     def _is_trusted(self, record: Record) -> bool:
         try:
@@ -88,7 +87,7 @@ class RankFields:
     def _search(self, path: Path, start: Position, wanted: Record) -> None:
         """Until an event bears `wanted` out. It may lie far from the part that is being read."""
         self._searched_to = None
-        reader = LineReader(path, path.stat().st_ino, Notes(), start)
+        reader = LineReader(path, Notes(), start=start)
         while lines := reader.read(1 << 16):
             for line in (line for line in lines if _EVENT in line):
                 with suppress(DecodeError, ValueError, RecursionError):

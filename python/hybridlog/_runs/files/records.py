@@ -11,12 +11,10 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from itertools import compress
 from operator import itemgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from hybridlog._runs.files.fast_json import DecodeError, decode
-from hybridlog._runs.files.lines import START, LineReader, Position
-from hybridlog._runs.text.notes import Notes
+from hybridlog._runs.files.lines import LineReader
 
 Record = dict[str, Any]
 
@@ -70,6 +68,14 @@ def rank_of(record: Record) -> int:
     return rank if 0 <= rank <= MAX_RANK else 0
 
 
+def writer_of(record: Record) -> tuple[str, int]:
+    return str(record.get("host", "?")), integer(record, "pid")
+
+
+def world_size_of(record: Record) -> int:
+    return min(max(own_value(record, "world_size"), 1), MAX_RANK)
+
+
 def event_of(record: Record) -> Record | None:
     """The keys of an event; None for an ordinary record."""
     keys = record.get("hybridlog")
@@ -84,40 +90,28 @@ def call_site(record: Record) -> str:
 class RecordReader:
     """Reads one file. While it is `growing`, a last line with no end is left for later."""
 
-    def __init__(
-        self,
-        path: Path,
-        inode: int,
-        notes: Notes,
-        *,
-        resume_at: Position = START,
-        growing: bool = False,
-        lines: LineReader | None = None,
-    ) -> None:
-        self.lines = lines or LineReader(path, inode, notes, resume_at)
+    def __init__(self, lines: LineReader, *, growing: bool = False) -> None:
+        self.lines = lines
         self._growing = growing
         self._finished = False
-        self.keeps_lines = False  # a thousand readers at once would hold too much
-        self._last_lines: list[bytes] = []
 
     def read(self, size: int = 1 << 16) -> Batch | None:
         """The records in about `size` bytes, at least one; None at the end of the file."""
+        return read[0] if (read := self.read_with_lines(size)) else None
+
+    def read_with_lines(self, size: int = 1 << 16) -> tuple[Batch, list[bytes]] | None:
+        """The lines are quicker to search than their records."""
         while not self._finished:
             if lines := self.lines.read(size):
                 first_number = self.lines.number - len(lines) + 1
                 batch = _parse_clean(lines) or self._parse_each(lines, first_number)
             else:
                 self._finished = True
-                unended = [self.lines.rest] if self.lines.rest and not self._growing else []
-                batch = self._parse_each(unended, self.lines.number + 1)
+                lines = [self.lines.rest] if self.lines.rest and not self._growing else []
+                batch = self._parse_each(lines, self.lines.number + 1)
             if batch.records:
-                self._last_lines = (lines or [self.lines.rest]) if self.keeps_lines else []
-                return batch
+                return batch, lines
         return None
-
-    def last_bytes(self) -> bytes:
-        """The lines of the last batch, which are quicker to search than its records."""
-        return b"".join(self._last_lines)
 
     def time_of_long_next_line(self) -> datetime | None:
         """From its start, which the last read took in."""
@@ -129,9 +123,9 @@ class RecordReader:
 
     def _parse_each(self, lines: list[bytes], first_number: int) -> Batch:
         batch = Batch([], [])
-        numbered = enumerate(lines, first_number)
         # A lone carriage return ends a line too, such as a progress bar's.
-        for number, line in ((n, part) for n, text in numbered for part in _parts(text)):
+        parts = ((n, part) for n, text in enumerate(lines, first_number) for part in _parts(text))
+        for number, line in parts:
             try:
                 record, time = _parse(line)
             except _NoRecord as reason:
@@ -160,9 +154,8 @@ def _parse_clean(lines: list[bytes]) -> Batch | None:
     except (DecodeError, ValueError, TypeError, KeyError, RecursionError):
         return None
     joined, count = "".join(stamps), len(stamps)
-    if joined[10::_TIME_WIDTH] == "T" * count and joined.count("+00:00") == count:
-        return Batch(records, times) if len(joined) == _TIME_WIDTH * count else None
-    return None
+    is_utc = joined[10::_TIME_WIDTH] == "T" * count and joined.count("+00:00") == count
+    return Batch(records, times) if is_utc and len(joined) == _TIME_WIDTH * count else None
 
 
 def _parse(line: bytes) -> tuple[Record, datetime]:
@@ -198,8 +191,7 @@ def _load(line: bytes) -> object:
 
 def _parse_tail(line: bytes) -> tuple[Record, datetime] | None:
     """Finds the record that a later process appended to a line which had been cut."""
-    start = line.rfind(_RECORD_START)
-    if start > 0:
+    if (start := line.rfind(_RECORD_START)) > 0:
         with suppress(_NoRecord):
             return _parse(line[start:])
     return None

@@ -1,13 +1,14 @@
 """Sorts the processes that wrote to a folder into attempts: one for each start of a job."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from hybridlog._runs.model.process_tree import mark_subprocesses
 from hybridlog._runs.model.processes import Process
+from hybridlog._runs.text.humanize import counted
+from hybridlog._runs.text.notes import InputError
 
 # Hosts whose launches lie further apart than this belong together only if a job's name says so.
 _FURTHEST_APART = timedelta(minutes=30)
@@ -45,7 +46,7 @@ class Attempt:
 def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
     """The attempts, oldest first. `processes` are in order of their start."""
     processes = _without_earlier_ranks(processes)
-    launchers = mark_subprocesses(processes)
+    launchers = _mark_subprocesses(processes)
     workers = {process for process in processes if process.is_worker} | _unmarked_workers(processes)
     workers -= _leading_orphans(processes)
     leaders = [process for process in processes if process not in workers]
@@ -70,6 +71,13 @@ def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
         attempt.superseded = not files.isdisjoint(written_later)
         written_later |= files
     return attempts
+
+
+def numbered(attempts: Sequence[Attempt], number: int) -> Attempt:
+    if not 1 <= number <= len(attempts):
+        held = counted(len(attempts), "attempt")
+        raise InputError(f"there is no attempt {number}: the files hold {held}, counted from 1")
+    return attempts[number - 1]
 
 
 def _without_earlier_ranks(processes: Sequence[Process]) -> list[Process]:
@@ -134,10 +142,12 @@ def _launched(process: Process, attempt: Attempt) -> bool:
     )
 
 
-def _same_job(one: Process, other: Process) -> bool:
+def _same_job(one: Process, other: Process, *, and_restart: bool = False) -> bool:
     sizes = {one.world_size, other.world_size} - {1}  # 1: it had yet to learn the size
     known = one.start.is_recorded and other.start.is_recorded
-    return len(sizes) < 2 and (not known or one.start.job == other.start.job)
+    differ = one.start.job != other.start.job
+    differ |= and_restart and one.start.restart != other.start.restart
+    return len(sizes) < 2 and not (known and differ)
 
 
 def _launches(members: Sequence[Process]) -> list[Attempt]:
@@ -146,7 +156,7 @@ def _launches(members: Sequence[Process]) -> list[Attempt]:
     latest: dict[tuple[str, Path], Attempt] = {}
     for process in members:
         launch = latest.get((process.host, process.folder))
-        if launch is None or not _same_launch(launch.first, process):
+        if launch is None or not _same_job(launch.first, process, and_restart=True):
             launch = Attempt({})
         elif process.rank in launch.ranks:
             launch = Attempt(_take_early_starters(launch, process))
@@ -155,11 +165,6 @@ def _launches(members: Sequence[Process]) -> list[Attempt]:
             latest[process.host, process.folder] = launch
         launch.ranks[process.rank] = process
     return launches
-
-
-def _same_launch(one: Process, other: Process) -> bool:
-    known = one.start.is_recorded and other.start.is_recorded
-    return _same_job(one, other) and (not known or one.start.restart == other.start.restart)
 
 
 def _take_early_starters(launch: Attempt, repeated: Process) -> dict[int, Process]:
@@ -205,3 +210,44 @@ def _join_hosts(launches: list[Attempt]) -> list[Attempt]:
             spans.append((began, last_seen))
             places.append({place})
     return attempts
+
+
+def _mark_subprocesses(processes: Sequence[Process]) -> set[Process]:
+    """Marks the ranks' subprocesses as such. Returns the launchers that took themselves for ranks.
+
+    Both inherit their rank from the environment: a subprocess from its rank, and the parent of
+    `mp.spawn` from a scheduler that started one task on each host.
+    """
+    leaders = [process for process in processes if not process.is_worker]
+    by_pid = defaultdict(list)
+    for process in leaders:
+        by_pid[process.host, process.pid].append(process)
+    places = {(process.rank, process.world_size) for process in leaders}
+    launchers = set()
+    for process in leaders:
+        for ancestor in _ancestors(process, by_pid):
+            if process.world_size > ancestor.world_size:
+                # Lightning's first process starts the others too, and nobody takes its place.
+                if ancestor.in_job and (ancestor.rank, process.world_size) in places:
+                    launchers.add(ancestor)
+            elif process.in_job:
+                process.is_subprocess |= ancestor.in_job and ancestor.rank == process.rank
+            else:
+                # A script that only runs one training after another is no run itself.
+                process.is_subprocess |= (
+                    ancestor.in_job or ancestor.step is not None or ancestor.failed
+                )
+    return launchers
+
+
+def _ancestors(process: Process, by_pid: dict[tuple[str, int], list[Process]]) -> Iterator[Process]:
+    """Its ancestors that were writing to these files when it began."""
+    for pid, ticks in process.start.ancestors:
+        for ancestor in by_pid.get((process.host, pid), ()):
+            ends = [event.time for event in (ancestor.exit, ancestor.left) if event]
+            if ticks is None:  # pids recur, so the two must be seen to overlap
+                is_same = process.began <= ancestor.last_seen
+            else:
+                is_same = ticks == ancestor.start.ticks
+            if is_same and ancestor.began < process.began <= min(ends, default=process.began):
+                yield ancestor

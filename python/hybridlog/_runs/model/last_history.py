@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 
-from hybridlog._runs.files.discovery import history_beside, lines_beside
-from hybridlog._runs.files.history import LastHistoryLines
+from hybridlog._runs.files.history import HistoryLines
+from hybridlog._runs.files.names import file_of_rank
 from hybridlog._runs.files.rank_fields import RankFields
 from hybridlog._runs.files.records import RecordReader
 from hybridlog._runs.model.attempts import Attempt
@@ -19,7 +19,7 @@ _LARGEST = 2**63 - 1
 
 def last_history(process: Process, attempts: Sequence[Attempt], notes: Notes) -> list[Entry]:
     """The entries of the rank's own process, oldest first. No other rank's history is opened."""
-    path = history_beside(process.folder, process.rank)
+    path = file_of_rank(process.folder, process.rank, "history")
     if path is None or abs(process.pid) > _LARGEST:
         return []
     # In a container, each attempt may have the same host and pid.
@@ -31,14 +31,12 @@ def last_history(process: Process, attempts: Sequence[Attempt], notes: Notes) ->
         and other.began > process.began
     )
     span = range(_nanoseconds(process.began), min(map(_nanoseconds, namesakes), default=_LARGEST))
-    inode = path.stat().st_ino
-    lines = LastHistoryLines(path, inode, notes, _MOST_LINES, process.host, process.pid, span)
-    batch = RecordReader(path, inode, notes, lines=lines).read()
-    if batch is None:
+    lines = HistoryLines(path, notes, None)
+    lines.keep_to_last(_MOST_LINES, process.host, process.pid, span)
+    if (batch := RecordReader(lines).read()) is None:
         return []
-    RankFields(process.rank).mark(batch, lines_beside(process.folder, process.rank))
-    entries = entries_of(batch, process.rank, with_json=True)
-    return sorted(entries, key=lambda entry: entry[1])
+    RankFields(process.rank).mark(batch, file_of_rank(process.folder, process.rank, "jsonl"))
+    return sorted(entries_of(batch, process.rank, with_json=True), key=lambda entry: entry[1])
 
 
 def _nanoseconds(time: datetime) -> int:

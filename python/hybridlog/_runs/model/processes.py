@@ -6,14 +6,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from hybridlog._error_patterns import (
-    Cause,
-    Symptom,
-    cause_in,
-    has_unfinished_work,
-    nccl_work_in,
-    symptom_in,
-)
+from hybridlog import _error_patterns as patterns
+from hybridlog._error_patterns import Cause, Symptom, cause_in, symptom_in
 from hybridlog._runs.files.records import Record, integer
 from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall, Start
 from hybridlog._runs.model.series import Series
@@ -55,8 +49,14 @@ class LoggedError(NamedTuple):
     text: str
     symptom: Symptom | None
     cause: Cause | None
-    work: tuple[int, Call] | None  # the collective that NCCL's watchdog names, and its number
-    has_unfinished_work: bool
+
+    @property
+    def work(self) -> tuple[int, Call] | None:
+        """The collective that NCCL's watchdog names, and its number."""
+        if (work := patterns.nccl_work_in(self.text)) is None:
+            return None
+        number, name, elements = work
+        return number, Call(name, elements=elements if name == "all_reduce" else None)
 
 
 @dataclass(eq=False)
@@ -277,24 +277,14 @@ class Process:
         symptom, cause, known = symptom_in(text), cause_in(text), self.logged_error
         if not (symptom or cause):
             return
-        is_unfinished = has_unfinished_work(text)
         # A rank may hear of another's timeout a moment before it has its own.
-        says_more = symptom != "told to dump" or is_unfinished
+        says_more = symptom != "told to dump" or patterns.has_unfinished_work(text)
         if known is None or (known.symptom == "told to dump" and says_more):
-            self._logged_error = LoggedError(
-                time, self.step, text, symptom, cause, _work_in(text), is_unfinished
-            )
+            self._logged_error = LoggedError(time, self.step, text, symptom, cause)
 
 
 def _still_counting(earlier: Signal | None, signal: Signal) -> Signal:
     return earlier if earlier and signal.time - earlier.time <= GRACE else signal
-
-
-def _work_in(text: str) -> tuple[int, Call] | None:
-    if (work := nccl_work_in(text)) is None:
-        return None
-    number, name, elements = work
-    return number, Call(name, elements=elements if name == "all_reduce" else None)
 
 
 def _better(older: Snapshot | None, newer: Snapshot | None) -> Snapshot | None:

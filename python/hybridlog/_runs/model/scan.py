@@ -1,33 +1,33 @@
 """Reads the files once, and hands each record to the process that wrote it."""
 
+import functools
+import logging
+import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import chain
-from operator import itemgetter
+from itertools import chain, compress, count, repeat
+from operator import contains, itemgetter
 
+from hybridlog import _identity
+from hybridlog._runs.files import records
 from hybridlog._runs.files.discovery import RunFile
-from hybridlog._runs.files.records import (
-    MAX_RANK,
-    Batch,
-    Record,
-    event_of,
-    integer,
-    own_value,
-    rank_of,
-)
-from hybridlog._runs.files.status_files import StatusFiles
-from hybridlog._runs.model.events import read_start
-from hybridlog._runs.model.liveness import is_alive
-from hybridlog._runs.model.processes import Moment, Nan, Process
-from hybridlog._runs.model.sampling import sampled
+from hybridlog._runs.files.lines import MAX_LINE_BYTES, LineReader
+from hybridlog._runs.files.names import status_files
+from hybridlog._runs.files.records import Batch, Record, RecordReader, event_of, integer, writer_of
+from hybridlog._runs.model.events import Start, read_start
+from hybridlog._runs.model.processes import TORCH_LOGGER, Moment, Nan, Process
 from hybridlog._runs.stacks.snapshots import SnapshotReader
 from hybridlog._runs.text.notes import Notes
 
 _MOST_BUSY_WORKERS = 8
 _KINDS_OF_STATUS = ("progress", "stall", "collectives", "exception", "caught", "thread_exception")
+_LATER_RELEASE = "a later release of hybridlog wrote these files; upgrade to be sure"
 _NAN_LOSS = re.compile(r"\b(\w{0,30}loss)\w{0,30}['\"]?[ =:]{1,3}-?nan\b", re.IGNORECASE)
+# Of a long run of ordinary lines, enough are kept to draw the step over time.
+_KEPT_OF_A_BATCH = 16
+_kind_of = itemgetter("rank", "host", "pid", "levelno", "logger")
 
 
 def scan(files: Sequence[RunFile], notes: Notes, advance: Callable[[int], None]) -> list[Process]:
@@ -37,14 +37,13 @@ def scan(files: Sequence[RunFile], notes: Notes, advance: Callable[[int], None])
     """
     scanner = _Scanner(notes)
     for file in files:
-        reader = file.reader(notes)
-        reader.keeps_lines = True
-        bytes_read = 0
-        while batch := reader.read():
-            has_nan = _may_have_nan(reader.last_bytes())
-            scanner.take(file, batch if has_nan else sampled(batch), has_nan)
-            advance(reader.lines.bytes_read - bytes_read)
-            bytes_read = reader.lines.bytes_read
+        reader, bytes_read = file.reader(notes), 0
+        while read := reader.read_with_lines():
+            batch, lines = read
+            has_nan = _may_have_nan(b"".join(lines))
+            scanner.take(file, batch if has_nan else _sampled(batch), has_nan)
+            advance(reader.lines.file.bytes_read - bytes_read)
+            bytes_read = reader.lines.file.bytes_read
     return sorted(scanner.finish(), key=lambda process: process.began)
 
 
@@ -57,7 +56,7 @@ class _Scanner:
         self._busy: dict[Process | None, deque[Process]] = defaultdict(
             lambda: deque(maxlen=_MOST_BUSY_WORKERS)
         )
-        self._status_files = StatusFiles()
+        self._status_files = functools.cache(status_files)
         self._status: dict[Process, list[Moment]] = {}  # the lines yet to be taken, newest first
         self._snapshots = SnapshotReader(notes)
         self._notes = notes
@@ -68,14 +67,14 @@ class _Scanner:
         touched: set[Process] = set()
         file.mark_fields(batch)
         for record, time in zip(batch.records, batch.times, strict=True):
-            rank = rank_of(record) if file.rank is None else file.rank
+            rank = records.rank_of(record) if file.rank is None else file.rank
             event = event_of(record) if "hybridlog" in record else None
             previous, writer = writer, (rank, record.get("host"), record.get("pid"))
             if process is None or event or writer != previous:
                 process = self._process_of(file, rank, Moment(time, record), event)
                 touched.add(process)
-            if not process.start.is_recorded and own_value(record, "rank", -1) == rank:
-                process.world_size = _world_size(record)
+            if not process.start.is_recorded and records.own_value(record, "rank", -1) == rank:
+                process.world_size = records.world_size_of(record)
             if event:
                 self._take_status(process, time)
                 self._take_event(process, time, record)
@@ -94,7 +93,7 @@ class _Scanner:
     def _process_of(
         self, file: RunFile, rank: int, moment: Moment, event: Record | None
     ) -> Process:
-        host, pid = str(moment.record.get("host", "?")), integer(moment.record, "pid")
+        host, pid = writer_of(moment.record)
         known = self._current.get((rank, host, pid))
         start = read_start(event) if event and event.get("event") == "start" else None
         if known is not None and not start:
@@ -103,17 +102,15 @@ class _Scanner:
         if start:
             process.start = start
             if start.is_from_later_release:
-                self._notes.add(
-                    "a later release of hybridlog wrote these files; upgrade to be sure"
-                )
+                self._notes.add(_LATER_RELEASE)
             if known is not None and _goes_on(known, process):
                 known.began = known.began if known.start.is_recorded else moment.time
                 known.start = start
                 known.left = None
                 process = known
-            process.world_size = _world_size(moment.record)
+            process.world_size = records.world_size_of(moment.record)
             # Asked before the rest is read. Afterwards, one that had just ended would seem killed.
-            process.alive = is_alive(pid, start)
+            process.alive = _is_alive(pid, start)
         if not process.is_worker:
             self._leaders[rank, host] = process
         elif (leader := self._leaders.get((rank, host))) is None:
@@ -126,15 +123,14 @@ class _Scanner:
         return process
 
     def _read_status(self, process: Process) -> None:
-        lines = []
-        for name in self._status_files.names(process.folder, process.rank):
-            if name == process.start.status_file or not process.start.is_recorded:
-                batch = self._status_files.read(process.folder / name)
-                lines += [
-                    Moment(time, record)
-                    for record, time in zip(*batch, strict=True)
-                    if _is_status_of(process, time, record)
-                ]
+        lines: list[Moment] = []
+        for path in self._status_files(process.folder).get(process.rank, ()):
+            if path.name == process.start.status_file or not process.start.is_recorded:
+                # It is written over as it is read, so a torn line is worth no note.
+                reader = RecordReader(LineReader(path, Notes()), growing=True)
+                if batch := reader.read(MAX_LINE_BYTES):
+                    moments = map(Moment, batch.times, batch.records)
+                    lines += (one for one in moments if _is_status_of(process, *one))
         if lines:
             self._status[process] = sorted(lines, key=itemgetter(0))[::-1]
 
@@ -162,11 +158,10 @@ class _Scanner:
 
 
 def _is_status_of(process: Process, time: datetime, record: Record) -> bool:
-    writer = str(record.get("host", "?")), integer(record, "pid")
     kind = (event_of(record) or {}).get("event")
     # A fault that another library's handler has may yet be mended.
     counts = kind in _KINDS_OF_STATUS or (kind == "signal" and not process.alive)
-    return counts and writer == (process.host, process.pid) and time >= process.began
+    return counts and writer_of(record) == (process.host, process.pid) and time >= process.began
 
 
 def _may_have_nan(lines: bytes) -> bool:
@@ -180,10 +175,6 @@ def _nan_in(record: Record) -> str | None:
     return match[1] if match else name
 
 
-def _world_size(record: Record) -> int:
-    return min(max(own_value(record, "world_size"), 1), MAX_RANK)
-
-
 def _goes_on(known: Process, started: Process) -> bool:
     """Whether a start event is a known process's: a second `setup()`, or a forked child's first."""
     if known.exit or known.exception:
@@ -193,3 +184,56 @@ def _goes_on(known: Process, started: Process) -> bool:
     if known.identity != started.identity:
         return False
     return started.start.ticks is not None or bool(known.left)
+
+
+def _is_alive(pid: int, start: Start) -> bool | None:
+    """None if it ran on another host, before a reboot, or in another container."""
+    if start.machine != _here():
+        return None
+    try:
+        ticks, is_running = _identity.process(pid)
+    except OSError:
+        return None if _exists(pid) else False  # /proc can hide other users' processes
+    return start.ticks in (None, ticks) and is_running
+
+
+@functools.cache
+def _here() -> tuple[str, int] | None:
+    try:
+        return _identity.machine()
+    except OSError:
+        return None
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def _sampled(batch: Batch) -> Batch:
+    """Only those that can count: events, the lines beside them, the last, and a few in between."""
+    lines, times = batch
+    stride = len(lines) // _KEPT_OF_A_BATCH
+    if stride < 4 or times != sorted(times):
+        return batch
+    try:
+        kinds = set(map(_kind_of, lines))
+        if len({kind[:3] for kind in kinds}) > 1 or any(
+            logger == TORCH_LOGGER or (level >= logging.ERROR and logger != "hybridlog")
+            for *_, level, logger in kinds
+        ):
+            return batch
+    except (KeyError, TypeError):
+        return batch
+    kept = bytearray(len(lines) + 1)
+    kept[::stride] = b"\1" * len(kept[::stride])
+    has_step = bytes(map(contains, lines, repeat("step")))
+    for event in (*compress(count(), map(contains, lines, repeat("hybridlog"))), len(lines)):
+        for index in (event - 1, event, min(event + 1, len(lines)), has_step.rfind(1, 0, event)):
+            kept[index] = 1  # -1 is the spare byte
+    return Batch(list(compress(lines, kept)), list(compress(times, kept)))

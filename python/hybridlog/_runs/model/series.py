@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 _MOST_SAMPLES = 128
 _WIDTH = 4
+_NEARLY_ALL = 0.95
+_GROWTH_WORTH_TELLING = 1.25
+# The last figures may be that many seconds older than the kill.
+_UNSEEN_SECONDS = 5
 
 
 class Sample(NamedTuple):
@@ -47,6 +51,29 @@ class Series:
             known = (None if math.isnan(value) else value for value in rest)
             # Rounding could take it past the end of the calendar.
             yield Sample(self._began + min(timedelta(seconds=seconds), longest), *known)
+
+    def last_memory(self) -> Sample | None:
+        return next((sample for sample in reversed([*self]) if sample.memory), None)
+
+    def grown_from(self) -> Sample | None:
+        """An earlier sample with clearly less, from after the start, when every program grows."""
+        samples = [sample for sample in self if sample.memory]
+        stepped = [sample for sample in samples if sample.step is not None]
+        early = stepped[:1] or samples[len(samples) // 2 :][:1]
+        if early and (samples[-1].memory or 0) > _GROWTH_WORTH_TELLING * (early[0].memory or 0):
+            return early[0]
+        return None
+
+    def ran_out(self, free: float | None) -> bool:
+        """Whether little memory was left, or as little as it had lately taken in a few seconds."""
+        samples = [sample for sample in self if sample.memory]
+        if not samples or not (limit := samples[-1].limit):
+            return False
+        last, before = samples[-1], samples[-2:][0]
+        seconds = max((last.time - before.time).total_seconds(), 1)
+        growth = ((last.memory or 0) - (before.memory or 0)) / seconds * _UNSEEN_SECONDS
+        left = limit - (last.memory or 0) if free is None else free
+        return left <= min(max(limit * (1 - _NEARLY_ALL), growth), limit / 4)
 
     def _thin(self) -> None:
         values = self._values

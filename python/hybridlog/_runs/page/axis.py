@@ -6,11 +6,12 @@ from datetime import datetime
 
 from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.report.contents import Report
-from hybridlog._runs.report.describe import clock
+from hybridlog._runs.text.humanize import clock
 
 LEFT, RIGHT, WIDTH = 70, 810, 1120
 LABELS = RIGHT + 14
 HEIGHT = 22
+_UNITS = ((3600, "h"), (60, "min"), (1, "s"), (0.001, "ms"))
 
 
 class Axis:
@@ -19,14 +20,10 @@ class Axis:
         self._began, self._span = timeline.began, timeline.span
         seconds = self._span.total_seconds()
         self._ticks = [(_x(at / seconds), label) for at, label in _ticks(seconds)]
+        self.labels = [f'<text class="tick" x="{x}" y="13">{at}</text>' for x, at in self._ticks]
 
     def x(self, time: datetime) -> float:
         return _x((time - self._began) / self._span)
-
-    def labels(self) -> str:
-        return "".join(
-            f'<text class="tick" x="{x}" y="13">{text}</text>' for x, text in self._ticks
-        )
 
     def frame(self, label: str, top: int, bottom: int, drawing: Iterable[str]) -> Iterator[str]:
         """The drawing over the grid, and under a line for the moment that the trouble began."""
@@ -48,11 +45,7 @@ def _x(share: float) -> float:
 
 
 def _ticks(seconds: float) -> Iterator[tuple[float, str]]:
-    size, unit = next(
-        (size, unit)
-        for size, unit in ((3600, "h"), (60, "min"), (1, "s"), (0.001, "ms"))
-        if seconds >= 2 * size or unit == "ms"
-    )
+    size, unit = next((one for one in _UNITS if seconds >= 2 * one[0]), _UNITS[-1])
     power = 10 ** math.floor(math.log10(seconds / size / 8))
     step = next(power * n for n in (1, 2, 5, 10) if power * n * size * 8 >= seconds * 0.999)
     for index in range(int(seconds / size / step) + 1):

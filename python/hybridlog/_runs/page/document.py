@@ -2,24 +2,27 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from itertools import groupby
 from pathlib import Path
 
 from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.files.history import is_history
-from hybridlog._runs.page.lanes import LEGEND, Lanes
-from hybridlog._runs.page.markup import escaped, level_class
-from hybridlog._runs.page.stacks import stack_cards
+from hybridlog._runs.page.lanes import LEGEND, Lanes, level_class
 from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.report.contents import Report
-from hybridlog._runs.report.describe import clock
+from hybridlog._runs.report.describe import location
 from hybridlog._runs.report.table import HEADINGS, rows
+from hybridlog._runs.stacks.frames import Frame, is_users, outline, user_frame
+from hybridlog._runs.stacks.places import Group
 from hybridlog._runs.stream.collapse import Line, uncollapsed
-from hybridlog._runs.text.humanize import duration, rank_ranges
+from hybridlog._runs.text.escaping import as_html
+from hybridlog._runs.text.humanize import clock, counted, duration, named, rank_ranges, shortened
 from hybridlog._runs.text.notes import InputError
 
 _LONGEST_TEXT = 4000
 _LONGEST_LIKELY_RUN = timedelta(days=365)
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_MOST_GROUPS = 48
 
 
 def write_page(
@@ -46,20 +49,20 @@ def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{escaped(report.clauses[0])}</title>\n"
+        f"<title>{as_html(report.clauses[0])}</title>\n"
         f"<style>\n{style}</style></head><body>\n"
-        f'<h1 class="{state}">{escaped(report.headline)}</h1>\n'
-        f'<p class="aside">{escaped(report.summary)}</p>\n'
+        f'<h1 class="{state}">{as_html(report.headline)}</h1>\n'
+        f'<p class="aside">{as_html(report.summary)}</p>\n'
     )
     yield from Lanes(report, timeline).draw()
     yield LEGEND
     if timeline.span > _LONGEST_LIKELY_RUN:
         notes = [f"The records span {duration(timeline.span)}, so a clock may be wrong.", *notes]
     for remark in (*report.remarks, *notes):
-        yield f'<p class="remark">{escaped(remark)}</p>\n'
+        yield f'<p class="remark">{as_html(remark)}</p>\n'
     if report.stacks:
         yield '<h2>The last stacks <span class="aside">innermost frame first</span></h2>\n'
-        yield from stack_cards(report.stacks, report.suspects)
+        yield from _stack_cards(report.stacks, report.suspects)
     yield f"<h2>{'Around the first failure' if report.has_failed else 'The last lines'}</h2>\n"
     yield from _table("lines", timeline.lines, timeline.failure_line)
     if history := report.history:
@@ -68,7 +71,7 @@ def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[
     yield '<h2>Ranks</h2>\n<table id="ranks"><tr>'
     yield "".join(f"<th>{heading}</th>" for heading in HEADINGS[:4]) + "</tr>\n"
     for row in rows(report):
-        cells = "".join(f"<td>{escaped(cell)}</td>" for cell in row[:4])
+        cells = "".join(f"<td>{as_html(cell)}</td>" for cell in row[:4])
         yield f'<tr class="{"first-failure" if row.suspected else ""}">{cells}</tr>\n'
     yield "</table>\n</body></html>\n"
 
@@ -80,14 +83,55 @@ def _table(name: str, lines: Sequence[Line], failure_line: Line | None) -> Itera
         if len(text) > _LONGEST_TEXT:
             text = f"{text[: _LONGEST_TEXT // 2]}\n...\n{text[-_LONGEST_TEXT // 2 :]}"
         first, _, rest = text.rstrip().partition("\n")
-        body = escaped(first)
+        body = as_html(first)
         is_failure = line is failure_line
         if rest:
             opening = "<details open>" if is_failure else "<details>"
-            body = f"{opening}<summary>{body}</summary>{escaped(rest)}</details>"
+            body = f"{opening}<summary>{body}</summary>{as_html(rest)}</details>"
         yield (
             f'<tr class="{level_class(level)}{" first-failure" if is_failure else ""}">'
             f'<td title="{clock(time)}">{clock(time)[11:-1]}</td>'
             f"<td>{rank_ranges(ranks)}</td><td>{body}</td></tr>\n"
         )
     yield "</table>\n"
+
+
+def _stack_cards(groups: Sequence[Group], suspects: frozenset[int]) -> Iterator[str]:
+    """The suspects' come first. The largest group is always among those shown."""
+    ordered = sorted(groups, key=lambda group: suspects.isdisjoint(group.ranks))
+    shown = ordered[:-1][: _MOST_GROUPS - 1] + ordered[-1:]
+    yield '<div id="stacks">\n'
+    for group in shown:
+        size = len(group.ranks)
+        count = f' <span class="aside">({size:,})</span>' if size > 4 else ""
+        kind = "stack" if suspects.isdisjoint(group.ranks) else "stack first-failure"
+        yield f'<section class="{kind}"><h3>{shortened(named(group.ranks), 300)}{count}</h3>\n'
+        yield from _frames(group.frames)
+        yield "</section>\n"
+    yield "</div>\n"
+    if left_out := len(groups) - len(shown):
+        yield f'<p class="aside">--json has {counted(left_out, "more stack")}.</p>\n'
+
+
+def _frames(frames: Sequence[Frame]) -> Iterator[str]:
+    """Each run of other people's frames is folded, under the one of them that the user called."""
+    where, outlined = user_frame(frames), set(outline(frames))
+    for is_own, grouped in groupby(frames, lambda frame: frame is where or is_users(frame)):
+        run = list(grouped)
+        lines = [_frame(frame, is_own) for frame in run]
+        if is_own or len(run) == 1:
+            yield from lines
+            continue
+        called = [_name(frame) for frame in run if frame in outlined]
+        summary = f"{called[-1]} and {len(run) - 1} more" if called else f"{len(run)} other frames"
+        yield f"<details><summary>{summary}</summary>{''.join(lines)}</details>"
+
+
+def _frame(frame: Frame, is_own: bool) -> str:
+    path = as_html(shortened(frame.file or frame.library or "", 300))
+    return f'<div class="frame{" own" if is_own else ""}" title="{path}">{_name(frame)}</div>\n'
+
+
+def _name(frame: Frame) -> str:
+    function = shortened(frame.function or "", 200)
+    return f"{as_html(location(frame))} <span>{as_html(function)}</span>"

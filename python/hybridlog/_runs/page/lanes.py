@@ -1,17 +1,17 @@
 """The page's picture: the charts, and under them a lane for each rank."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 
 from hybridlog._runs.diagnosis.endings import Ending
-from hybridlog._runs.model.memory import last_memory
 from hybridlog._runs.page.axis import HEIGHT, LABELS, LEFT, RIGHT, WIDTH, Axis
-from hybridlog._runs.page.charts import Charts
-from hybridlog._runs.page.markup import escaped, level_class
+from hybridlog._runs.page.charts import CHART_HEIGHT, charts
 from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.report.contents import Rank, Report
-from hybridlog._runs.report.describe import call_words, clock
-from hybridlog._runs.text.humanize import duration, shortened, size
+from hybridlog._runs.report.describe import call_words
+from hybridlog._runs.text.escaping import as_html
+from hybridlog._runs.text.humanize import clock, duration, shortened, size
 
 _MOST_WIDE_LANES, _MOST_UNSCROLLED, _MOST_PINNED = 16, 32, 4
 _GAUGE, _GAUGE_WIDTH = LABELS + 128, 40
@@ -31,19 +31,15 @@ class Lanes:
         self._axis = Axis(report, timeline)
         self._ranks = {rank.ending.rank: rank for rank in report.ranks}
         self._suspects = report.suspects
-        self._charts = Charts(report, self._axis)
+        self._charts = charts(report, self._axis)
         self._pitch = 28 if self._size <= _MOST_WIDE_LANES else 14
 
     def draw(self) -> Iterator[str]:
         """A large job's lanes scroll, while the charts and the suspects' lanes stay in view."""
         scrolls = self._size > _MOST_UNSCROLLED
         pinned = sorted(self._suspects)[:_MOST_PINNED] if scrolls else []
-        top = HEIGHT + self._charts.height
-        head = [
-            self._axis.labels(),
-            *self._charts.draw(HEIGHT),
-            *self._lanes(pinned, top, "pinned"),
-        ]
+        top = HEIGHT + len(self._charts) * CHART_HEIGHT
+        head = [*self._axis.labels, *self._charts, *self._lanes(pinned, top, "pinned")]
         bottom = top + len(pinned) * self._pitch
         yield f'<div class="lanes{" scrolls" if scrolls else ""}">'
         yield from self._axis.frame("The step and the memory", HEIGHT - 4, bottom, head)
@@ -64,7 +60,7 @@ class Lanes:
                 yield from self._life(known)
                 yield from self._marks(rank)
                 yield _gauge(known.ending)
-            yield f'<text class="state" x="{LABELS}" y="4">{escaped(_state(known))}</text></g>\n'
+            yield f'<text class="state" x="{LABELS}" y="4">{as_html(_state(known))}</text></g>\n'
 
     def _life(self, rank: Rank) -> Iterator[str]:
         ending, process, x = rank.ending, rank.ending.process, self._axis.x
@@ -86,7 +82,7 @@ class Lanes:
             lasted = duration(process.last_seen - process.began)
             yield (
                 f'<path class="end" d="M{x(process.last_seen)} {-reach}v{2 * reach}">'
-                f"<title>after {lasted}: {escaped(rank.detail)}</title></path>"
+                f"<title>after {lasted}: {as_html(rank.detail)}</title></path>"
             )
 
     def _marks(self, rank: int) -> Iterator[str]:
@@ -96,8 +92,14 @@ class Lanes:
             more = f" (and {mark.count - 1} more)" if mark.count > 1 else ""
             yield (
                 f'<path class="mark {kind}" d="M{self._axis.x(mark.time)} {shape}">'
-                f"<title>{clock(mark.time)} {escaped(mark.text)}{more}</title></path>"
+                f"<title>{clock(mark.time)} {as_html(mark.text)}{more}</title></path>"
             )
+
+
+def level_class(level: int) -> str:
+    if level >= logging.ERROR:
+        return "error"
+    return "warning" if level >= logging.WARNING else "info"
 
 
 def _state(rank: Rank | None) -> str:
@@ -111,18 +113,15 @@ def _state(rank: Rank | None) -> str:
 
 def _gauge(ending: Ending) -> str:
     """The rank's last memory. Its bar is the limit, and the paler part is other processes'."""
-    last = last_memory(ending.process)
+    last = ending.process.series.last_memory()
     if last is None or last.memory is None:
         return ""
     text, bar = size(last.memory), ""
     if limit := last.limit:
         text += f" of {size(limit)}"
         free = ending.process.free_memory
-        for kind, count in (
-            ("allowed", limit),
-            ("taken", 0 if free is None else limit - free),
-            ("own", last.memory),
-        ):
+        taken = 0 if free is None else limit - free
+        for kind, count in (("allowed", limit), ("taken", taken), ("own", last.memory)):
             width = _GAUGE_WIDTH * min(max(count / limit, 0), 1)
             bar += f'<path class="{kind}" d="M{_GAUGE} 0h{width:.1f}"/>'
         bar += "" if free is None else f"<title>{size(free)} free</title>"

@@ -5,10 +5,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import compress
+from itertools import repeat
 
 from hybridlog._runs.files.discovery import RunFile
-from hybridlog._runs.files.records import Batch, Record, integer, rank_of
+from hybridlog._runs.files.records import Batch, Record, rank_of, writer_of
 from hybridlog._runs.report.contents import Report
 from hybridlog._runs.stream.collapse import Collapser, Line
 from hybridlog._runs.stream.entries import Entry, entries_of, without_evidence
@@ -47,19 +47,7 @@ class Timeline:
         self._before: deque[Line] = deque(maxlen=_LINES_BEFORE)
         self._own: deque[Line] = deque(maxlen=_OWN_LINES)
         self._after: list[Line] = []
-        self._read(files, advance)
 
-    @property
-    def lines(self) -> list[Line]:
-        """The lines around the first failure, with the failed rank's last; else the last lines."""
-        own = [line for line in self._own if not any(line is other for other in self._before)]
-        return [*own, *self._before, *self._after]
-
-    @property
-    def failure_line(self) -> Line | None:
-        return self._own[-1] if self._own else None
-
-    def _read(self, files: Sequence[RunFile], advance: Callable[[int], None]) -> None:
         notes = Notes()  # the first pass has taken them
         sources = [(file, file.reader(notes)) for file in files]
         collapser = Collapser()
@@ -67,26 +55,24 @@ class Timeline:
             self._place(entries)
             if len(self._after) < _LINES_AFTER:
                 self._keep(collapser.feed(entries))
-        self._keep(collapser.release(collapser.opened))
+        self._keep(collapser.flush())
+        own = [line for line in self._own if not any(line is other for other in self._before)]
+        # Those around the first failure, with the failed rank's last; else the last lines.
+        self.lines = [*own, *self._before, *self._after]
+        self.failure_line = self._own[-1] if self._own else None
 
     def _convert(self, batch: Batch, rank: int | None) -> list[Entry]:
         batch = without_evidence(batch)
-        taken = [
-            self._belongs(record, time, rank_of(record) if rank is None else rank)
-            for record, time in zip(*batch, strict=True)
-        ]
-        records, times = list(compress(batch.records, taken)), list(compress(batch.times, taken))
-        return entries_of(Batch(records, times), rank)
+        return entries_of(batch.only(map(self._is_in_lane, *batch, repeat(rank))), rank)
 
-    def _belongs(self, record: Record, time: datetime, rank: int) -> bool:
+    def _is_in_lane(self, record: Record, time: datetime, rank: int | None) -> bool:
         """Whether the rank's process in this attempt, or one of its workers, wrote the record."""
-        process = self._attempt.ranks.get(rank)
+        process = self._attempt.ranks.get(rank_of(record) if rank is None else rank)
         if process is None or not process.began <= time <= process.last_seen:
             return False
-        if integer(record, "pid") == process.pid:
-            return True
+        host, pid = writer_of(record)
         # Others' beginnings and ends would read like the rank's own.
-        return "hybridlog" not in record and str(record.get("host", "?")) == process.host
+        return pid == process.pid or ("hybridlog" not in record and host == process.host)
 
     def _place(self, entries: list[Entry]) -> None:
         began, width, last = self.began, self.span / self.columns, self.columns - 1

@@ -57,6 +57,7 @@ def _frame(frame: Frame) -> dict[str, object]:
 
 def _rank(rank: Rank) -> dict[str, object]:
     process, line = rank.ending.process, rank.ending.process.last_line
+    scalars = {k: v for k, v in line.record.items() if isinstance(v, str | int)} if line else {}
     return {
         "rank": process.rank,
         "end": rank.end,
@@ -66,9 +67,5 @@ def _rank(rank: Rank) -> dict[str, object]:
         "host": process.host,
         "pid": process.pid,
         "last_step": process.step,
-        "last_line": line and {key: _scalar(line.record.get(key)) for key in _KEYS_OF_A_LINE},
+        "last_line": line and {key: scalars.get(key) for key in _KEYS_OF_A_LINE},
     }
-
-
-def _scalar(value: object) -> object:
-    return value if isinstance(value, str | int) else None

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from hybridlog._runs.report.contents import Report
-from hybridlog._runs.report.describe import clock, frame_words
+from hybridlog._runs.report.describe import frame_words
 from hybridlog._runs.report.table import HEADINGS, rows
 from hybridlog._runs.stacks.frames import outline
-from hybridlog._runs.stacks.places import Group
 from hybridlog._runs.text.escaping import indented, one_line
-from hybridlog._runs.text.humanize import counted, named
+from hybridlog._runs.text.humanize import clock, counted, named
 
 _MOST_TRACEBACK_LINES = 40
 _MOST_STACKS, _MOST_FRAMES = 4, 8
@@ -25,10 +24,15 @@ def as_text(report: Report, paint: Callable[[str, str], str]) -> Iterator[str]:
     for row, texts in zip(table, cells, strict=True):
         line = "  ".join([*map(str.ljust, texts, widths), texts[3]])
         yield paint(line, "bold" if row is HEADINGS else "red" if row.suspected else "none")
-    groups = _groups_to_show(report)
-    for group in groups[:_MOST_STACKS]:
-        yield from ("", paint(f"The last stack of {named(group.ranks)}, innermost first:", "bold"))
-        yield from (f"    {one_line(line)}" for line in _stack_lines(group))
+    groups = report.stacks if report.finding else []
+    if report.finding and report.finding.problem == "fault" and report.traceback:  # it is the stack
+        groups = [group for group in groups if group.ranks != [report.finding.rank]]
+    for ranks, frames in groups[:_MOST_STACKS]:
+        yield from ("", paint(f"The last stack of {named(ranks)}, innermost first:", "bold"))
+        lines = [frame_words(frame) for frame in outline(frames) or frames]
+        if len(lines) > _MOST_FRAMES:
+            lines[_MOST_FRAMES:] = ["..."]
+        yield from (f"    {one_line(line)}" for line in lines)
     if more := groups[_MOST_STACKS:]:
         yield from ("", f"--json and --html have {counted(len(more), 'more stack')}.")
     if report.traceback:
@@ -43,15 +47,3 @@ def as_text(report: Report, paint: Callable[[str, str], str]) -> Iterator[str]:
             yield f"    {clock(moment)} {one_line(text[:_LONGEST_HISTORY_LINE])}{cut}"
     if report.remarks:
         yield from ("", *map(one_line, report.remarks))
-
-
-def _groups_to_show(report: Report) -> list[Group]:
-    if (finding := report.finding) is None:
-        return []
-    has_traceback = finding.problem == "fault" and report.traceback
-    return [one for one in report.stacks if not (has_traceback and one.ranks == [finding.rank])]
-
-
-def _stack_lines(group: Group) -> list[str]:
-    lines = [frame_words(frame) for frame in outline(group.frames) or group.frames]
-    return lines if len(lines) <= _MOST_FRAMES else [*lines[:_MOST_FRAMES], "..."]

@@ -1,21 +1,17 @@
 """The report as plain data, with its sentences worded. Every output reads this and no more."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import timedelta
 from typing import NamedTuple
 
 from hybridlog._runs.diagnosis import Diagnosis
 from hybridlog._runs.diagnosis.endings import End, Ending
 from hybridlog._runs.diagnosis.findings import Finding
 from hybridlog._runs.model.attempts import Attempt
-from hybridlog._runs.report.describe import call_words, clock, ended, error_text, error_type
+from hybridlog._runs.report.describe import call_words, ended, error_text, error_type
 from hybridlog._runs.report.headline import headline
 from hybridlog._runs.report.remarks import remark_words
-from hybridlog._runs.stacks.frames import Frame
-from hybridlog._runs.stacks.places import Group, Symbols, common_place, grouped
+from hybridlog._runs.stacks.places import Symbols, common_place, grouped
 from hybridlog._runs.stream.entries import Entry
-from hybridlog._runs.text.humanize import counted, duration, shortened
+from hybridlog._runs.text.humanize import clock, counted, duration, shortened
 
 
 class Rank(NamedTuple):
@@ -32,57 +28,31 @@ class Rank(NamedTuple):
         return self.end not in ("running", "unknown")
 
 
-@dataclass(frozen=True)
 class Report:
     """Its texts are on one line, but for the traceback. None is escaped yet."""
 
-    attempt: Attempt
-    number: int  # of the attempt, from 1
-    count: int  # of the attempts
-    clauses: Sequence[str]  # of the first line
-    summary: str  # of the attempt
-    finding: Finding | None
-    has_failed: bool  # if not, a finding is a stall
-    where: Frame | None
-    traceback: str | None
-    stalled_for: timedelta | None  # how long ranks have waited, or else made no progress
-    ranks: Sequence[Rank]
-    missing: Sequence[int]  # the ranks that have no records
-    suspects: frozenset[int]
-    stacks: Sequence[Group]
-    history: list[Entry]  # the last lines of the rank that failed
-    remarks: Sequence[str]
-
-    @property
-    def headline(self) -> str:
-        return "; ".join(self.clauses)
-
-
-def report_of(diagnosis: Diagnosis, count: int, symbols: Symbols, history: list[Entry]) -> Report:
-    finding = diagnosis.finding
-    stall = finding if diagnosis.is_ongoing else None
-    stalled = (stall.wait.ranks if stall.wait else stall.subjects) if stall else ()
-    remarks = [remark_words(remark, diagnosis.now, symbols) for remark in diagnosis.remarks]
-    for earlier in diagnosis.earlier_failures:
-        remarks.append(f"Attempt {earlier.number} failed: {'; '.join(headline(earlier, symbols))}")
-    return Report(
-        attempt=diagnosis.attempt,
-        number=diagnosis.number,
-        count=count,
-        clauses=headline(diagnosis, symbols),
-        summary=f"Attempt {diagnosis.number} of {count}: {_summary(diagnosis.attempt)}",
-        finding=finding,
-        has_failed=diagnosis.failure is not None,
-        where=common_place(finding.stacks if finding else (), symbols),
-        traceback=_traceback(finding) if finding else None,
-        stalled_for=diagnosis.idle_time(stalled) if stalled else None,
-        ranks=[_rank(ending, finding, stall is not None) for ending in diagnosis.endings],
-        missing=diagnosis.missing,
-        suspects=frozenset(finding.suspects if finding else ()),
-        stacks=grouped({one.rank: stack for one, stack in diagnosis.stacks.items()}, symbols),
-        history=history,
-        remarks=remarks,
-    )
+    def __init__(self, diagnosis: Diagnosis, symbols: Symbols, history: list[Entry]) -> None:
+        self.attempt, self.number, self.count = diagnosis.attempt, diagnosis.number, diagnosis.count
+        self.clauses = headline(diagnosis, symbols)
+        self.headline = "; ".join(self.clauses)
+        self.summary = f"Attempt {self.number} of {self.count}: {_summary(self.attempt)}"
+        self.finding = finding = diagnosis.finding
+        self.has_failed = diagnosis.failure is not None  # if not, a finding is a stall
+        self.where = common_place(finding.stacks if finding else (), symbols)
+        self.traceback = _traceback(finding) if finding else None
+        self.suspects = frozenset(finding.suspects if finding else ())
+        stall = None if self.has_failed else finding
+        stalled = (stall.waiting if stall.is_held_up else stall.subjects) if stall else ()
+        # How long ranks have waited, or else made no progress.
+        self.stalled_for = diagnosis.idle_time(stalled) if stalled else None
+        self.ranks = [_rank(ending, finding, stall is not None) for ending in diagnosis.endings]
+        self.missing = diagnosis.missing  # the ranks that have no records
+        self.stacks = grouped({one.rank: stack for one, stack in diagnosis.stacks.items()}, symbols)
+        self.history = history  # the last lines of the rank that failed
+        self.remarks = [remark_words(one, diagnosis.now, symbols) for one in diagnosis.remarks]
+        for earlier in diagnosis.earlier_failures:
+            verdict = "; ".join(headline(earlier, symbols))
+            self.remarks.append(f"Attempt {earlier.number} failed: {verdict}")
 
 
 def _rank(ending: Ending, finding: Finding | None, is_stall: bool) -> Rank:

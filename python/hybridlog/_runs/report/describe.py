@@ -1,12 +1,10 @@
 """Words for frames, errors and ends, of which every output's sentences are made."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.files.records import call_site
 from hybridlog._runs.model.events import Exit, Signal
-from hybridlog._runs.model.memory import grown_from, last_memory
 from hybridlog._runs.model.processes import Process
 from hybridlog._runs.stacks.collectives import Call
 from hybridlog._runs.stacks.errors import CTRL_C, Error
@@ -19,10 +17,6 @@ _LONGEST_NAME = 120
 def who(endings: Sequence[Ending], singular: str = "", plural: str = "") -> str:
     """`rank 2` or `ranks 0-1`, then the verb that agrees with it."""
     return named([ending.rank for ending in endings], singular, plural)
-
-
-def clock(time: datetime) -> str:
-    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def step_words(step: object, word: str = "in") -> str:
@@ -103,10 +97,10 @@ def ended_in(ending: Ending, circumstances: str = "") -> str:
 
 def memory_of(process: Process) -> str | None:
     """`had grown from 2 GB to 31 GB in 5 min, with a limit of 32 GB`."""
-    if (last := last_memory(process)) is None:
+    if (last := process.series.last_memory()) is None:
         return None
     limit = f", with a limit of {size(last.limit)}" if last.limit else ""
-    if (early := grown_from(process)) is None:
+    if (early := process.series.grown_from()) is None:
         return f"was {size(last.memory or 0)}{limit}"
     growth = f"from {size(early.memory or 0)} to {size(last.memory or 0)}"
     return f"had grown {growth} in {duration(last.time - early.time)}{limit}"

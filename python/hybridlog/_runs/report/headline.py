@@ -8,25 +8,12 @@ from hybridlog._runs.diagnosis import Diagnosis
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.diagnosis.findings import Finding
 from hybridlog._runs.diagnosis.mismatches import Party, call_place
-from hybridlog._runs.model.memory import grown_from
-from hybridlog._runs.report.describe import (
-    at,
-    call_words,
-    ended,
-    ended_in,
-    error_text,
-    error_type,
-    error_words,
-    frame_words,
-    in_step,
-    last_line,
-    memory_of,
-    who,
-)
+from hybridlog._runs.report import describe
+from hybridlog._runs.report.describe import at, ended, ended_in, in_step, who
 from hybridlog._runs.stacks.errors import CTRL_C
 from hybridlog._runs.stacks.frames import user_frame
 from hybridlog._runs.stacks.places import Symbols, common_place
-from hybridlog._runs.text.humanize import duration, named, shortened
+from hybridlog._runs.text.humanize import duration, named, no_records, shortened
 
 _MOST_GROUPS = 3
 
@@ -45,11 +32,11 @@ def _no_failure(diagnosis: Diagnosis) -> list[str]:
     groups = defaultdict(list)
     for ending in diagnosis.endings:
         groups[ending.end, ended(ending)].append(ending)
-    parts = [
-        _all_ended(group) + in_step(group, "after" if _simply_finished(group[0]) else "in")
-        for group in groups.values()
-    ]
-    parts.append(_no_records(diagnosis.missing))
+    parts = []
+    for (end, _), group in groups.items():
+        simply_finished = end == "finished" and not group[0].finished_after_sigterm
+        parts.append(_all_ended(group) + in_step(group, "after" if simply_finished else "in"))
+    parts.append(no_records(diagnosis.missing))
     ends = [ending.end for ending in diagnosis.endings]
     if "unknown" in ends:
         they = "it is" if ends.count("unknown") == 1 else "they are"
@@ -58,16 +45,8 @@ def _no_failure(diagnosis: Diagnosis) -> list[str]:
     return [*parts, verdict + (" among the rest" if diagnosis.missing else "")]
 
 
-def _simply_finished(ending: Ending) -> bool:
-    return ending.end == "finished" and not ending.finished_after_sigterm
-
-
 def _all_ended(alike: Sequence[Ending]) -> str:
     return who(alike, ended(alike[0], plural=len(alike) > 1))
-
-
-def _no_records(missing: Sequence[int]) -> str:
-    return named(missing, "has no records", "have no records") if missing else ""
 
 
 class _Clauses:
@@ -99,7 +78,7 @@ class _Clauses:
         parts = [f"rank {fault.rank} {ended_in(fault, self._circumstances())}"]
         if len(fault.errors) > 1 and fault.end == "exception":
             last = fault.errors[-1]
-            parts.append(f"that led to {error_type(last)}{error_text(last)}")
+            parts.append(f"that led to {describe.error_type(last)}{describe.error_text(last)}")
         if (logged := fault.process.logged_error) and self.finding.cause and not fault.errors:
             parts.append(f'it had logged "{shortened(logged.text, 200)}"')
         return [*parts, self._line(), *self._aftermath()]
@@ -119,8 +98,8 @@ class _Clauses:
         else:
             parts = [f"rank {first.rank} was killed{self._circumstances()}", self._line()]
         parts += [*self._aftermath(), "memory had run out" if self.finding.cause else ""]
-        if not more and (self.finding.cause or grown_from(first.process)):
-            parts.append(f"the memory of rank {first.rank} {memory_of(first.process)}")
+        if not more and (self.finding.cause or first.process.series.grown_from()):
+            parts.append(f"the memory of rank {first.rank} {describe.memory_of(first.process)}")
         return parts
 
     def watchdog_stuck(self) -> list[str]:
@@ -137,11 +116,12 @@ class _Clauses:
         if raiser.end == "finished":
             then = "it then exited with status 0"
         elif raiser.waits_in:
-            then = f"it then called {call_words(raiser.waits_in)}{where}"
+            then = f"it then called {describe.call_words(raiser.waits_in)}{where}"
         else:
             then = f"it {'is' if self.diagnosis.is_ongoing else 'was'} still handling that{where}"
-        first = f"rank {raiser.rank} raised {error_words(raiser.errors[0], raiser.process.step)}"
-        return [first, then, *([self._waiters()] if self.finding.wait else self._aftermath())]
+        error = describe.error_words(raiser.errors[0], raiser.process.step)
+        first = f"rank {raiser.rank} raised {error}"
+        return [first, then, *([self._waiters()] if self.finding.is_held_up else self._aftermath())]
 
     def absent(self) -> list[str]:
         finding, waiters = self.finding, self._waiters()
@@ -150,15 +130,17 @@ class _Clauses:
         (stalled,) = self.subjects
         if self.diagnosis.is_ongoing and not stalled.stall:
             idle = f"last made progress {duration(stalled.idle_time)} ago"
-            return [f"{waiters} for rank {stalled.rank}, which {idle}", last_line(stalled)]
+            return [f"{waiters} for rank {stalled.rank}, which {idle}", describe.last_line(stalled)]
         parts = [f"rank {stalled.rank} stalled{self._circumstances()}"]
         if died := finding.thread_error:
-            parts.append(f"its thread {died.thread_name} had raised {error_words(died.chain[0])}")
+            parts.append(
+                f"its thread {died.thread_name} had raised {describe.error_words(died.chain[0])}"
+            )
         return [*parts, self._line(), waiters]
 
     def left_early(self) -> list[str]:
         gone, witnesses = self.subjects, self.finding.witnesses
-        if self.finding.wait:
+        if self.finding.is_held_up:
             waiters = self._waiters(timed=False)
         else:
             waiters = who(witnesses, "lost a peer") + in_step(witnesses)
@@ -177,14 +159,14 @@ class _Clauses:
             parts.append("the files cannot tell which rank is wrong")
         if finding.witnesses:
             parts.append(f"gloo aborted {who(finding.witnesses)}")
-        elif finding.wait and self.diagnosis.is_ongoing:
-            parts.append(f"they have waited {self._idle_time(finding.wait.ranks)}")
+        elif finding.is_held_up and self.diagnosis.is_ongoing:
+            parts.append(f"they have waited {self._idle_time(finding.waiting)}")
         return parts
 
     def all_waited(self) -> list[str]:
         suspects = self.finding.suspects
         if len(suspects) == 1:
-            cause = f"{_no_records(suspects)}, so the files cannot tell what it did"
+            cause = f"{no_records(suspects)}, so the files cannot tell what it did"
         elif suspects:
             cause = _one_stalled(suspects)
         else:
@@ -197,7 +179,7 @@ class _Clauses:
         if missing and self.finding.suspects == missing:
             return [
                 who(hit, f"got {stop} from the launcher{in_step(hit)}"),
-                f"{_no_records(missing)}, so the files cannot tell why",
+                f"{no_records(missing)}, so the files cannot tell why",
             ]
         what = "interrupted" if stop == CTRL_C else "terminated from outside"
         parts = [f"{who(hit, 'was', 'were')} {what}{self._circumstances()}"]
@@ -213,7 +195,7 @@ class _Clauses:
     def lost_a_peer(self) -> list[str]:
         return [
             who(self.subjects, "lost a peer") + in_step(self.subjects),
-            _no_records(self.diagnosis.missing),
+            no_records(self.diagnosis.missing),
             "the files cannot tell what failed first",
             *self._places(self.finding.absent),
         ]
@@ -239,7 +221,7 @@ class _Clauses:
             return f"{words}, in its worker {self.finding.worker.process.pid}"
         thread = self.finding.stacks[0] if self.where and self.where.is_native else None
         if thread and (call := user_frame(thread.python)):
-            return f"{words}, called from {frame_words(call)}"
+            return f"{words}, called from {describe.frame_words(call)}"
         return words
 
     def _line(self) -> str:
@@ -247,7 +229,7 @@ class _Clauses:
         ending, *more = self.subjects
         line, step = ending.process.last_line, ending.process.step
         is_fresh = line is not None and step is not None and line.record.get("step") == step
-        return last_line(ending) if not more and (is_fresh or not self.where) else ""
+        return describe.last_line(ending) if not more and (is_fresh or not self.where) else ""
 
     def _places(self, endings: Sequence[Ending]) -> list[str]:
         groups = defaultdict(list)
@@ -258,8 +240,8 @@ class _Clauses:
 
     def _waiters(self, *, timed: bool = True) -> str:
         """`ranks 0,2 have waited 95 s in all_reduce`."""
-        finding, wait, subjects = self.finding, self.finding.wait, set(self.subjects)
-        if not wait or not (waiting := [one for one in wait.ranks if one not in subjects]):
+        finding, timeout, subjects = self.finding, self.finding.timeout, set(self.subjects)
+        if not (waiting := [one for one in finding.waiting if one not in subjects]):
             return ""
         calls = {ending.waits_in.name for ending in waiting if ending.waits_in} - {None}
         call = f" in {calls.pop()}" if len(calls) == 1 else ""
@@ -267,11 +249,11 @@ class _Clauses:
             call += in_step(waiting) + self._at(waiting)
         if self.diagnosis.is_ongoing:
             return f"{who(waiting, 'has', 'have')} waited {self._idle_time(waiting)}{call}"
-        if wait.timeout is None:
+        if timeout is None:
             end = f"got {finding.stop}" if finding.stop else "was killed"
             return f"{who(waiting)} had waited {self._idle_time(waiting)}{call} when the job {end}"
-        is_timed = timed and finding.rank is not None and finding.time < wait.timeout.time
-        return who(waiting, f"timed out{call}") + (self._later(wait.timeout) if is_timed else "")
+        is_timed = timed and finding.rank is not None and finding.time < timeout.time
+        return who(waiting, f"timed out{call}") + (self._later(timeout) if is_timed else "")
 
     def _later(self, effect: Ending) -> str:
         gap = effect.time - self.finding.time
@@ -298,4 +280,6 @@ def _one_stalled(suspects: Sequence[int]) -> str:
 def _called(party: Party) -> str:
     places = {call_place(ending) for ending in party.endings}
     where = at(places.pop()) if len(places) == 1 else ""
-    return who(party.endings, f"called {call_words(party.call)}{in_step(party.endings)}{where}")
+    return who(
+        party.endings, f"called {describe.call_words(party.call)}{in_step(party.endings)}{where}"
+    )

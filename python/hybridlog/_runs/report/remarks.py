@@ -3,15 +3,8 @@
 from datetime import datetime
 
 from hybridlog._runs.diagnosis.remarks import Remark, Topic
-from hybridlog._runs.report.describe import (
-    at,
-    ended_in,
-    error_words,
-    last_line,
-    memory_of,
-    step_words,
-    who,
-)
+from hybridlog._runs.report import describe
+from hybridlog._runs.report.describe import at, ended_in, error_words, step_words, who
 from hybridlog._runs.stacks.places import Symbols, common_place
 from hybridlog._runs.text.humanize import duration, shortened, size
 
@@ -61,7 +54,7 @@ def remark_words(remark: Remark, now: datetime, symbols: Symbols) -> str:
         case "memory":
             free = process.free_memory
             left = "" if free is None else f", of which {size(free)} were free"
-            return f"The memory of {ranks} {memory_of(process)}{left}."
+            return f"The memory of {ranks} {describe.memory_of(process)}{left}."
         case "launcher's signal":
             return f"The {first.stop} came by way of the launcher; its log may say why."
         case "another's signal":
@@ -81,5 +74,7 @@ def remark_words(remark: Remark, now: datetime, symbols: Symbols) -> str:
             return f"The launching process, {process.pid}, was killed."
         case "failed worker":
             what = ended_in(first, at(common_place([first.thread], symbols)))
-            return f"Worker {process.pid}, in the file of {ranks}, {what}; {last_line(first)}"
+            return (
+                f"Worker {process.pid}, in the file of {ranks}, {what}; {describe.last_line(first)}"
+            )
     raise AssertionError(topic)

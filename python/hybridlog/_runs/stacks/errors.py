@@ -4,13 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from hybridlog._error_patterns import (
-    Cause,
-    Symptom,
-    cause_in,
-    is_about_terminated_worker,
-    symptom_in,
-)
+from hybridlog._error_patterns import Cause, Symptom, cause_in, is_about_sigterm, symptom_in
 from hybridlog._runs.stacks.frames import Frame, traceback_frames, user_frame
 
 CTRL_C = "Ctrl-C"  # it stands where a signal's name would
@@ -45,7 +39,7 @@ def error_of(kind: str, text: str, frames: tuple[Frame, ...], more: str = "") ->
     """`more` is what else its traceback says."""
     said = f"{kind}: {text}\n{more}"
     in_handler = any(frame.function == LIGHTNINGS_HANDLER for frame in frames)
-    stop = "SIGTERM" if in_handler or is_about_terminated_worker(said) else None
+    stop = "SIGTERM" if in_handler or is_about_sigterm(said) else None
     stop = CTRL_C if kind == "KeyboardInterrupt" else stop
     return Error(kind, text, frames, symptom_in(said), cause_in(said), stop)
 

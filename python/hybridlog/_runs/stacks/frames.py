@@ -5,12 +5,8 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple
 
-from hybridlog._runs.stacks.owners import (
-    Owner,
-    owner_of_function,
-    owner_of_library,
-    owner_of_source,
-)
+from hybridlog._runs.stacks import owners
+from hybridlog._runs.stacks.owners import Owner, owner_of_library, owner_of_source
 
 # torch puts `[rank1]:` before each line, and an exception group a bar.
 _TRACEBACK_FRAME = re.compile(
@@ -56,7 +52,9 @@ def owner_of(frame: Frame) -> Owner:
         return owner
     if frame.file is not None:
         return owner_of_source(frame.file)
-    return Owner.PLATFORM if frame.library is None else owner_of_function(frame.function or "")
+    return (
+        Owner.PLATFORM if frame.library is None else owners.owner_of_function(frame.function or "")
+    )
 
 
 def is_users(frame: Frame) -> bool:

@@ -1,6 +1,6 @@
 """Reads the stacks in `signal` and `stall` events."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -95,12 +95,11 @@ class SnapshotReader:
         listed = self._list(holder.get("python"))[:_MOST_FRAMES]
         with suppress(TypeError, KeyError):
             return self._python_stacks[tuple(map(tuple, listed))]
-        frames = self._one(
-            tuple(
-                self._one(Frame(self._text(file) or None, _count(line), self._text(name) or None))
-                for file, line, name in self._rows(listed, 3)
-            )
+        made = (
+            Frame(self._text(file) or None, _count(line), self._text(name) or None)
+            for file, line, name in self._rows(listed, 3)
         )
+        frames = self._one(tuple(map(self._one, made)))
         self._python_stacks[tuple(self._one(frame[:3]) for frame in frames)] = frames
         return frames
 
@@ -131,28 +130,20 @@ class SnapshotReader:
     def _text(self, value: object) -> str:
         return self._one(value[:_LONGEST_TEXT]) if isinstance(value, str) else ""
 
-    def _list(self, value: object) -> list[Any]:
-        if isinstance(value, list):
-            return value
-        if value is not None:
-            self._note_damage()
-        return []
+    def _list(self, value: object, is_whole: Callable[[Any], bool] | None = None) -> list[Any]:
+        """With `is_whole`, only the items of which that holds."""
+        listed = value if isinstance(value, list) else []
+        kept = list(filter(is_whole, listed)) if is_whole else listed
+        if len(kept) < len(listed) or not isinstance(value, list | None):
+            self._notes.add("skipped the parts of a stack that are not as hybridlog writes them")
+        return kept
 
     def _objects(self, value: object) -> list[Record]:
-        listed = self._list(value)
-        objects = [one for one in listed if isinstance(one, dict)]
-        if len(objects) < len(listed):
-            self._note_damage()
-        return objects
+        return self._list(value, lambda one: isinstance(one, dict))
 
     def _rows(self, listed: list[Any], width: int) -> list[list[Any]]:
-        rows = [row[:width] for row in listed if isinstance(row, list) and len(row) >= width]
-        if len(rows) < len(listed):
-            self._note_damage()
-        return rows
-
-    def _note_damage(self) -> None:
-        self._notes.add("skipped the parts of a stack that are not as hybridlog writes them")
+        rows = self._list(listed, lambda row: isinstance(row, list) and len(row) >= width)
+        return [row[:width] for row in rows]
 
 
 def _count(value: object) -> int | None:

@@ -6,16 +6,12 @@ import shutil
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
+from hybridlog._runs.stacks import libraries
 from hybridlog._runs.stacks.frames import Address, Frame, Library
-from hybridlog._runs.stacks.libraries import (
-    Unusable,
-    check_unchanged,
-    has_debug_information,
-    symbols_around,
-)
+from hybridlog._runs.stacks.libraries import Unusable, check_unchanged
 from hybridlog._runs.stacks.owners import Owner, owner_of_library
 from hybridlog._runs.stacks.places import Symbols
 from hybridlog._runs.text.notes import Notes
@@ -42,54 +38,53 @@ def symbolize(addresses: Iterable[Address], notes: Notes) -> Symbols:
         if library:
             offsets[library].add(offset)
     symbolizer = _Symbolizer(notes)
+    symbols: dict[Address, tuple[Frame, ...]] = {}
     for library, wanted in offsets.items():
-        symbolizer.add(library, sorted(wanted))
-    return symbolizer.symbols
+        with symbolizer.noting_failure(library):
+            symbols |= symbolizer.frames(library, sorted(wanted))
+    return symbols
 
 
 class _Symbolizer:
     def __init__(self, notes: Notes) -> None:
-        self.symbols: dict[Address, tuple[Frame, ...]] = {}
         self._notes = notes
         self._seconds_left: float = _SECONDS_IN_ALL
 
-    def add(self, library: Library, offsets: list[int]) -> None:
+    @contextmanager
+    def noting_failure(self, library: Library) -> Iterator[None]:
         try:
-            check_unchanged(library)
-            lines = self._lines(library, offsets)
-            names = self._names(library, [offset for offset in offsets if offset not in lines])
-            check_unchanged(library)  # a build may have been under way
+            yield
         except Unusable as reason:
-            self._note_no_lines(library, str(reason))
-            return
-        for offset in offsets:
-            named = Frame(None, None, names.get(offset), library.path, offset)
-            self.symbols[library, offset] = lines.get(offset, (named,))
+            if owner_of_library(library.path) == Owner.USER:
+                self._notes.add(f"{library.path} is shown by offsets, not lines: {reason}")
 
-    def _note_no_lines(self, library: Library, reason: str) -> None:
-        if owner_of_library(library.path) == Owner.USER:
-            self._notes.add(f"{library.path} is shown by offsets, not lines: {reason}")
+    def frames(self, library: Library, offsets: list[int]) -> Symbols:
+        check_unchanged(library)
+        found: dict[int, tuple[Frame, ...]] = {}
+        with self.noting_failure(library):  # it may still have names
+            found = self._lines(library, offsets)
+        rest = [offset for offset in offsets if offset not in found]
+        names = self._names(library, rest)
+        found |= {at: (Frame(None, None, names.get(at), library.path, at),) for at in rest}
+        check_unchanged(library)  # a build may have been under way
+        return {(library, offset): frames for offset, frames in found.items()}
 
     def _lines(self, library: Library, offsets: list[int]) -> dict[int, tuple[Frame, ...]]:
-        try:
-            if not has_debug_information(library):
-                raise Unusable(_NO_LINES)
-            if (tool := _first_installed(_SYMBOLIZERS)) is None:
-                self._notes.add("to see the lines of native frames, install binutils or llvm")
-                return {}
-            command = [*tool, *_FLAGS, f"--exe={os.path.abspath(library.path)}"]
-            parts = _ADDRESS.split(self._ask(command, map(hex, offsets)))[1:]
-            texts = zip((int(address, 16) for address in parts[::2]), parts[1::2], strict=True)
-            answers = {offset: _parse(text, library, offset) for offset, text in texts}
-            if lines := {at: one for at, one in answers.items() if any(f.line for f in one)}:
-                return lines
+        if not libraries.has_debug_information(library):
             raise Unusable(_NO_LINES)
-        except Unusable as reason:
-            self._note_no_lines(library, str(reason))
+        if (tool := _first_installed(_SYMBOLIZERS)) is None:
+            self._notes.add("to see the lines of native frames, install binutils or llvm")
             return {}
+        command = [*tool, *_FLAGS, f"--exe={os.path.abspath(library.path)}"]
+        parts = _ADDRESS.split(self._ask(command, map(hex, offsets)))[1:]
+        texts = zip((int(address, 16) for address in parts[::2]), parts[1::2], strict=True)
+        answers = {offset: _parse(text, library, offset) for offset, text in texts}
+        if lines := {at: one for at, one in answers.items() if any(f.line for f in one)}:
+            return lines
+        raise Unusable(_NO_LINES)
 
     def _names(self, library: Library, offsets: list[int]) -> dict[int, str]:
-        names = symbols_around(library, offsets) if offsets else {}
+        names = libraries.symbols_around(library, offsets) if offsets else {}
         mangled = sorted({name for name in names.values() if _MANGLED.fullmatch(name)})
         if mangled and (tool := _first_installed(_DEMANGLERS)):
             with suppress(Unusable, ValueError):

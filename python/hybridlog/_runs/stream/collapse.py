@@ -70,14 +70,18 @@ class Collapser:
                 alike.append((position, time, ranks))
         self._entries += len(entries)
         if len(open_lines) > known:
-            self._sizes.append((self.opened, _size_of(open_lines[known:])))
+            self._sizes.append((self.opened, size_of(list(map(_entry_of, open_lines[known:])))))
             self._bytes += self._sizes[-1][1]
         now = entries[-1][1]
         too_old = bisect_left(open_lines, -WINDOW, key=lambda line: line[0][1] - now)
         too_far = bisect_left(positions, self._entries - REACH)
         lines = self.release(self.released + max(too_old, too_far))
         if self._bytes > _MOST_OPEN_BYTES:
-            lines += self.release(self.released + self._count_too_large())
+            count, excess = 0, size_of(list(map(_entry_of, open_lines))) - _MOST_OPEN_BYTES
+            while excess > 0:
+                excess -= size_of([open_lines[count][0]])
+                count += 1
+            lines += self.release(self.released + count)
         return lines
 
     def flush(self) -> list[Line]:
@@ -103,17 +107,6 @@ class Collapser:
             if not by_text[text]:
                 del by_text[text]
         return lines
-
-    def _count_too_large(self) -> int:
-        count, excess = 0, _size_of(self._open) - _MOST_OPEN_BYTES
-        while excess > 0:
-            excess -= _size_of([self._open[count]])
-            count += 1
-        return count
-
-
-def _size_of(lines: list[Line]) -> int:
-    return size_of(list(map(_entry_of, lines)))
 
 
 def _first_to_join(alike: list[_Open], after: int, time: datetime) -> _Open:

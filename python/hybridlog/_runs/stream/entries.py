@@ -6,13 +6,7 @@ from itertools import filterfalse, repeat
 from operator import contains, itemgetter
 
 from hybridlog._levels import LEVELS
-from hybridlog._runs.files.records import (
-    Batch,
-    Record,
-    event_of,
-    integer,
-    rank_of,
-)
+from hybridlog._runs.files.records import Batch, Record, event_of, integer, rank_of
 from hybridlog._runs.stream.record_text import STANDARD_KEYS, extras_of, fields_of, json_of, text_of
 
 # Sort key (the time, then the rank), time, rank, text, level, and the record as JSON if asked for.

@@ -46,12 +46,12 @@ def merged(
         while behind and parsed < min(round_bytes, 8 << 20):
             index = behind[0][1]
             file, reader = sources[index]
-            offset, bytes_read = reader.lines.offset, reader.lines.bytes_read
+            offset, bytes_read = reader.lines.offset, reader.lines.file.bytes_read
             batch = reader.read(chunk)
             length = reader.lines.offset - offset
             is_long = length > 2 * chunk
             parsed += length * _MOST_GROWTH if is_long else length
-            advance(reader.lines.bytes_read - bytes_read)
+            advance(reader.lines.file.bytes_read - bytes_read)
             if batch is None:
                 heapq.heappop(behind)
                 continue

@@ -1,5 +1,6 @@
-"""Makes text from a run's files safe to show on a terminal."""
+"""Makes text from a run's files safe to show on a terminal or a page."""
 
+import html
 import re
 
 # Controls other than tab and newline, line separators, overrides of direction, and surrogates.
@@ -14,6 +15,10 @@ def escape_controls(text: str) -> str:
 def indented(text: str) -> str:
     """Escaped text whose later lines cannot pass for records of their own."""
     return escape_controls(text.rstrip("\n")).replace("\n", "\n    ")
+
+
+def as_html(text: str) -> str:
+    return html.escape(escape_controls(text))
 
 
 def one_line(text: str) -> str:

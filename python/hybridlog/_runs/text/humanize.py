@@ -1,7 +1,7 @@
-"""Ranks, counts, durations and sizes, as a reader would say them."""
+"""Ranks, counts, times, durations and sizes, as a reader would say them."""
 
 from collections.abc import Collection, Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 
 def shortened(text: str, limit: int) -> str:
@@ -27,8 +27,16 @@ def named(ranks: Collection[int], singular: str = "", plural: str = "") -> str:
     return f"{noun} {rank_ranges(ranks)} {verb}".rstrip()
 
 
+def no_records(ranks: Collection[int]) -> str:
+    return named(ranks, "has no records", "have no records") if ranks else ""
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clock(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def duration(span: timedelta) -> str:

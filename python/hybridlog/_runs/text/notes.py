@@ -1,11 +1,16 @@
-"""What the readers tell the user about their input."""
+"""What the readers tell the user: of their input, and of how far a long reading has come."""
 
-from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from hybridlog._runs.text.humanize import counted
 
 _MOST_SHOWN = 20
+
+# Takes a label and the bytes to be read. Gives a function to call with each count of bytes read.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+no_progress: Progress = lambda label, total_bytes: nullcontext(lambda count: None)  # noqa: E731
 
 
 class InputError(Exception):
@@ -18,27 +23,26 @@ class Notes:
     def __init__(self) -> None:
         self._remarks: dict[str, None] = {}
         self._taken: set[str] = set()
-        self._skipped: Counter[tuple[Path, str]] = Counter()
-        self._first_line: dict[tuple[Path, str], int] = {}
+        self._skipped: dict[tuple[Path, str], tuple[int, int]] = {}  # the first line, and the count
 
     def add(self, remark: str) -> None:
         if remark not in self._taken:
             self._remarks[remark] = None
 
-    def skip_line(self, path: Path, number: int, reason: str) -> None:
-        self._skipped[path, reason] += 1
-        self._first_line.setdefault((path, reason), number)
+    def skip_line(self, path: Path, number: int, reason: str, count: int = 1) -> None:
+        first, earlier = self._skipped.get((path, reason), (number, 0))
+        self._skipped[path, reason] = first, earlier + count
 
     def extend(self, other: "Notes") -> None:
         for remark in other._remarks:
             self.add(remark)
-        self._skipped += other._skipped
-        self._first_line = other._first_line | self._first_line
+        for (path, reason), (first, count) in other._skipped.items():
+            self.skip_line(path, first, reason, count)
 
     def texts(self) -> list[str]:
         texts = list(self._remarks)
-        for (path, reason), count in self._skipped.items():
-            where = f"{'from' if count > 1 else 'at'} line {self._first_line[path, reason]}"
+        for (path, reason), (first, count) in self._skipped.items():
+            where = f"{'from' if count > 1 else 'at'} line {first}"
             texts.append(f"{path}: skipped {counted(count, 'line')} {where}: {reason}")
         if len(texts) > _MOST_SHOWN:
             texts[_MOST_SHOWN:] = [f"and {counted(len(texts) - _MOST_SHOWN, 'more note')}"]
@@ -50,5 +54,4 @@ class Notes:
         self._taken.update(self._remarks)
         self._remarks.clear()
         self._skipped.clear()
-        self._first_line.clear()
         return texts

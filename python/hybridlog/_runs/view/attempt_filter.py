@@ -8,12 +8,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from hybridlog._runs.files.discovery import RunFile
-from hybridlog._runs.files.records import Batch, Record, event_of, integer
-from hybridlog._runs.model.attempts import find_attempts
+from hybridlog._runs.files.records import Batch, Record, event_of, writer_of
+from hybridlog._runs.model.attempts import Attempt, find_attempts, numbered
 from hybridlog._runs.model.scan import scan
-from hybridlog._runs.text.humanize import counted
-from hybridlog._runs.text.notes import InputError, Notes
-from hybridlog._runs.view.progress import Progress
+from hybridlog._runs.text.notes import Notes, Progress
 from hybridlog._runs.view.times import EARLIEST, Period
 
 _began = attrgetter("began")
@@ -40,31 +38,22 @@ class AttemptFilter:
         self._number = number
         self._progress = progress
         self._find_again = find_again
-        count = self._scan(files)
-        if not 1 <= number <= count:
-            held = counted(count, "attempt")
-            raise InputError(f"there is no attempt {number}: the files hold {held}, counted from 1")
-
-    @property
-    def period(self) -> Period:
-        spans = [
-            s for on_host in self._hosts.values() for s in on_host if s.attempt == self._number
-        ]
-        return Period(min(span.began for span in spans), max(span.last_seen for span in spans))
+        attempt = numbered(self._scan(files), number)
+        own = [*attempt.ranks.values(), *attempt.launchers]
+        self.period = Period(min(map(_began, own)), max(one.last_seen for one in own))
 
     def apply(self, batch: Batch) -> Batch:
         if self._find_again and any(map(self._is_new_start, *batch)):
             self._scan(self._find_again())
         return batch.only(number == self._number for number in map(self._attempt_of, *batch))
 
-    def _scan(self, files: Sequence[RunFile]) -> int:
+    def _scan(self, files: Sequence[RunFile]) -> list[Attempt]:
         files = [file for file in files if not file.is_history]
         notes = Notes()  # the reading that follows takes them
         with self._progress("Finding the attempts", sum(file.size for file in files)) as advance:
             processes = scan(files, notes, advance)
-        self._scanned_to: dict[str, datetime] = defaultdict(lambda: EARLIEST)
-        for one in processes:
-            self._scanned_to[one.host] = max(self._scanned_to[one.host], one.last_seen)
+        by_end = sorted(processes, key=attrgetter("last_seen"))
+        self._scanned_to = {one.host: one.last_seen for one in by_end}
         self._processes: dict[tuple[str, int], list[_Span]] = {}
         self._hosts: dict[str, list[_Span]] = {}
         attempts = find_attempts(processes)
@@ -80,16 +69,16 @@ class AttemptFilter:
         for spans in (*self._processes.values(), *self._hosts.values()):
             spans.sort()
         self._all = sorted(span for spans in self._hosts.values() for span in spans)
-        return len(attempts)
+        return attempts
 
     def _is_new_start(self, record: Record, time: datetime) -> bool:
         event = event_of(record) or {}
         is_start = event.get("event") == "start" and event.get("role") != "worker"
-        return is_start and time > self._scanned_to[str(record.get("host", "?"))]
+        return is_start and time > self._scanned_to.get(writer_of(record)[0], EARLIEST)
 
     def _attempt_of(self, record: Record, time: datetime) -> int:
-        host = str(record.get("host", "?"))
-        own = self._processes.get((host, integer(record, "pid")), [])
+        host, pid = writer_of(record)
+        own = self._processes.get((host, pid), [])
         begun = bisect_right(own, time, key=_began)
         last = own[begun - 1] if begun else None
         if last and time <= last.last_seen:

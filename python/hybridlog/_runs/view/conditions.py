@@ -1,7 +1,9 @@
 """The conditions of `--where`, such as `loss>=15`."""
 
+import json
 import operator
 import re
+from argparse import ArgumentTypeError
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -32,11 +34,10 @@ def number_in(value: object) -> int | float | None:
 
 
 def parse_condition(text: str) -> Condition:
-    """The text of its ValueError goes on from the condition."""
     match = _CONDITION.fullmatch(text)
     if not match or not match[3]:
-        raise ValueError(
-            "is no condition; write a field, one of = != < <= > >=, and a value, "
+        raise ArgumentTypeError(
+            f"{text!r} is no condition; write a field, one of = != < <= > >=, and a value, "
             "in quotes for the shell: 'loss>=15'"
         )
     field, sign, wanted = match.groups()
@@ -45,9 +46,9 @@ def parse_condition(text: str) -> Condition:
         return Condition(field, (lambda value: not equals(value)) if sign == "!=" else equals)
     limit, compare = number_in(wanted), _ORDERS[sign]
     if limit is None:
-        raise ValueError(f"needs a number after {sign}, and {wanted!r} is none")
+        raise ArgumentTypeError(f"{text!r} needs a number after {sign}, and {wanted!r} is none")
     if limit != limit:
-        raise ValueError(f"can never hold, as NaN has no order; write {field}=nan")
+        raise ArgumentTypeError(f"{text!r} can never hold, as NaN has no order; write {field}=nan")
     return Condition(field, lambda value: (n := number_in(value)) is not None and compare(n, limit))
 
 
@@ -61,8 +62,6 @@ def _equality(wanted: str) -> Callable[[Any], bool]:
         constant = _WORDS[wanted.lower()]
         return lambda value: value is constant or value == wanted
     if wanted[0] in '"[{':  # as `view` shows a text with spaces, a list or a mapping
-        import json
-
         with suppress(ValueError, RecursionError):
             decoded = json.loads(wanted)
             return lambda value: value in (decoded, wanted)

@@ -1,29 +1,91 @@
-"""What is asked of a run, and the files that may hold the answer."""
+"""What is asked of a run: which records to show, and the files that may hold them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from hybridlog._runs.files.discovery import RunFile, find_files, find_histories
 from hybridlog._runs.files.history import is_history
-from hybridlog._runs.files.records import MAX_RANK
-from hybridlog._runs.text.humanize import named
+from hybridlog._runs.files.records import Batch, Record, rank_of
+from hybridlog._runs.stream.entries import level_of
+from hybridlog._runs.stream.record_text import fields_of
+from hybridlog._runs.text.humanize import named, no_records
 from hybridlog._runs.text.notes import InputError, Notes
-from hybridlog._runs.view.selection import Selection
+from hybridlog._runs.view.conditions import Condition, number_in
 from hybridlog._runs.view.times import When
+
+
+@dataclass
+class Selection:
+    ranks: Sequence[range]
+    level: int
+    loggers: Sequence[str]
+    pattern: re.Pattern[str] | None
+    steps: Sequence[range]
+    conditions: Sequence[Condition]
+    # The fields that it asks about and has met in no record, which may be misspelt.
+    unseen_fields: set[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.unseen_fields = {condition.field for condition in self.conditions}
+        if self.steps:
+            self.unseen_fields.add("step")
+
+    def takes_rank(self, rank: int | None) -> bool:
+        return rank is None or not self.ranks or any(rank in span for span in self.ranks)
+
+    def apply(self, batch: Batch, rank: int | None) -> Batch:
+        if self.unseen_fields:
+            self.unseen_fields.difference_update(*batch.records)
+        if self.ranks and rank is None:
+            batch = batch.only(map(self.takes_rank, map(rank_of, batch.records)))
+        if self.level:
+            batch = batch.only(level_of(record) >= self.level for record in batch.records)
+        if self.loggers:
+            batch = batch.only(map(self._takes_logger, batch.records))
+        if self.steps:
+            batch = batch.only(map(self._takes_step, batch.records))
+        for condition in self.conditions:
+            batch = batch.only(map(condition.holds_for, batch.records))
+        if self.pattern:
+            batch = batch.only(_matches(self.pattern, record) for record in batch.records)
+        return batch
+
+    def _takes_logger(self, record: Record) -> bool:
+        logger = f"{record.get('logger')}."
+        return any(logger.startswith(f"{name}.") for name in self.loggers)
+
+    def _takes_step(self, record: Record) -> bool:
+        step = number_in(record.get("step"))
+        return step is not None and any(span.start <= step < span.stop for span in self.steps)
+
+
+def _matches(pattern: re.Pattern[str], record: Record) -> bool:
+    """The parts are also searched one by one, so that ^ and $ hold for each."""
+    message = record["message"]
+    if pattern.search(message):
+        return True
+    if (fields := fields_of(record)) and (
+        pattern.search(fields[2:]) or pattern.search(message + fields)
+    ):
+        return True
+    return "exception" in record and bool(pattern.search(str(record["exception"])))
 
 
 @dataclass(frozen=True)
 class Query:
+    """Its fields are named as the options of `view` are."""
+
     paths: Sequence[Path]
-    selection: Selection = field(default_factory=Selection)
-    attempt: int | None = None
-    since: When | None = None
-    until: When | None = None
-    tail: int | None = None
-    history: bool = False
-    collapse: bool = True
-    with_json: bool = False  # each entry also has its whole record
+    selection: Selection
+    attempt: int | None
+    since: When | None
+    until: When | None
+    tail: int | None
+    history: bool
+    collapse: bool
+    json: bool  # each entry also has its whole record
 
 
 def files_for(query: Query, notes: Notes) -> list[RunFile]:
@@ -34,8 +96,8 @@ def files_for(query: Query, notes: Notes) -> list[RunFile]:
         raise InputError(f"--rank matches no file. There are files for {named(ranks)}.")
     if any(path.is_dir() for path in query.paths) and all(file.rank is not None for file in files):
         size = max(max(ranks) + 1, *(file.world_size for file in files))
-        if missing := set(range(min(size, MAX_RANK))) - ranks:
-            notes.add(named(missing, "has no records", "have no records"))
+        if missing := set(range(size)) - ranks:
+            notes.add(no_records(missing))
     return files
 
 

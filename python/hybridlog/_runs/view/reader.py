@@ -3,21 +3,16 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING
 
 from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.files.records import Batch
 from hybridlog._runs.stream.collapse import Collapser, Line, uncollapsed
 from hybridlog._runs.stream.entries import Entry, entries_of, without_evidence
 from hybridlog._runs.stream.merge import Source, merged
-from hybridlog._runs.text.notes import Notes
-from hybridlog._runs.view.progress import Progress, no_progress
+from hybridlog._runs.text.notes import Notes, Progress
 from hybridlog._runs.view.query import Query
 from hybridlog._runs.view.seek_points import SeekPoints
 from hybridlog._runs.view.times import Period, period_of
-
-if TYPE_CHECKING:
-    from hybridlog._runs.view.attempt_filter import AttemptFilter
 
 
 class RunReader:
@@ -28,12 +23,12 @@ class RunReader:
         query: Query,
         files: Sequence[RunFile],
         notes: Notes,
-        progress: Progress = no_progress,
+        progress: Progress,
         find_again: Callable[[], Sequence[RunFile]] | None = None,
     ) -> None:
         self.query = query
         self.notes = notes
-        self.attempt: AttemptFilter | None = None
+        self.attempt = None
         if query.attempt is not None:
             from hybridlog._runs.view import attempt_filter  # it loads much of `report`
 
@@ -55,9 +50,7 @@ class RunReader:
         self.period = period_of(query.since, query.until, whole_run, notes)
         self.sources: list[Source] = []  # the readers of the last reading, where it left them
 
-    def entries(
-        self, since: datetime, notes: Notes, progress: Progress = no_progress
-    ) -> Iterator[list[Entry]]:
+    def entries(self, since: datetime, notes: Notes, progress: Progress) -> Iterator[list[Entry]]:
         """From `since` to the end of the period."""
         self.sources = self.seek_points.sources(since, notes)
         with progress("Reading", sum(file.size for file, _ in self.sources)) as advance:
@@ -79,7 +72,7 @@ class RunReader:
             batch = self.query.selection.apply(batch, rank)
             if (since, until) != Period():
                 batch = batch.only(since <= moment <= until for moment in batch.times)
-            return entries_of(batch, rank, with_json=self.query.with_json)
+            return entries_of(batch, rank, with_json=self.query.json)
 
         return merged(sources, convert, notes, advance)
 

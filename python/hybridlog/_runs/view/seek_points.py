@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import accumulate, pairwise
@@ -43,42 +43,33 @@ class SeekPoints:
     def __init__(self, files: Sequence[RunFile], *, growing: bool, seeks: bool = True) -> None:
         """Without `seeks` it takes no sample, and its readers begin at the start."""
         self._growing = growing
+        self._histories = sum(file.is_history for file in files)
         # Gzip packs these lines about twentyfold.
         size = sum(file.size * (20 if file.path.suffix == ".gz" else 1) for file in files)
-        index = _index_of if seeks and size > _SMALL_RUN_BYTES else _empty_index
-        self._files = {file: index(file) for file in files}
-
-    @property
-    def is_ordered(self) -> bool:
-        """False if time was seen to go back in a file, as in several that were joined."""
-        return all(found.is_ordered for found in self._files.values())
-
-    def sizes(self) -> "SizeByTime":
-        return SizeByTime(list(self._files.values()))
+        seeks = seeks and size > _SMALL_RUN_BYTES
+        self.indexes = {one: _index_of(one) if seeks else _FileIndex([], one.size) for one in files}
+        # False if time was seen to go back in a file, as in several that were joined.
+        self.is_ordered = all(found.is_ordered for found in self.indexes.values())
 
     def sources(self, since: datetime, notes: Notes) -> list[Source]:
         """Readers that begin shortly before `since`."""
-        histories = sum(file.is_history for file in self._files)
         sources = []
-        for file, (points, size, _) in self._files.items():
-            point = _point_before(since, points, _MOST_DISORDER_BYTES // len(self._files))
-            if file.is_history:
-                sources.append((file, file.reader(notes, histories)))
-            elif point is None:
+        for file, (points, size, _) in self.indexes.items():
+            point = _point_before(since, points, _MOST_DISORDER_BYTES // len(self.indexes))
+            if point is None:
                 sources.append((file, self._reader(file, 0, notes)))
             elif point.offset < size or self._growing:
-                rest = replace(
-                    file, first_time=point.time, size=file.size * (size - point.offset) // size
-                )
+                left = file.size * (size - point.offset) // size
+                rest = replace(file, first_time=point.time, size=left)
                 sources.append((rest, self._reader(file, point.offset, notes)))
         return sources
 
     def last_time(self) -> datetime:
         """Of the records that `view` shows."""
-        return max(map(self._last_time_in, self._files))
+        return max(map(self._last_time_in, self.indexes))
 
     def _last_time_in(self, file: RunFile) -> datetime:
-        points, size, _ = self._files[file]
+        points, size, _ = self.indexes[file]
         offsets = [point.offset for point in points if point.offset <= size - _SAMPLE_BYTES]
         for offset in (*offsets[::-2], 0):
             reader = self._reader(file, offset, Notes()) if offset else file.reader(Notes())
@@ -89,13 +80,14 @@ class SeekPoints:
 
     def _reader(self, file: RunFile, offset: int, notes: Notes) -> RecordReader:
         start = Position(offset, counted_from=offset)
-        return RecordReader(file.path, file.inode, notes, resume_at=start, growing=self._growing)
+        return file.reader(notes, start, growing=self._growing, histories=self._histories)
 
 
 class SizeByTime:
     """About how many bytes of the run come after each time."""
 
-    def __init__(self, files: Sequence[_FileIndex]) -> None:
+    def __init__(self, seek_points: SeekPoints) -> None:
+        files = seek_points.indexes.values()
         stretches = sorted(
             (point.time, following.offset - point.offset)
             for found in files
@@ -129,41 +121,30 @@ def _point_before(since: datetime, points: list[_Point], spare_bytes: int) -> _P
     return point if point and point.offset else None
 
 
-def _empty_index(file: RunFile) -> _FileIndex:
-    return _FileIndex([], file.size)
-
-
 def _index_of(file: RunFile) -> _FileIndex:
     if file.is_history:
-        return _empty_index(file)
+        return _FileIndex([], file.size)
     text = FileBytes(file.path, file.inode)
     try:
-        points, size = _sample_gzip(text) if text.is_gzip else _sample_plain(text, file.size)
+        points, size = _sample_gzip(text) if text.gzip_file else _sample_plain(text, file.size)
     except OSError:
-        return _empty_index(file)  # its reader says why
+        return _FileIndex([], file.size)  # its reader says why
     if text.error or not points:
         return _FileIndex([], size)
     points.insert(0, _Point(file.first_time, 0))
     latest = list(accumulate((point.time for point in points), max))
     if any(time - point.time > DISORDER for time, point in zip(latest, points, strict=True)):
         return _FileIndex([], size, is_ordered=False)
-    return _FileIndex(
-        [_Point(time, point.offset) for time, point in zip(latest, points, strict=True)], size
-    )
-
-
-def _distances(size: int) -> Iterator[int]:
-    """From the end. They grow by a quarter, so that little more is read than is needed."""
-    distance = 0
-    while distance < size:
-        yield distance
-        distance += max(distance // 4, _SAMPLE_BYTES)
+    return _FileIndex(list(map(_Point, latest, (point.offset for point in points))), size)
 
 
 def _sample_plain(text: FileBytes, size: int) -> tuple[list[_Point], int]:
-    starts = (size - _SAMPLE_BYTES - away for away in _distances(size - _SAMPLE_BYTES))
-    points = (_point_in(text.read(start, _SAMPLE_BYTES), start) for start in starts)
-    return list(filter(None, points))[::-1], size
+    """The distances from the end grow by a quarter, so that little more is read than is needed."""
+    points, distance = [], 0
+    while (start := size - _SAMPLE_BYTES - distance) > 0:
+        points.append(_point_in(text.read(start, _SAMPLE_BYTES), start))
+        distance += max(distance // 4, _SAMPLE_BYTES)
+    return list(filter(None, reversed(points))), size
 
 
 def _sample_gzip(text: FileBytes) -> tuple[list[_Point], int]:

@@ -10,9 +10,9 @@ from datetime import datetime
 
 from hybridlog._runs.stream.collapse import REACH, WINDOW, Line
 from hybridlog._runs.stream.entries import Entry, size_of
-from hybridlog._runs.text.notes import Notes
-from hybridlog._runs.view.progress import Progress
+from hybridlog._runs.text.notes import Notes, Progress
 from hybridlog._runs.view.reader import RunReader
+from hybridlog._runs.view.seek_points import SizeByTime
 from hybridlog._runs.view.times import shifted
 
 _USUAL_RECORD_BYTES = 400
@@ -50,7 +50,7 @@ def _tries(reader: RunReader, count: int) -> Iterator[tuple[datetime, datetime]]
     since, until = reader.period
     if reader.attempt:
         until = min(until, reader.attempt.period.until)
-    sizes = reader.seek_points.sizes()
+    sizes = SizeByTime(reader.seek_points)
     budget = sizes.bytes_to_read(since) // 2
     wanted = _LEAST_BYTES + count * _USUAL_RECORD_BYTES
     while reader.seek_points.is_ordered:

@@ -1,10 +1,12 @@
 """The times that `--since` and `--until` take, and the instants that they stand for in a run."""
 
 import re
+from argparse import ArgumentTypeError
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from typing import NamedTuple
 
+from hybridlog._runs.text import humanize
 from hybridlog._runs.text.notes import InputError, Notes
 
 EARLIEST = datetime.min.replace(tzinfo=timezone.utc)
@@ -36,12 +38,6 @@ class Clock(NamedTuple):
         except (OverflowError, ValueError):
             return EARLIEST if day.year == 1 else LATEST
 
-    def is_local_and_not_utc(self, moment: datetime) -> bool:
-        return self.zone is None and (moment.hour, moment.minute) != (
-            self.time.hour,
-            self.time.minute,
-        )
-
 
 # A span is counted back from the end of the run.
 When = Clock | timedelta
@@ -63,21 +59,20 @@ def shifted(moment: datetime, span: timedelta) -> datetime:
 
 
 def parse_time(text: str) -> When:
-    """The text of its ValueError goes on from the value."""
-    text = text.strip().removeprefix("[").removesuffix("]")  # as rank<N>.log has it
-    if span := re.fullmatch(f"((?:{_AMOUNT})+)(?:ago)?", text):
+    bare = text.strip().removeprefix("[").removesuffix("]")  # as rank<N>.log has it
+    if span := re.fullmatch(f"((?:{_AMOUNT})+)(?:ago)?", bare):
         seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_AMOUNT, span[1]))
         return timedelta(seconds=min(seconds, (LATEST - EARLIEST).total_seconds()))
-    match = re.fullmatch(_CLOCK, text)
-    if not text or not match:
-        raise ValueError(
-            "is no time; write it as in 2026-03-01T09:30:00 or 09:30, "
+    match = re.fullmatch(_CLOCK, bare)
+    if not bare or not match:
+        raise ArgumentTypeError(
+            f"{text!r} is no time; write it as in 2026-03-01T09:30:00 or 09:30, "
             "or count back from the end, as in 90s, 10m, 2h or 1d"
         )
     try:
         return _clock(match)
     except ValueError as error:
-        raise ValueError(f"is no time: {error}") from None
+        raise ArgumentTypeError(f"{text!r} is no time: {error}") from None
 
 
 def _clock(match: re.Match[str]) -> Clock:
@@ -102,29 +97,22 @@ def period_of(
     since: When | None, until: When | None, run: Callable[[], Period], notes: Notes
 ) -> Period:
     """`run` gives the times of the run's first and last records. It is called only if needed."""
-    period = _period(since, until, run)
-    if period.since > period.until:
-        raise InputError(f"--since {_shown(period.since)} is after --until {_shown(period.until)}")
-    for flag, when, moment in zip(("--since", "--until"), (since, until), period, strict=True):
-        if isinstance(when, Clock) and when.is_local_and_not_utc(moment):
-            notes.add(f"{flag} is taken as local time, as in rank<N>.log: {_shown(moment)}")
-    return period
-
-
-def _period(since: When | None, until: When | None, run: Callable[[], Period]) -> Period:
     first = EARLIEST if since is None else _instant(since, run)
-    if until is None:
-        return Period(first)
-    if isinstance(until, timedelta):
-        return Period(first, _instant(until, run))
-    last = _instant(until, run)
-    if until.day is None and isinstance(since, Clock):
-        # The next such time, unless that is so far past the run that the two were mixed up.
-        following = min((one for one in _around(until, first) if one >= first), default=last)
-        is_near = following.date() == first.date() or following - first <= _DAY / 2
-        if is_near or following <= run().until:
-            last = following
-    return Period(first, shifted(last, until.lasts - _TICK))
+    last = LATEST if until is None else _instant(until, run)
+    if isinstance(until, Clock):
+        if until.day is None and isinstance(since, Clock):
+            # The next such time, unless that is so far past the run that the two were mixed up.
+            following = min((one for one in _around(until, first) if one >= first), default=last)
+            is_near = following.date() == first.date() or following - first <= _DAY / 2
+            if is_near or following <= run().until:
+                last = following
+        last = shifted(last, until.lasts - _TICK)
+    if first > last:
+        raise InputError(f"--since {humanize.clock(first)} is after --until {humanize.clock(last)}")
+    for flag, when, moment in (("--since", since, first), ("--until", until, last)):
+        if isinstance(when, Clock) and not when.zone and f"{moment:%R}" != f"{when.time:%R}":
+            notes.add(f"{flag} is taken as local time, as in rank<N>.log: {humanize.clock(moment)}")
+    return Period(first, last)
 
 
 def _instant(when: When, run: Callable[[], Period]) -> datetime:
@@ -141,7 +129,3 @@ def _instant(when: When, run: Callable[[], Period]) -> datetime:
 
 def _around(clock: Clock, moment: datetime) -> list[datetime]:
     return [clock.on(shifted(moment, days * _DAY).date()) for days in range(-2, 3)]
-
-
-def _shown(moment: datetime) -> str:
-    return f"{moment.isoformat(timespec='milliseconds')[:23]}Z"

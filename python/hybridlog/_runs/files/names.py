@@ -3,17 +3,20 @@
 import os
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from hybridlog._runs.files.history import HISTORY_NAME
-from hybridlog._runs.files.status_files import STATUS_NAME
 from hybridlog._runs.text.notes import InputError, Notes
 
 _MAX_FOLDER_DEPTH = 4
 # rank3.jsonl, and what rotation and gzip make of it: .jsonl.1, .jsonl-20260301.gz, .1.jsonl
 _JSONL = re.compile(r"[^.].*\.jsonl([-._]\d[-\d._T]*)?(\.gz)?", re.IGNORECASE)
 _RANK = re.compile(r"rank(\d{1,7})(?!\d)", re.IGNORECASE)
+# A status file has what a process would have written had it not been killed.
+_STATUS = re.compile(r"rank(\d{1,7})\..+\.status")
 TEXT_LOG = re.compile(r"rank\d+\.log.*")
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".bz2", ".xz", ".zst", ".7z")
 ADVICE = "Pass the log_dir that hybridlog.setup() was given."
@@ -26,7 +29,7 @@ def candidates(path: Path, notes: Notes) -> list[Path]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. {ADVICE}") from None
     if stat.S_ISREG(mode):
-        return [] if STATUS_NAME.fullmatch(path.name) else [path]  # as `logs/*` names it
+        return [] if _STATUS.fullmatch(path.name) else [path]  # as `logs/*` names it
     if not stat.S_ISDIR(mode):
         raise InputError(f"{path} is neither a file nor a folder. Save its lines to a file first.")
     return files_named(_JSONL, path, notes)
@@ -41,6 +44,22 @@ def files_named(pattern: re.Pattern[str], folder: Path, notes: Notes) -> list[Pa
 def rank_in_name(path: Path) -> int | None:
     match = _RANK.match(path.name)
     return int(match[1]) if match else None
+
+
+def file_of_rank(folder: Path, rank: int | None, kind: str) -> Path | None:
+    """`kind` is `jsonl` or `history`."""
+    paths = (folder / f"rank{rank}.{kind}{packed}" for packed in ("", ".gz"))
+    return None if rank is None else next(filter(os.path.isfile, paths), None)
+
+
+def status_files(folder: Path) -> dict[int, list[Path]]:
+    """By rank. Only what a folder lists is opened, so a name in an event cannot lead elsewhere."""
+    paths = defaultdict(list)
+    with suppress(OSError), os.scandir(folder) as listing:
+        for entry in listing:
+            if (match := _STATUS.fullmatch(entry.name)) and entry.is_file():
+                paths[int(match[1])].append(folder / entry.name)
+    return paths
 
 
 def _walk(folder: Path, notes: Notes, depth: int = 0) -> Iterator[os.DirEntry[str]]:
