@@ -1,23 +1,22 @@
 """Reads the files once, and hands each record to the process that wrote it."""
 
 import functools
-import logging
-import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import chain, compress, count, repeat
-from operator import contains, itemgetter
+from itertools import chain
+from operator import itemgetter
 
-from hybridlog import _identity
 from hybridlog._runs.files import records
 from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.files.lines import MAX_LINE_BYTES, LineReader
 from hybridlog._runs.files.names import status_files
 from hybridlog._runs.files.records import Batch, Record, RecordReader, event_of, integer, writer_of
-from hybridlog._runs.model.events import Start, read_start
-from hybridlog._runs.model.processes import TORCH_LOGGER, Moment, Nan, Process
+from hybridlog._runs.model.events import read_start
+from hybridlog._runs.model.liveness import is_alive
+from hybridlog._runs.model.processes import Moment, Nan, Process
+from hybridlog._runs.model.sampling import sampled
 from hybridlog._runs.stacks.snapshots import SnapshotReader
 from hybridlog._runs.text.notes import Notes
 
@@ -25,9 +24,6 @@ _MOST_BUSY_WORKERS = 8
 _KINDS_OF_STATUS = ("progress", "stall", "collectives", "exception", "caught", "thread_exception")
 _LATER_RELEASE = "a later release of hybridlog wrote these files; upgrade to be sure"
 _NAN_LOSS = re.compile(r"\b(\w{0,30}loss)\w{0,30}['\"]?[ =:]{1,3}-?nan\b", re.IGNORECASE)
-# Of a long run of ordinary lines, enough are kept to draw the step over time.
-_KEPT_OF_A_BATCH = 16
-_kind_of = itemgetter("rank", "host", "pid", "levelno", "logger")
 
 
 def scan(files: Sequence[RunFile], notes: Notes, advance: Callable[[int], None]) -> list[Process]:
@@ -41,7 +37,7 @@ def scan(files: Sequence[RunFile], notes: Notes, advance: Callable[[int], None])
         while read := reader.read_with_lines():
             batch, lines = read
             has_nan = _may_have_nan(b"".join(lines))
-            scanner.take(file, batch if has_nan else _sampled(batch), has_nan)
+            scanner.take(file, batch if has_nan else sampled(batch), has_nan)
             advance(reader.lines.file.bytes_read - bytes_read)
             bytes_read = reader.lines.file.bytes_read
     return sorted(scanner.finish(), key=lambda process: process.began)
@@ -110,7 +106,7 @@ class _Scanner:
                 process = known
             process.world_size = records.world_size_of(moment.record)
             # Asked before the rest is read. Afterwards, one that had just ended would seem killed.
-            process.alive = _is_alive(pid, start)
+            process.alive = is_alive(pid, start)
         if not process.is_worker:
             self._leaders[rank, host] = process
         elif (leader := self._leaders.get((rank, host))) is None:
@@ -184,56 +180,3 @@ def _goes_on(known: Process, started: Process) -> bool:
     if known.identity != started.identity:
         return False
     return started.start.ticks is not None or bool(known.left)
-
-
-def _is_alive(pid: int, start: Start) -> bool | None:
-    """None if it ran on another host, before a reboot, or in another container."""
-    if start.machine != _here():
-        return None
-    try:
-        ticks, is_running = _identity.process(pid)
-    except OSError:
-        return None if _exists(pid) else False  # /proc can hide other users' processes
-    return start.ticks in (None, ticks) and is_running
-
-
-@functools.cache
-def _here() -> tuple[str, int] | None:
-    try:
-        return _identity.machine()
-    except OSError:
-        return None
-
-
-def _exists(pid: int) -> bool:
-    try:
-        os.getpgid(pid)
-    except (ProcessLookupError, OverflowError):
-        return False
-    except PermissionError:
-        pass
-    return True
-
-
-def _sampled(batch: Batch) -> Batch:
-    """Only those that can count: events, the lines beside them, the last, and a few in between."""
-    lines, times = batch
-    stride = len(lines) // _KEPT_OF_A_BATCH
-    if stride < 4 or times != sorted(times):
-        return batch
-    try:
-        kinds = set(map(_kind_of, lines))
-        if len({kind[:3] for kind in kinds}) > 1 or any(
-            logger == TORCH_LOGGER or (level >= logging.ERROR and logger != "hybridlog")
-            for *_, level, logger in kinds
-        ):
-            return batch
-    except (KeyError, TypeError):
-        return batch
-    kept = bytearray(len(lines) + 1)
-    kept[::stride] = b"\1" * len(kept[::stride])
-    has_step = bytes(map(contains, lines, repeat("step")))
-    for event in (*compress(count(), map(contains, lines, repeat("hybridlog"))), len(lines)):
-        for index in (event - 1, event, min(event + 1, len(lines)), has_step.rfind(1, 0, event)):
-            kept[index] = 1  # -1 is the spare byte
-    return Batch(list(compress(lines, kept)), list(compress(times, kept)))
