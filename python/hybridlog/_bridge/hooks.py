@@ -96,7 +96,7 @@ def _hook_handlers() -> None:
         apply: Callable[..., None] = patch.inherited(owner, name)
 
         def change(handler: logging.Handler, attribute: str, *value: object) -> None:
-            if attribute not in masks.OF_HANDLERS:
+            if attribute not in masks.OF_HANDLERS and not any(map(masks.is_handler, value)):
                 return apply(handler, attribute, *value)
             loggers = observed_list.owners_of(vars(handler).get("filters"))
             if loggers:

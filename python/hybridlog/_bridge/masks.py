@@ -94,7 +94,7 @@ def masks_by_filter(handler: object) -> bool:
     return bool(own_filters(handler)) or overrides_filter(handler)
 
 
-def _is_handler(value: object) -> bool:
+def is_handler(value: object) -> bool:
     return issubclass(type(value), logging.Handler)  # isinstance() would wake a lazy proxy
 
 
@@ -109,7 +109,7 @@ def with_those_behind(handler: object) -> list[Any]:
         for listener in queue_listeners.members() if "queue" in attributes else ():
             if listener.queue is attributes["queue"]:
                 behind += listener.handlers
-        found += [new for new in behind if _is_handler(new) and new not in found]
+        found += [new for new in behind if is_handler(new) and new not in found]
     return found
 
 

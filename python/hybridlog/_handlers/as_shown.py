@@ -19,7 +19,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from hybridlog import _native
-from hybridlog._bridge import context, delivery, masks, mirror, patch
+from hybridlog._bridge import context, delivery, masks, mirror, observed_list, patch
 from hybridlog._handlers import filter_code, tap
 
 _WITHHELD = "[withheld]"
@@ -30,12 +30,31 @@ _MOST_CAUSES = 20  # they can form a cycle
 _PLACE = ("name", "levelname", "levelno", "pathname", "filename", "module", "lineno", "funcName")
 
 
+class _Taker(NamedTuple):
+    """One of the program's handlers, which gets its records by way of `first`."""
+
+    handler: logging.Handler
+    first: logging.Handler
+    may_mask: bool
+    by_filter: bool
+    by_format: bool
+
+
+class _Route(NamedTuple):
+    """What is known of a logger's handlers until the program changes any."""
+
+    takers: list[_Taker]
+    has_default_mask: bool  # in the formatter of handlers that have none
+    has_mask: bool
+    suspects: list[logging.Handler]  # that may mask what they print
+
+
 class _InFlight(NamedTuple):
     """Of one record through its handlers."""
 
     record: logging.LogRecord
     before: dict[str, Any]  # its attributes before any handler had it, with its message as `msg`
-    handlers: list[logging.Handler]  # the program's
+    route: _Route
     results: dict[tuple[int, str], tuple[Any, Any]]  # by handler and method: argument and result
     printed: list[str]  # by handlers that write in a way of their own
     waiting: list[logging.Handler]  # ours
@@ -54,6 +73,7 @@ in_flight: dict[int, _InFlight | None] = {}
 # Whether any code of the program's in a handler or its stream may mask, as under `hybridlog run`.
 # After setup() the files are handlers like any other, and come before those that are added later.
 suspects_own_code = False
+_routes: dict[tuple[int, ...], tuple[_Route, object]] = {}  # by the handlers' ids
 _observers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -65,10 +85,16 @@ def hold_back(handler: Any, record: logging.LogRecord) -> bool:
     return flight is not None
 
 
+def _copy(record: Any) -> Any:
+    twin = object.__new__(type(record))  # copy.copy() takes several times as long
+    vars(twin).update(vars(record))
+    return twin
+
+
 def _note(handler: object, name: str, record: object, result: object) -> object:
     if (flight := in_flight.get(threading.get_ident())) is not None:
         # A handler may put the record back as it was, for the next one.
-        flight.results[id(handler), name] = (copy.copy(record), result)
+        flight.results[id(handler), name] = (_copy(record), result)
     return result
 
 
@@ -97,12 +123,12 @@ def _observe(handler: logging.Handler, name: str) -> None:
 def _format_copy(handler: logging.Handler, record: logging.LogRecord) -> str:
     # Even a formatter may have a state, such as the time of its last line.
     formats = handler if masks.overrides_format(handler) else copy.copy(masks.formatter_of(handler))
-    return str(formats.format(copy.copy(record)))
+    return str(formats.format(_copy(record)))
 
 
 def _as_if_filtered(handler: object, record: logging.LogRecord) -> logging.LogRecord | None:
     """For filters that have not let it through. None unless they never look at what it says."""
-    given = copy.copy(record)
+    given = _copy(record)
     for names in map(filter_code.attributes_set_by, masks.own_filters(handler)):
         if names is None or not names.isdisjoint(_native.RECORD_ATTRIBUTES):
             return None
@@ -110,54 +136,43 @@ def _as_if_filtered(handler: object, record: logging.LogRecord) -> logging.LogRe
     return None if masks.overrides_filter(handler) else given
 
 
-def _view_of(handler: Any, flight: _InFlight) -> _View | None:
+def _view_of(taker: _Taker, flight: _InFlight) -> _View | None:
     """None if a mask has not let the record through, or has not seen it."""
+    handler: Any = taker.handler
     if masks.has_mask_elsewhere and "queue" in vars(handler):
         return None
     given, verdict = flight.results.get((id(handler), "filter"), (flight.record, None))
     if verdict is None and getattr(handler, "_is_console", False):
-        given = copy.copy(given)  # ours may only be quiet, on this rank or for the history
+        given = _copy(given)  # ours may only be quiet, on this rank or for the history
         verdict = handler.filter(given)
-    if not verdict and masks.masks_by_filter(handler):
+    if not verdict and taker.by_filter:
         verdict = _as_if_filtered(handler, given)
         if verdict is None:
             return None
     given = verdict if isinstance(verdict, logging.LogRecord) else given
     given, text = flight.results.get((id(handler), "format"), (given, None))
-    if not masks.masks_by_format(handler):
+    if not taker.by_format:
         return _View(handler, given, None)
     return _View(handler, given, _format_copy(handler, given) if text is None else str(text))
-
-
-def _is_suspect(handler: logging.Handler) -> bool:
-    return masks.writes_own_way(handler) or (suspects_own_code and masks.has_own_code(handler))
 
 
 def _views(flight: _InFlight) -> tuple[list[_View] | None, bool]:
     """Those of the handlers that may mask, or None if no handler is known to show the record. And
     whether a handler shows it as it is."""
-    record = flight.record
-    views: list[_View | None] = []
-    above: list[logging.Handler] = []
-    is_shown = not flight.handlers
-    for first in flight.handlers:
-        behind = masks.with_those_behind(first)
-        takes_it = record.levelno >= first.level or getattr(first, "_is_console", False)
-        for handler in behind:
-            if masks.has_mask(handler) or _is_suspect(handler):
-                if takes_it:
-                    views.append(_view_of(handler, flight))
-                else:
-                    above.append(handler)
-            elif handler is not first or len(behind) == 1:
-                is_shown = is_shown or takes_it
-    if not views and not is_shown:  # then what they would do to it is all that we know
-        views = [_view_of(handler, flight) for handler in above]
+    record, takers = flight.record, flight.route.takers
+    taking = [
+        one
+        for one in takers
+        if record.levelno >= one.first.level or getattr(one.first, "_is_console", False)
+    ]
+    is_shown = not takers or not all(one.may_mask for one in taking)
+    # If none takes it, what they would do to it is all that we know.
+    views = [_view_of(one, flight) for one in taking or takers if one.may_mask]
     known = [view for view in views if view is not None]
     if views and not known and not is_shown:
         return None, False
     default = logging.lastResort
-    if default and masks.is_mask(masks.formatter_of(None)) and not any(one.text for one in known):
+    if default and flight.route.has_default_mask and not any(one.text for one in known):
         known.append(_View(default, record, _format_copy(default, record)))
         is_shown = False
     return known, is_shown
@@ -217,7 +232,7 @@ def _keeps_field(view: _View, key: str, value: object) -> bool:
         return True
     if key in view.text.replace(view.record.getMessage(), ""):
         return False
-    probe = copy.copy(view.record)
+    probe = _copy(view.record)
     probe.msg, probe.args = f"{key}={value}", ()
     vars(probe)["probe"] = _PROBE
     text = _format_copy(view.handler, probe)
@@ -226,8 +241,8 @@ def _keeps_field(view: _View, key: str, value: object) -> bool:
 
 def _split(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those of every record, and the fields."""
-    own = {key: value for key, value in attributes.items() if key in _native.RECORD_ATTRIBUTES}
-    return own, {key: value for key, value in attributes.items() if key not in own}
+    own, names = dict(attributes), _native.RECORD_ATTRIBUTES
+    return own, {key: own.pop(key) for key in attributes if key not in names}
 
 
 def _numbers(fields: dict[str, Any]) -> dict[str, Any]:
@@ -265,7 +280,7 @@ def _as_shown(before: dict[str, Any], views: list[_View], is_shown: bool) -> dic
 
 
 def _record_to_write(flight: _InFlight) -> logging.LogRecord:
-    attributes = _only(flight.before, _WITHHELD_RECORD)
+    attributes = None
     with suppress(Exception):  # of the program's code, which has then shown nothing
         views, is_shown = _views(flight)
         if views is not None:
@@ -275,7 +290,7 @@ def _record_to_write(flight: _InFlight) -> logging.LogRecord:
                 shown = _only(flight.before, printed)
             attributes = shown
     record = logging.LogRecord.__new__(logging.LogRecord)
-    vars(record).update(attributes)
+    vars(record).update(attributes or _only(flight.before, _WITHHELD_RECORD))
     return record
 
 
@@ -289,12 +304,39 @@ def write_waiting() -> None:
             handler.handle(record)
 
 
-def _programs_handlers(logger: logging.Logger) -> list[logging.Handler]:
-    return [
-        handler
-        for handler in delivery.handlers_of(logger)
-        if not (isinstance(handler, logging.NullHandler) or mirror.follows_program(handler))
-    ]
+def _find_route(handlers: list[logging.Handler]) -> _Route:
+    takers, suspects = [], []
+    for first in handlers:
+        if isinstance(first, logging.NullHandler) or mirror.follows_program(first):
+            continue
+        behind = masks.with_those_behind(first)
+        for one in behind:
+            observed_list.observe(getattr(one, "filters", None), "")  # so that we hear of changes
+            has_mask = masks.has_mask(one)
+            if has_mask:
+                _observe(one, "filter")
+                _observe(one, "format")
+            if masks.writes_own_way(one) or (suspects_own_code and masks.has_own_code(one)):
+                suspects.append(one)
+            may_mask = has_mask or one in suspects
+            if may_mask or one is not first or len(behind) == 1:  # else it only passes records on
+                kinds = masks.masks_by_filter(one), masks.masks_by_format(one)
+                takers.append(_Taker(one, first, may_mask, *kinds))
+    by_default = masks.is_mask(masks.formatter_of(None))
+    return _Route(takers, by_default, by_default or any(one.may_mask for one in takers), suspects)
+
+
+def _route_of(logger: logging.Logger) -> _Route:
+    _native.follow_patches()
+    routes, handlers = _routes, delivery.handlers_of(logger)
+    if (key := tuple(map(id, handlers))) not in routes:
+        routes[key] = _find_route(handlers), handlers  # which keeps their ids taken
+    return routes[key][0]
+
+
+def _forget_routes() -> None:
+    global _routes
+    _routes = {}  # a thread that is still finding one puts it into the old dict
 
 
 @patch.as_part_of_logging
@@ -303,27 +345,22 @@ def _call_handlers(
     logger: logging.Logger,
     record: logging.LogRecord,
 ) -> None:
-    handlers = _programs_handlers(logger)
-    every = [one for first in handlers for one in masks.with_those_behind(first)]
-    masked, suspects = list(filter(masks.has_mask, every)), list(filter(_is_suspect, every))
-    thread = threading.get_ident()
+    route, thread = _route_of(logger), threading.get_ident()
     flight = None
-    if masked or suspects or masks.is_mask(masks.formatter_of(None)):
-        for handler in masked:
-            _observe(handler, "filter")
-            _observe(handler, "format")
+    if route.has_mask:
         before = {**vars(record), "msg": _WITHHELD_RECORD, "args": ()}
         with suppress(Exception):  # which the program's handlers report
             before["msg"] = record.getMessage()
-        flight = _InFlight(record, before, handlers, {}, [], [])
+        flight = _InFlight(record, before, route, {}, [], [])
     elif thread not in in_flight:
         return call(logger, record)
-    streams = [getattr(one, "__dict__", {}).get("stream") for one in suspects]
-    streams += (sys.__stdout__, sys.__stderr__) if suspects else ()
     outer = {thread: in_flight[thread]} if thread in in_flight else {}
     try:
         in_flight[thread] = flight
-        with tap.own_output(streams, flight.printed if flight else []):
+        if flight is None or not route.suspects:
+            return call(logger, record)
+        streams = [getattr(one, "__dict__", {}).get("stream") for one in route.suspects]
+        with tap.own_output([*streams, sys.__stdout__, sys.__stderr__], flight.printed):
             call(logger, record)
     finally:
         try:
@@ -331,6 +368,9 @@ def _call_handlers(
         finally:
             del in_flight[thread]
             in_flight.update(outer)
+
+
+mirror.listeners.append(_forget_routes)
 
 
 def follow() -> None:

@@ -6,7 +6,7 @@ import functools
 import sys
 
 from hybridlog import _native
-from hybridlog._bridge import context, delivery, masks
+from hybridlog._bridge import context, delivery, masks, mirror
 from hybridlog._bridge.patch import after_setting, when_imported, wrap
 
 TYPE_CHECKING = False
@@ -46,6 +46,8 @@ class _Inheritance:
         context.inherit(self.rank_info, self.context)
         # A forked worker has copies of the listeners, and asks those.
         masks.has_mask_elsewhere = self.has_listener_mask and not masks.queue_listeners.members()
+        if masks.has_mask_elsewhere:
+            mirror.push_everything()
         for step in self.startup_steps:
             step()
 
