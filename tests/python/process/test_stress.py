@@ -105,7 +105,7 @@ threads = [
 ]
 for thread in threads:
     thread.start()
-trouble.start_logging(3, 6, 10_000)
+trouble.start_logging(3, 6, 20_000)  # no faster than a busy machine can deliver
 try:
     for _ in range(steps):
         chance.choice(actions)()
