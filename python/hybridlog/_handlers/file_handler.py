@@ -62,6 +62,7 @@ class _RotatingStream:
             if file.shouldRollover(logging.LogRecord("", 0, "", 0, line[:-1], (), None)):
                 file.doRollover()
         file.stream = file.stream or file._open()
+        file.stream.seek(0, os.SEEK_END)  # no second byte order mark after another writer's line
         file.stream.write(line)
 
 
