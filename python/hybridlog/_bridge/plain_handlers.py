@@ -22,8 +22,11 @@ def write(record: logging.LogRecord, unwritten: list[Any]) -> None:
                 # The interpreter runs no signal handler between this look and the write.
                 if unwritten and unwritten[0] is handler:
                     del unwritten[0]
-                    handler.stream.write(line)
-                    handler.stream.flush()
+                    if handler.stream is None:  # another thread has closed it meanwhile
+                        handler.emit(record)
+                    else:
+                        handler.stream.write(line)
+                        handler.stream.flush()
         except RecursionError:
             raise
         except Exception:

@@ -120,3 +120,17 @@ def test_repr_may_log_while_our_thread_waits_for_the_handlers_lock(script, tmp_p
     """
     script(program(SET_UP["standard"], code), timeout=60)
     assert sorted(messages(tmp_path)) == ["chatty", "from a thread", "from repr"]
+
+
+def test_standard_handler_that_is_closed_just_before_its_write_opens_again(script, tmp_path):
+    code = """
+        logging.basicConfig(filename="out.log", level="INFO", format="%(message)s")
+        handler = logging.root.handlers[0]
+        with handler.lock:
+            probe.info_on_thread(b"kept")
+            time.sleep(0.3)  # by when hybridlog's thread waits for the lock
+            handler.close()
+        hybridlog.flush()
+    """
+    assert script(code, timeout=30).stderr == ""
+    assert (tmp_path / "out.log").read_text() == "kept\n"
