@@ -22,6 +22,7 @@ from harness import ROOT, environment, run, torchrun
 pytestmark = [pytest.mark.torch, pytest.mark.extended]
 
 PROGRAMS = Path(__file__).with_name("programs")
+RUN = ("-m", "hybridlog", "run", "--level", "INFO")
 QUIET = {
     **dict.fromkeys(("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "DO_NOT_TRACK"), 1),
     "OMP_NUM_THREADS": 1,
@@ -35,7 +36,7 @@ OWN_LINES = {"trainer": "Running training", "lightning": "GPU available"}
 
 
 @contextlib.contextmanager
-def job(folder, framework, *, launcher=("-m", "hybridlog", "run"), **variables):
+def job(folder, framework, *, launcher=RUN, **variables):
     """Runs it on a terminal. Gives the launcher's process, and the screen that fills as it runs."""
     for name in (f"with_{framework}.py", "faults.py"):
         shutil.copy(PROGRAMS / name, folder)
