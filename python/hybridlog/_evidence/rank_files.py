@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 
 from hybridlog import _identity, _native
 from hybridlog._bridge import context
@@ -9,7 +10,7 @@ from hybridlog._evidence import events, watching
 from hybridlog._handlers.file_handler import FileHandler
 from hybridlog._handlers.json import RankFileFormatter
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class _EventFile(FileHandler):
@@ -115,6 +116,7 @@ class RankFiles:
             parent=os.getppid(),
             ancestors=_identity.ancestors(),
             **_process_identity(),
+            main_thread=threading.main_thread().ident,
             status_file=status,
         )
 

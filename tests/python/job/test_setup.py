@@ -56,7 +56,7 @@ def test_the_files_hold_every_record_and_how_the_process_began_and_ended(script,
         *(("start", None), ("end", 0), ("start", None), ("end", 3))
     ]
     start = events(path)[0]
-    assert (start["version"], start["role"], start["in_job"]) == (2, "rank", False)
+    assert (start["version"], start["role"], start["in_job"]) == (3, "rank", False)
     assert re.fullmatch(
         r"\[[-\d :,]+\]\[INFO\]\[probe.cpp:\d+:info\] native\n.*python\n", result.stderr
     )

@@ -8,7 +8,7 @@ from hybridlog._runs.files.records import Record, integer
 from hybridlog._runs.stacks.errors import Error, chain_in
 from hybridlog._runs.stacks.snapshots import Snapshot
 
-_VERSION = 2
+_VERSION = 3
 
 
 class Start(NamedTuple):

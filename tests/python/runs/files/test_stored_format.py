@@ -81,7 +81,7 @@ def test_what_is_written_today_has_the_keys_and_types_of_version_1(script, tmp_p
     python_lines = [line for line in stored(VERSION_1) if line["logger"] != "native"]
     today = [line for line in stored(tmp_path) if line["message"] != "progress"]
     for line in today:
-        for key in ("ancestors", "status_file", "address", "threads", "libraries"):
+        for key in ("ancestors", "status_file", "main_thread", "address", "threads", "libraries"):
             line.get("hybridlog", {}).pop(key, None)
     assert list(map(shape, today)) == list(map(shape, python_lines))
-    assert today[0]["hybridlog"]["version"] == 2
+    assert today[0]["hybridlog"]["version"] == 3
