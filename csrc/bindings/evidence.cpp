@@ -1,5 +1,7 @@
 #include "bindings/evidence.h"
 
+#include <pthread.h>
+
 #include <cstring>
 
 #include "bindings/binding.h"
@@ -51,6 +53,26 @@ int on_audit_event(const char* name, PyObject* arguments, void* listener) {
   return 0;
 }
 
+// Before 3.11.9, a garbage collection inside sys._current_frames() can deadlock. Without one no
+// other thread gets the GIL either, so all that are listed still live when their names are read.
+py::dict current_frames() {
+  struct NoCollection {
+    const bool was_enabled = PyGC_Disable() != 0;
+    ~NoCollection() {
+      if (was_enabled) PyGC_Enable();
+    }
+  };
+  const py::object list_frames = py::module_::import("sys").attr("_current_frames");
+  const NoCollection no_collection;
+  py::dict named;
+  for (const auto [ident, frame] : py::dict(call(list_frames))) {
+    std::array<char, 16> name{};
+    pthread_getname_np(ident.cast<pthread_t>(), name.data(), name.size());
+    named[ident] = py::make_tuple(py::bytes(name.data()), frame);
+  }
+  return named;
+}
+
 // The main thread's own. The frame is only compared.
 const PyFrameObject* forking_frame = nullptr;
 core::Nanoseconds forked_at = 0;
@@ -89,15 +111,17 @@ void bind_evidence(py::module_& module) {
   module.def("call_before_excepthook", [](py::object listener) {
     if (PySys_AddAuditHook(on_audit_event, listener.release().ptr()) != 0) PyErr_Clear();
   });
-  module.def("set_collectives_callback", [](const py::object& look) {
+  module.def("set_collectives_callback", [](const py::object& look, bool counts) {
     write_locked(state->package.look_at_collectives, look);
-    state->package.has_collectives = !look.is_none();
+    state->package.collectives_wanted = look.is_none() ? 0 : kDetail | (counts ? kCount : 0);
   });
+  module.def("current_frames", current_frames);
 }
 
 void ask_for_collectives(bool in_detail) {
-  if (!state->package.has_collectives) return;
-  state->turns.collectives_asked_for |= in_detail ? kDetail : kCount;
+  const int asked = state->package.collectives_wanted & (in_detail ? kDetail : kCount);
+  if (asked == 0) return;
+  state->turns.collectives_asked_for |= asked;
   services().delivery.wake_delivery();
 }
 

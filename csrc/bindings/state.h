@@ -94,7 +94,7 @@ struct Package {
   py::tuple shared_streams;                     // locked
   py::object assign_to_logger;                  // locked
   py::object look_at_collectives = py::none();  // locked
-  std::atomic<bool> has_collectives{false};
+  std::atomic<int> collectives_wanted{0};
   py::object mirrored_attributes;
   py::object changed_loggers;
   py::object plain_classes;

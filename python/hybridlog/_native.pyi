@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 __version__: str
@@ -268,6 +269,9 @@ def withhold_exception_texts(withholds: bool, /) -> None:
 def call_before_excepthook(listener: Callable[[BaseException], None], /) -> None:
     """From now on, for an exception that nothing has caught."""
 
-def set_collectives_callback(look: Callable[[bool], int] | None, /) -> None:
-    """The delivery thread calls it while the process is quiet, with True at a stall. It returns how
-    many collectives have been entered."""
+def set_collectives_callback(look: Callable[[bool], int] | None, counts: bool, /) -> None:
+    """The delivery thread calls it with True at a stall and, if `counts`, with False while the
+    process is quiet. It returns how many collectives have been entered."""
+
+def current_frames() -> dict[int, tuple[bytes, FrameType]]:
+    """`sys._current_frames()`, with the kernel's name of each thread before its frame."""

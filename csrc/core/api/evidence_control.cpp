@@ -26,7 +26,10 @@ class CoreEvidenceControl final : public EvidenceControl {
       evidence().add(kind, event, line);
       consumer().write_sinks();
     });
-    if (kind == EvidenceKind::Stall) watcher().show_collectives(line.view());
+    if (kind != EvidenceKind::Stall) return;
+    using Part = StatusFile::Part;
+    const bool is_tasks = event.json.rfind(R"({"event":"tasks")", 0) == 0;
+    watcher().show_beside_stall(is_tasks ? Part::Tasks : Part::Collectives, line.view());
   }
 
   void show_exception(std::optional<Event> event) override {

@@ -96,8 +96,8 @@ void Watcher::end() {
   if (stop()) evidence_.status.use("");
 }
 
-void Watcher::show_collectives(std::string_view line) {
-  if (is_stalled_.load()) evidence_.status.set(Part::Collectives, line);
+void Watcher::show_beside_stall(Part part, std::string_view line) {
+  if (is_stalled_.load()) evidence_.status.set(part, line);
 }
 
 void Watcher::show_fault_for_a_while(std::string_view line) {
@@ -230,7 +230,8 @@ void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_aft
     return;
   }
   if (is_after_stall) {
-    for (const Part part : {Part::Collectives, Part::Stall}) evidence_.status.set(part, {});
+    for (const Part part : {Part::Collectives, Part::Tasks, Part::Stall})
+      evidence_.status.set(part, {});
   }
   begin_event(json_, "progress", now - active_at_);
   gauge_.append_json(json_, settings_->memory);

@@ -41,7 +41,7 @@ class Watcher {
 
   // `count` is how many collectives the process has entered so far.
   void count_collectives(std::uint64_t count) { collectives_.store(count); }
-  void show_collectives(std::string_view line);
+  void show_beside_stall(StatusFile::Part part, std::string_view line);
   // These two are safe in a signal handler.
   void show_fault_for_a_while(std::string_view line);
   bool is_in_worker() const { return is_in_worker_.load(); }

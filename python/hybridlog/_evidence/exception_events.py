@@ -62,10 +62,10 @@ def _write(occasion: Occasion, error: Description, thread: str, **more: object) 
         events.write_evidence(occasion.quota, level, message, trace, thread, **keys, **more)
 
 
-def _write_collectives(occasion: Occasion) -> None:
+def _write_collectives(occasion: Occasion, error: BaseException) -> None:
     if occasion is not THREAD_END:
         quota = occasion.quota or Quota.ENDING
-        watching.write_collectives(quota, in_detail=quota is Quota.ENDING)
+        watching.write_collectives(quota, error, in_detail=quota is Quota.ENDING)
 
 
 def write(occasion: Occasion, error: BaseException) -> None:
@@ -74,7 +74,7 @@ def write(occasion: Occasion, error: BaseException) -> None:
     whole = describe(error)
     _last_written = whole[:2]
     _write(occasion, whole, threading.current_thread().name)
-    _write_collectives(occasion)
+    _write_collectives(occasion, error)
 
 
 def is_written(error: BaseException) -> bool:
@@ -93,15 +93,17 @@ class WaitingEvent:
         self._output: ShownOutput | None = None
         self._not_yet_shown: list[str] = []
 
-    def wait_for_exit(self) -> None:
+    def wait_for_exit(self, error: BaseException) -> None:
         """The status file has its text, which so stays if the process ends on its way out."""
         self._wait(self._whole)
+        _write_collectives(self.occasion, error)  # while the process group is still there
 
-    def wait_for_output(self, path: str) -> None:
+    def wait_for_output(self, error: BaseException, path: str) -> None:
         """Its text is kept as far as the program now prints it, or logs it to the file `path`."""
         self._not_yet_shown = list(dict.fromkeys(bare_lines(self._whole.traceback)))
         self._output = ShownOutput(path, self._finish_if_shown)
         self._wait(self._chain.describe(self._is_shown))
+        _write_collectives(self.occasion, error)
 
     def finish(self, *, is_whole: bool = False) -> None:
         global _last_written
@@ -126,7 +128,6 @@ class WaitingEvent:
         self._status = _parts(self.occasion, error)
         _waiting.append(self)
         _update_status()
-        _write_collectives(self.occasion)  # while the process group is still there
 
     def _is_shown(self, text: str) -> bool:
         return self._output is not None and all(map(self._output.has, bare_lines(text)))

@@ -68,7 +68,7 @@ def _record(occasion: Occasion, error: BaseException, *, is_whole: bool) -> Wait
                 exception_events.write(occasion, error)
                 return None
             event = WaitingEvent(occasion, error)
-            event.wait_for_output(path)
+            event.wait_for_output(error, path)
             if not is_whole:
                 return event
             event.finish()
@@ -190,7 +190,7 @@ class _ExitUnderWay:
 
     def __init__(self, error: BaseException) -> None:
         self._event = WaitingEvent(EXIT, error)
-        self._event.wait_for_exit()
+        self._event.wait_for_exit(error)
 
     def __del__(self) -> None:
         with suppress(Exception):

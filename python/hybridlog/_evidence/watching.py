@@ -6,14 +6,16 @@ import math
 import numbers
 import os
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import context
-from hybridlog._bridge.patch import wrap
-from hybridlog._evidence import collectives, events
+from hybridlog._bridge.patch import when_imported, wrap
+from hybridlog._evidence import collectives, events, tasks
 from hybridlog._evidence.events import Quota
 from hybridlog._neighbours import workers
 
@@ -77,22 +79,24 @@ def begin(status_path: str | None, stall_seconds: float | None) -> None:
     _native.watch_process(os.fsencode(_ranks_status), status_path is None, stall_seconds, *group)
 
 
-def write_collectives(quota: Quota, *, in_detail: bool) -> None:
+def write_collectives(quota: Quota, error: BaseException | None, *, in_detail: bool) -> None:
     # A forked worker has copies of its parent's groups, and perhaps of their locks.
-    if context.holds_rank() and (groups := collectives.describe(in_detail=in_detail)):
-        events.write_evidence(
-            quota, logging.INFO, "collectives", event="collectives", groups=groups
-        )
+    if context.holds_rank() and (keys := collectives.describe(error, in_detail=in_detail)):
+        events.write_evidence(quota, logging.INFO, "collectives", event="collectives", **keys)
 
 
-def _look_at_collectives(is_stalled: bool) -> int:
+def _look(is_stalled: bool) -> int:
     if is_stalled:
-        write_collectives(Quota.STALL, in_detail=True)
+        write_collectives(Quota.STALL, None, in_detail=True)
+        if waiting := tasks.describe():
+            events.write_evidence(Quota.STALL, logging.INFO, "tasks", event="tasks", tasks=waiting)
     return collectives.count()
 
 
-def _look_while_in_group() -> None:
-    _native.set_collectives_callback(_look_at_collectives if context.in_group() else None)
+def _look_if_needed(asyncio: ModuleType | None = None) -> None:
+    """A program with neither a process group nor asyncio is never asked for the GIL."""
+    is_needed = context.in_group() or asyncio is not None or "asyncio" in sys.modules
+    _native.set_collectives_callback(_look if is_needed else None, context.in_group())
 
 
 def _set_handler(set_handler: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -103,5 +107,6 @@ def _set_handler(set_handler: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
 @functools.cache
 def _follow_program() -> None:
-    context.listeners.append(_look_while_in_group)
-    _look_while_in_group()
+    context.listeners.append(_look_if_needed)
+    when_imported("asyncio", _look_if_needed)
+    _look_if_needed()

@@ -317,6 +317,6 @@ dist.destroy_process_group()
         ("0", 2, 31),
     ]
     assert waiting[0]["last"][-2:] == [
-        {"number": 31, "name": "all_reduce", "shapes": [[2, 3]]},
-        {"number": 32, "name": "broadcast", "shapes": [[5]]},
+        {"number": 31, "name": "all_reduce", "shapes": [[2, 3]], "thread": None},
+        {"number": 32, "name": "broadcast", "shapes": [[5]], "thread": None},
     ]
