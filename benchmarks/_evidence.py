@@ -13,6 +13,7 @@ STALLS_AFTER = (60, 120, 240, 480)
 TIMEOUT = 600
 TIMED_OUT = f"[gloo/unbound_buffer.cc:78] Timed out waiting {TIMEOUT}000ms for recv operation"
 
+_RANKS_A_HOST = 8
 _SITE = "/opt/conda/lib/python3.12/site-packages"
 _LIGHTNING = [(f"{_SITE}/lightning/pytorch/loops/loop_{n}.py", 100 + n, "run") for n in range(20)]
 _OUTER = [("/srv/job/train.py", 61, "train_step"), *_LIGHTNING, ("/srv/job/train.py", 90, "main")]
@@ -57,15 +58,19 @@ class Evidence:
 
     def hang(self, rank: int, is_stalled: bool, steps: int) -> Iterator[tuple[int, Event]]:
         """The events of the hang, each with its seconds since that began."""
-        entered = 4 * steps + (not is_stalled)
-        last = [
-            {"number": number, "name": "all_reduce", "shapes": [[1024, 4096]]}
-            for number in range(entered - 3, entered + 1)
+        host, local = divmod(rank, _RANKS_A_HOST)
+        on_host = range(self._ranks)[host * _RANKS_A_HOST :][:_RANKS_A_HOST]
+        across_hosts = range(local, self._ranks, _RANKS_A_HOST)
+        groups = [
+            _group("0", range(self._ranks), 4 * steps, waits=not is_stalled),
+            _group(str(1 + local), across_hosts, 2 * steps, waits=False),
+            _group(str(1 + _RANKS_A_HOST + host), on_host, 8 * steps, waits=False),
         ]
-        groups = [{"group": "0", "size": self._ranks, "entered": entered, "last": last}]
+        call = {"thread": None, "name": "all_reduce", "group": "0", "peer": None}
+        calls = [] if is_stalled else [call]
         for idle in STALLS_AFTER:
             yield idle, {"event": "stall", "idle": idle} | self.stacks(rank, is_stalled)
-            yield idle, {"event": "collectives", "groups": groups}
+            yield idle, {"event": "collectives", "groups": groups, "calls": calls}
 
     def stacks(self, rank: int, is_stalled: bool) -> Event:
         # Ranks are caught at different instructions of the innermost function.
@@ -78,3 +83,14 @@ class Evidence:
             for n, (name, python, native) in enumerate(stacks)
         ]
         return {"threads": threads, "libraries": self._libraries}
+
+
+def _group(name: str, members: range, completed: int, *, waits: bool) -> Event:
+    entered = completed + waits
+    last = [
+        {"number": number, "name": "all_reduce", "shapes": [[1024, 4096]], "thread": None}
+        for number in range(entered - 3, entered + 1)
+    ]
+    runs = [[members[0], members[-1], members.step]]
+    group: Event = {"group": name, "size": len(members), "members": runs, "backend": "gloo"}
+    return group | {"entered": entered, "completed": completed, "last": last}

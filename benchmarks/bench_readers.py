@@ -19,7 +19,8 @@ from _evidence import TIMED_OUT, TIMEOUT, TRACEBACK, Event, Evidence
 from _table import print_table, verdict
 
 DESCRIPTORS = 256
-MOST_MEGABYTES = 300
+MOST_MEGABYTES, MOST_PAGE_MEGABYTES = 300, 3
+HUGE_JOB = 16_384
 LAUNCHER = 99
 HYBRIDLOG = (sys.executable, "-m", "hybridlog")
 BARE_LOOP = """
@@ -72,7 +73,7 @@ class RankFile:
 
     def train(self, steps: int, evidence: Evidence | None = None) -> None:
         start = {"event": "start", "role": "rank", "in_job": True}
-        self.event(0, None, start | {"version": 2, "parent": LAUNCHER})
+        self.event(0, None, start | {"version": 3, "parent": LAUNCHER})
         noise = str(1000 + self.rank)
         own = [(*line[:3], line[3].replace("{noise}", noise)) for line in STEP]
         for step in range(steps):
@@ -201,6 +202,8 @@ def hung_job(ranks: int, steps: int, repeats: int) -> None:
         rounds = [(measure(*report, status=1), measure(*loop)) for _ in range(repeats)]
         ours, bare = (median(list(runs)) for runs in zip(*rounds, strict=True))
         page = measure(*report, "--html", Path(scratch, "report.html"), status=1)
+        page_size = Path(scratch, "report.html").stat().st_size / 1e6
+    page_target = verdict(f"at most {MOST_PAGE_MEGABYTES} MB", page_size <= MOST_PAGE_MEGABYTES)
     print_table(
         f"{ranks:,} ranks that hang after {steps * len(STEP):,} records each, with their evidence",
         ["figure", "measured", "target"],
@@ -208,6 +211,7 @@ def hung_job(ranks: int, steps: int, repeats: int) -> None:
             ratio_row("`report`, against a bare `json.loads` loop", ours, bare, 1.5),
             memory_row("report", ours),
             memory_row("report --html", page),
+            ["size of the page", f"{page_size:.2f} MB", page_target],
         ],
     )
 
@@ -217,13 +221,14 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1024)
     parser.add_argument("--records", type=int, default=5_000_000, help="each takes 330 B of disk")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=("healthy", "hung"))
+    parser.add_argument("--only", choices=("healthy", "hung", "huge"), help=f"huge: {HUGE_JOB:,} hung ranks")
     options = parser.parse_args()
-    tenth = -(-options.records // (10 * options.ranks * len(STEP)))
-    if options.only != "hung":
-        healthy_job(options.ranks, tenth, options.repeats)
+    ranks = HUGE_JOB if options.only == "huge" else options.ranks
+    tenth = -(-options.records // (10 * ranks * len(STEP)))
+    if options.only in (None, "healthy"):
+        healthy_job(ranks, tenth, options.repeats)
     if options.only != "healthy":
-        hung_job(options.ranks, 10 * tenth, options.repeats)
+        hung_job(ranks, 10 * tenth, options.repeats)
 
 
 if __name__ == "__main__":
