@@ -221,7 +221,9 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1024)
     parser.add_argument("--records", type=int, default=5_000_000, help="each takes 330 B of disk")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=("healthy", "hung", "huge"), help=f"huge: {HUGE_JOB:,} hung ranks")
+    parser.add_argument(
+        "--only", choices=("healthy", "hung", "huge"), help=f"huge: {HUGE_JOB:,} hung ranks"
+    )
     options = parser.parse_args()
     ranks = HUGE_JOB if options.only == "huge" else options.ranks
     tenth = -(-options.records // (10 * ranks * len(STEP)))

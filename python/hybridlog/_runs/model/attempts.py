@@ -1,27 +1,33 @@
 """Sorts the processes that wrote to a folder into attempts: one for each start of a job."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from operator import itemgetter, le
 from pathlib import Path
+from typing import NamedTuple
 
 from hybridlog._runs.model.process_tree import mark_subprocesses
 from hybridlog._runs.model.processes import Process
 from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError
 
-# Hosts whose launches lie further apart than this belong together only if a job's name says so.
+# Hosts whose launches lie further apart than this need more than the clock to belong together.
 _FURTHEST_APART = timedelta(minutes=30)
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     ranks: dict[int, Process]
     # Processes with no rank of their own: the parent of `mp.spawn`, and workers in trouble.
     launchers: list[Process] = field(default_factory=list)
     workers: list[Process] = field(default_factory=list)
     superseded: bool = False  # a later attempt wrote to its folder, so it is over
+    # Those that wrote to its files while it ran, as other jobs and not as restarts. Oldest first.
+    concurrent: list["Attempt"] = field(default_factory=list, repr=False)
 
     @property
     def first(self) -> Process:
@@ -44,6 +50,24 @@ class Attempt:
         return {process.host for process in self.ranks.values()}
 
 
+class _Turn(NamedTuple):
+    """How often a launch's rank was launched before it and after it, under the same job's name."""
+
+    before: int
+    after: int
+
+
+@dataclass
+class _Joined:
+    """The launches that are so far known to be one attempt."""
+
+    attempt: Attempt
+    turn: _Turn
+    began: datetime
+    last_seen: datetime
+    places: set[tuple[str, Path]]
+
+
 def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
     """The attempts, oldest first. `processes` are in order of their start."""
     processes = _without_earlier_ranks(processes)
@@ -61,16 +85,11 @@ def find_attempts(processes: Sequence[Process]) -> list[Attempt]:
                 launched[-1].launchers.append(process)
             else:
                 attempts.append(Attempt({process.rank: process}))
-    attempts.sort(key=lambda attempt: attempt.began)
+    attempts = _in_order(attempts)
+    _relate(attempts)
     for worker in processes:
         if worker in workers and (worker.failed or worker.stall or worker.sigterm):
-            earlier = [attempt for attempt in attempts if attempt.began <= worker.last_seen]
-            (earlier or attempts[:1])[-1].workers.append(worker)
-    written_later: set[tuple[Path, int]] = set()
-    for attempt in reversed(attempts):
-        files = {(process.folder, rank) for rank, process in attempt.ranks.items()}
-        attempt.superseded = not files.isdisjoint(written_later)
-        written_later |= files
+            _attempt_of(worker, attempts).workers.append(worker)
     return attempts
 
 
@@ -79,6 +98,22 @@ def numbered(attempts: Sequence[Attempt], number: int) -> Attempt:
         held = counted(len(attempts), "attempt")
         raise InputError(f"there is no attempt {number}: the files hold {held}, counted from 1")
     return attempts[number - 1]
+
+
+def _attempt_of(worker: Process, attempts: Sequence[Attempt]) -> Attempt:
+    """That of the last process before it in its file: its parent, or else any of its host."""
+    earlier = [
+        (rank.pid == worker.start.parent, rank.clock.lines[0], attempt)
+        for attempt in attempts
+        if (rank := attempt.ranks.get(worker.rank))
+        and (rank.host, rank.folder) == (worker.host, worker.folder)
+        and rank.clock.lines[0] < worker.clock.lines[0]
+    ]
+    if earlier:
+        is_parent, _, attempt = max(earlier, key=itemgetter(0, 1))
+        if is_parent or not worker.orphaned:
+            return attempt
+    return ([one for one in attempts if one.began <= worker.last_seen] or attempts[:1])[-1]
 
 
 def _without_earlier_ranks(processes: Sequence[Process]) -> list[Process]:
@@ -154,16 +189,18 @@ def _same_job(one: Process, other: Process, *, and_restart: bool = False) -> boo
 def _launches(members: Sequence[Process]) -> list[Attempt]:
     """The ranks that started together on each host, where one clock orders them."""
     launches: list[Attempt] = []
-    latest: dict[tuple[str, Path], Attempt] = {}
+    latest: dict[tuple[str, Path, object], Attempt] = {}
+    jobs = _overlapping_jobs(members)
     for process in members:
-        launch = latest.get((process.host, process.folder))
+        key = process.host, process.folder, jobs.get(process)
+        launch = latest.get(key)
         if launch is None or not _same_job(launch.first, process, and_restart=True):
             launch = Attempt({})
         elif process.rank in launch.ranks:
             launch = Attempt(_take_early_starters(launch, process))
-        if launch is not latest.get((process.host, process.folder)):
+        if launch is not latest.get(key):
             launches.append(launch)
-            latest[process.host, process.folder] = launch
+            latest[key] = launch
         launch.ranks[process.rank] = process
     return launches
 
@@ -175,7 +212,7 @@ def _take_early_starters(launch: Attempt, repeated: Process) -> dict[int, Proces
     for index, member in enumerate(members[1:], 1):
         later = members[index:]
         if (
-            member.began - last_seen > repeated.began - member.began
+            member.began - last_seen > repeated.clock.first - member.clock.first
             and launch.ranks[repeated.rank] not in later
         ):
             return {process.rank: launch.ranks.pop(process.rank) for process in later}
@@ -184,30 +221,153 @@ def _take_early_starters(launch: Attempt, repeated: Process) -> dict[int, Proces
 
 
 def _join_hosts(launches: list[Attempt]) -> list[Attempt]:
-    """Joins launches into attempts, trusting the hosts' clocks as little as it can."""
-    attempts: list[Attempt] = []
-    spans: list[tuple[datetime, datetime]] = []
-    places: list[set[tuple[str, Path]]] = []
-    for launch in launches:
-        first, began, last_seen = launch.first, launch.began, launch.last_seen
-        place = (first.host, first.folder)
-        choices = []
-        for index, attempt in enumerate(attempts):
-            if place in places[index] or not _same_job(attempt.first, first):
-                continue
-            gap = max(began - spans[index][1], spans[index][0] - last_seen)
-            # Each host's launcher counts restarts by itself, so the counts may differ.
-            same_restart = attempt.first.start.restart == first.start.restart
-            near = gap <= _FURTHEST_APART or (same_restart and first.start.job is not None)
-            if near and attempt.ranks.keys().isdisjoint(launch.ranks):
-                choices.append((not same_restart, gap > timedelta(0), index))
+    """Joins launches into attempts: by the job's name, its restarts, their order, and the clock."""
+    series: dict[tuple[int, str | None], list[Attempt]] = defaultdict(list)
+    for launch in _in_order(launches):
+        for rank, process in launch.ranks.items():
+            series[rank, process.start.job].append(launch)
+    turns: dict[Attempt, _Turn] = {}
+    # The rank that was launched most often lays the attempts out for the others.
+    for one_ranks in sorted(series.values(), key=len, reverse=True):
+        for before, launch in enumerate(one_ranks):
+            turns.setdefault(launch, _Turn(before, len(one_ranks) - 1 - before))
+    attempts: list[_Joined] = []
+    last_joined: dict[int, int] = {}  # for each rank, the turn of the attempt that it last joined
+    for launch, turn in turns.items():
+        rank = min(launch.ranks)
+        joined = _Joined(launch, turn, launch.began, launch.last_seen, {_place(launch)})
+        after = last_joined.get(rank, -1) if turn.before else -1
+        choices = [(fit, one) for one in attempts if (fit := _misfit(joined, one, after))]
         if choices:
-            index = min(choices)[2]
-            attempts[index].ranks.update(launch.ranks)
-            spans[index] = (spans[index][0], max(spans[index][1], last_seen))
-            places[index].add(place)
+            best = min(choices, key=itemgetter(0))[1]
+            best.attempt.ranks.update(launch.ranks)
+            best.last_seen = max(best.last_seen, joined.last_seen)
+            best.places |= joined.places
+            turn = best.turn
         else:
-            attempts.append(launch)
-            spans.append((began, last_seen))
-            places.append({place})
-    return attempts
+            attempts.append(joined)
+        last_joined[rank] = turn.before
+    return [one.attempt for one in attempts]
+
+
+def _place(launch: Attempt) -> tuple[str, Path]:
+    return launch.first.host, launch.first.folder
+
+
+def _misfit(launch: _Joined, other: _Joined, after: int) -> tuple[object, ...] | None:
+    """The less, the likelier that the two are of one attempt. None if they cannot be."""
+    own, first = launch.attempt.first, other.attempt.first
+    if not launch.places.isdisjoint(other.places) or not _same_job(own, first):
+        return None
+    if not other.attempt.ranks.keys().isdisjoint(launch.attempt.ranks):
+        return None
+    gap = max(launch.began - other.last_seen, other.began - launch.last_seen, timedelta(0))
+    # Each host's launcher counts restarts by itself, so the counts may differ.
+    same_restart = own.start.restart == first.start.restart
+    # Neither could have made a step without the other ranks.
+    need_each_other = launch.turn == other.turn and None not in (own.step, first.step)
+    if gap > _FURTHEST_APART and not (same_restart and (own.start.job or need_each_other)):
+        return None
+    has_room = all(map(le, launch.turn, other.turn)) and other.turn.before > after
+    return not same_restart, not has_room, gap, abs(launch.began - other.began)
+
+
+def _by_file(processes: Iterable[Process]) -> Iterator[list[Process]]:
+    """Those that share a rank's file, in the order in which they began to write to it."""
+    by_file = defaultdict(list)
+    for process in processes:
+        by_file[process.folder, process.rank].append(process)
+    for sharers in by_file.values():
+        if len(sharers) > 1:
+            yield sorted(sharers, key=lambda one: one.clock.lines[0])
+
+
+def _owners(attempts: Iterable[Attempt]) -> dict[Process, Attempt]:
+    return {process: attempt for attempt in attempts for process in attempt.ranks.values()}
+
+
+def _in_order(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """By their starts in each file and by the restarts of a job. The clocks decide the rest."""
+    by_time = sorted(attempts, key=lambda one: min(p.clock.first for p in one.ranks.values()))
+    index = {attempt: number for number, attempt in enumerate(by_time)}
+    owners = _owners(attempts)
+    chains = [[owners[one] for one in sharers] for sharers in _by_file(owners)]
+    by_job = defaultdict(list)
+    for attempt in attempts:
+        by_job[attempt.first.start.job].append(attempt)
+    for job, named in by_job.items():
+        # A count that recurs shows that the name was used again.
+        if job and len({one.first.start.restart for one in named}) == len(named):
+            chains.append(sorted(named, key=lambda one: one.first.start.restart))
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(index.values(), ()))
+    for earlier, later in {pair for chain in chains for pair in pairwise(chain)}:
+        sorter.add(index[later], index[earlier])
+    try:
+        sorter.prepare()
+    except CycleError:  # two jobs that started at once
+        return by_time
+    ordered: list[Attempt] = []
+    ready: list[int] = []
+    while ready := sorted([*ready, *sorter.get_ready()]):
+        ordered.append(by_time[ready[0]])
+        sorter.done(ready.pop(0))
+    return ordered
+
+
+def _relate(attempts: Sequence[Attempt]) -> None:
+    """Says of the attempts that share a file which ran at once, and which came after another."""
+    owners = _owners(attempts)
+    index = {attempt: number for number, attempt in enumerate(attempts)}
+    at_once = {(owners[one], owners[other]) for one, other in _overlaps(owners)}
+    at_once |= {(other, one) for one, other in at_once}
+    for attempt, other in sorted(at_once, key=lambda pair: index[pair[1]]):
+        attempt.concurrent.append(other)
+    for sharers in _by_file(owners):
+        later: list[Attempt] = []
+        for attempt in sorted(map(owners.__getitem__, sharers), key=lambda one: -index[one]):
+            attempt.superseded |= any((attempt, other) not in at_once for other in later)
+            later.append(attempt)
+
+
+def _overlaps(processes: Iterable[Process]) -> Iterator[tuple[Process, Process]]:
+    """The pairs from different jobs that had one file at one time."""
+    for sharers in _by_file(processes):
+        running: list[Process] = []
+        for process in sharers:
+            running = [one for one in running if _outlasts_start(one, process)]
+            yield from ((one, process) for one in running if _is_other_job(one, process))
+            running.append(process)
+
+
+def _outlasts_start(process: Process, later: Process) -> bool:
+    """By the order of the lines in their file, which no clock can upset."""
+    return bool(process.alive and not process.left) or process.clock.lines[1] > later.clock.lines[0]
+
+
+def _is_other_job(process: Process, later: Process) -> bool:
+    """Not if `later` is its restart, which may begin while it lingers, or its own child."""
+    own, other = process.start, later.start
+    same_host = process.host == later.host
+    if not (own.is_recorded and other.is_recorded):
+        return False
+    if same_host and process.pid in (pid for pid, _ in other.ancestors):
+        return False
+    same_launcher = own.job is not None or not same_host or own.parent == other.parent
+    return not (own.job == other.job and same_launcher and other.restart > own.restart)
+
+
+def _overlapping_jobs(members: Sequence[Process]) -> dict[Process, object]:
+    """Where two jobs overlap, their starts may be mixed. Its name and launcher tell each one's."""
+    crowded = {(one.host, one.folder) for pair in _overlaps(members) for one in pair}
+    parents = {(one.host, one.pid): one.start.parent for one in members}
+    children = defaultdict(list)
+    for process in members:
+        if (process.host, process.folder) in crowded:
+            # Under Lightning, the first rank starts the others.
+            parent = parents.get((process.host, process.start.parent), process.start.parent)
+            children[process.host, process.start.job, parent].append(process)
+    jobs: dict[Process, object] = {}
+    for (_, job, parent), siblings in children.items():
+        is_launcher = len({one.rank for one in siblings}) > 1
+        jobs |= dict.fromkeys(siblings, (job, parent if is_launcher else None))
+    return jobs

@@ -38,10 +38,11 @@ def _ancestors(process: Process, by_pid: dict[tuple[str, int], list[Process]]) -
     """Its ancestors that were writing to these files when it began."""
     for pid, ticks in process.start.ancestors:
         for ancestor in by_pid.get((process.host, pid), ()):
+            began, moved = process.clock.first, ancestor.clock.set_back_by
             ends = [event.time for event in (ancestor.exit, ancestor.left) if event]
             if ticks is None:  # pids recur, so the two must be seen to overlap
-                is_same = process.began <= ancestor.last_seen
+                is_same = began - ancestor.last_seen <= moved
             else:
                 is_same = ticks == ancestor.start.ticks
-            if is_same and ancestor.began < process.began <= min(ends, default=process.began):
+            if is_same and ancestor.began < began and began - min(ends, default=began) <= moved:
                 yield ancestor

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hybridlog import _error_patterns as patterns
 from hybridlog._error_patterns import Cause, Symptom, cause_in, symptom_in
 from hybridlog._runs.files.records import Record, integer
+from hybridlog._runs.model.clock import Clock
 from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall, Start
 from hybridlog._runs.model.series import Series
 from hybridlog._runs.stacks.collectives import Call, Entered, read_groups
@@ -69,6 +70,7 @@ class Process:
     folder: Path
     began: datetime
     last_seen: datetime
+    clock: Clock
     start: Start = _NO_START
     alive: bool | None = None  # None where this machine cannot see it
     orphaned: bool = False  # a worker whose parent wrote nothing, having never called setup()

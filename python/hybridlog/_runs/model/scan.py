@@ -3,16 +3,17 @@
 import functools
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
-from itertools import chain
-from operator import itemgetter
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from itertools import chain, count
+from operator import itemgetter, le
 
 from hybridlog._runs.files import records
 from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.files.lines import MAX_LINE_BYTES, LineReader
 from hybridlog._runs.files.names import status_files
 from hybridlog._runs.files.records import Batch, Record, RecordReader, event_of, integer, writer_of
+from hybridlog._runs.model.clock import Clock, Setback
 from hybridlog._runs.model.events import read_start
 from hybridlog._runs.model.liveness import is_alive
 from hybridlog._runs.model.processes import Moment, Nan, Process
@@ -20,7 +21,10 @@ from hybridlog._runs.model.sampling import sampled
 from hybridlog._runs.stacks.snapshots import SnapshotReader
 from hybridlog._runs.text.notes import Notes
 
+_LARGEST_FILE = 1 << 48
 _MOST_BUSY_WORKERS = 8
+_MOST_STOPPING_WORKERS = 256
+_RENEWED_WITHIN = timedelta(seconds=10)  # the status file, with time to spare
 _KINDS_OF_STATUS = ("progress", "stall", "collectives", "exception", "caught", "thread_exception")
 _LATER_RELEASE = "a later release of hybridlog wrote these files; upgrade to be sure"
 _NAN_LOSS = re.compile(r"\b(\w{0,30}loss)\w{0,30}['\"]?[ =:]{1,3}-?nan\b", re.IGNORECASE)
@@ -31,20 +35,17 @@ def scan(files: Sequence[RunFile], notes: Notes, advance: Callable[[int], None])
 
     `files` are oldest first, so that a rotated file's parts come in order.
     """
-    scanner = _Scanner(notes)
-    for file in files:
-        reader, bytes_read = file.reader(notes), 0
-        while read := reader.read_with_lines():
-            batch, lines = read
-            has_nan = _may_have_nan(b"".join(lines))
-            scanner.take(file, batch if has_nan else sampled(batch), has_nan)
-            advance(reader.lines.file.bytes_read - bytes_read)
-            bytes_read = reader.lines.file.bytes_read
-    return sorted(scanner.finish(), key=lambda process: process.began)
+    processes = _Scanner(notes, {}).read(files, advance)
+    if setbacks := {p.clock.lines[0]: p.clock.setbacks for p in processes if p.clock.setbacks}:
+        del processes
+        processes = _Scanner(Notes(), setbacks).read(files, lambda _: None)
+    return sorted(processes, key=lambda process: process.clock.first)
 
 
 class _Scanner:
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, notes: Notes, setbacks: Mapping[int, Sequence[Setback]]) -> None:
+        """`setbacks` are by the position of each process's first line."""
+        self._setbacks = setbacks
         self._processes: dict[Process, None] = {}
         self._current: dict[tuple[int, str, int], Process] = {}
         self._leaders: dict[tuple[int, str], Process] = {}
@@ -52,23 +53,46 @@ class _Scanner:
         self._busy: dict[Process | None, deque[Process]] = defaultdict(
             lambda: deque(maxlen=_MOST_BUSY_WORKERS)
         )
+        # Those that got SIGTERM, which is likely to be their last line.
+        self._stopping: deque[Process] = deque()
+        self._folder = functools.cache(lambda folder: folder)  # one copy for all its processes
         self._status_files = functools.cache(status_files)
         self._status: dict[Process, list[Moment]] = {}  # the lines yet to be taken, newest first
+        self._renewed: dict[Process, tuple[datetime, object]] = {}  # its status's time and step
         self._snapshots = SnapshotReader(notes)
         self._notes = notes
 
-    def take(self, file: RunFile, batch: Batch, has_nan: bool) -> None:
+    def read(self, files: Sequence[RunFile], advance: Callable[[int], None]) -> list[Process]:
+        for number, file in enumerate(files):
+            reader, bytes_read, offset = file.reader(self._notes), 0, 0
+            while read := reader.read_with_lines():
+                batch, lines = read
+                has_nan = _may_have_nan(b"".join(lines))
+                batch = batch if has_nan else sampled(batch)
+                self._take(file, batch, number * _LARGEST_FILE + offset, has_nan)
+                advance(reader.lines.file.bytes_read - bytes_read)
+                bytes_read, offset = reader.lines.file.bytes_read, reader.lines.offset
+        for process, (time, step) in self._renewed.items():
+            # Only its step can tell a status of a clock that was set back from a stale copy.
+            if time >= process.last_seen or _is_further(step, process):
+                process.clock.take_last(time)
+        for process in list(self._status):
+            self._take_status(process, None)
+        return [*self._processes | dict.fromkeys(chain.from_iterable(self._busy.values()))]
+
+    def _take(self, file: RunFile, batch: Batch, first_position: int, has_nan: bool) -> None:
         process: Process | None = None
         writer = None
         touched: set[Process] = set()
         file.mark_fields(batch)
-        for record, time in zip(batch.records, batch.times, strict=True):
+        for position, record, time in zip(count(first_position), *batch):
             rank = records.rank_of(record) if file.rank is None else file.rank
             event = event_of(record) if "hybridlog" in record else None
             previous, writer = writer, (rank, record.get("host"), record.get("pid"))
             if process is None or event or writer != previous:
-                process = self._process_of(file, rank, Moment(time, record), event)
+                process = self._process_of(file, rank, Moment(time, record), position, event)
                 touched.add(process)
+            time = process.clock.take(time, record, position)
             if not process.start.is_recorded and records.own_value(record, "rank", -1) == rank:
                 process.world_size = records.world_size_of(record)
             if event:
@@ -81,26 +105,24 @@ class _Scanner:
         for process in touched:
             process.shrink_lines()
 
-    def finish(self) -> Iterable[Process]:
-        for process in list(self._status):
-            self._take_status(process, None)
-        return self._processes | dict.fromkeys(chain.from_iterable(self._busy.values()))
-
     def _process_of(
-        self, file: RunFile, rank: int, moment: Moment, event: Record | None
+        self, file: RunFile, rank: int, moment: Moment, position: int, event: Record | None
     ) -> Process:
         host, pid = writer_of(moment.record)
         known = self._current.get((rank, host, pid))
         start = read_start(event) if event and event.get("event") == "start" else None
         if known is not None and not start:
             return known
-        process = Process(rank, host, pid, file.path.parent, moment.time, moment.time)
+        clock = Clock(moment.time, position, self._setbacks.get(position, ()))
+        began = clock.corrected(moment.time, position)
+        process = Process(rank, host, pid, self._folder(file.path.parent), began, began, clock)
         if start:
             process.start = start
             if start.is_from_later_release:
                 self._notes.add(_LATER_RELEASE)
             if known is not None and _goes_on(known, process):
-                known.began = known.began if known.start.is_recorded else moment.time
+                if not known.start.is_recorded:
+                    known.began = known.clock.corrected(moment.time, position)
                 known.start = start
                 known.left = None
                 process = known
@@ -126,8 +148,16 @@ class _Scanner:
                 reader = RecordReader(LineReader(path, Notes()), growing=True)
                 if batch := reader.read(MAX_LINE_BYTES):
                     moments = map(Moment, batch.times, batch.records)
-                    lines += (one for one in moments if _is_status_of(process, *one))
-        if lines:
+                    lines += (one for one in moments if _is_status_of(process, one.record))
+        for time, record in lines:
+            if record["hybridlog"]["event"] == "progress":
+                self._renewed[process] = time, record.get("step")
+                # A line that is later than the renewal is from before the clock was set back.
+                lines = [
+                    Moment(time, r) if t - time > _RENEWED_WITHIN else Moment(t, r)
+                    for t, r in lines
+                ]
+        if lines := [one for one in lines if one.time >= process.began]:
             self._status[process] = sorted(lines, key=itemgetter(0))[::-1]
 
     def _take_status(self, process: Process, until: datetime | None) -> None:
@@ -148,16 +178,32 @@ class _Scanner:
             # A long job starts millions of DataLoader workers.
             self._processes.pop(process, None)
             if kind != "sigterm":
-                self._current.pop((process.rank, process.host, process.pid), None)
-            elif process.open_stall or integer(keys, "sender") != process.start.parent:
+                self._forget(process)
+                return
+            if process.open_stall or integer(keys, "sender") != process.start.parent:
                 self._busy[self._leaders.get((process.rank, process.host))].append(process)
+            self._stopping.append(process)
+            if len(self._stopping) > _MOST_STOPPING_WORKERS:
+                self._forget(self._stopping.popleft())
+
+    def _forget(self, process: Process) -> None:
+        key = process.rank, process.host, process.pid
+        if self._current.get(key) is process:
+            del self._current[key]
 
 
-def _is_status_of(process: Process, time: datetime, record: Record) -> bool:
+def _is_status_of(process: Process, record: Record) -> bool:
     kind = (event_of(record) or {}).get("event")
     # A fault that another library's handler has may yet be mended.
     counts = kind in _KINDS_OF_STATUS or (kind == "signal" and not process.alive)
-    return counts and writer_of(record) == (process.host, process.pid) and time >= process.began
+    return counts and writer_of(record) == (process.host, process.pid)
+
+
+def _is_further(step: object, process: Process) -> bool:
+    """Whether the process's steps have only risen, and `step` is beyond them."""
+    steps = [one.step for one in process.series if one.step not in (None, step)]
+    is_number = isinstance(step, int | float) and isinstance(process.step, int | float)
+    return is_number and step != process.step and all(map(le, steps, [*steps[1:], step]))
 
 
 def _may_have_nan(lines: bytes) -> bool:
