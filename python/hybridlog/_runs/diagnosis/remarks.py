@@ -106,7 +106,7 @@ def _first_nan(endings: Sequence[Ending]) -> Iterator[Remark]:
         first = [one for one in nans if not steps[one] > lowest]
     else:
         first = [min(nans, key=lambda one: nans[one].time)]
-    name, _, step = nans[first[0]]
+    name, _, step, _ = nans[first[0]]
     yield Remark("first nan", first, [*nans.keys() - first], name, step)
 
 

@@ -37,9 +37,12 @@ class Moment(NamedTuple):
 
 
 class Nan(NamedTuple):
-    name: str  # of the field, or of the loss in a message
+    """A value that stopped being finite."""
+
+    name: str  # of the field, or of the value in a message
     time: datetime
     step: object
+    is_infinity: bool
 
 
 class LoggedError(NamedTuple):

@@ -1,7 +1,6 @@
 """Reads the files once, and hands each record to the process that wrote it."""
 
 import functools
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -16,7 +15,8 @@ from hybridlog._runs.files.records import Batch, Record, RecordReader, event_of,
 from hybridlog._runs.model.clock import Clock, Setback
 from hybridlog._runs.model.events import read_start
 from hybridlog._runs.model.liveness import is_alive
-from hybridlog._runs.model.processes import Moment, Nan, Process
+from hybridlog._runs.model.non_finite import NonFiniteFinder, may_have_non_finite
+from hybridlog._runs.model.processes import Moment, Process
 from hybridlog._runs.model.sampling import sampled
 from hybridlog._runs.stacks.snapshots import SnapshotReader
 from hybridlog._runs.text.notes import Notes
@@ -27,7 +27,6 @@ _MOST_STOPPING_WORKERS = 256
 _RENEWED_WITHIN = timedelta(seconds=10)  # the status file, with time to spare
 _KINDS_OF_STATUS = ("progress", "stall", "collectives", "exception", "caught", "thread_exception")
 _LATER_RELEASE = "a later release of hybridlog wrote these files; upgrade to be sure"
-_NAN_LOSS = re.compile(r"\b(\w{0,30}loss)\w{0,30}['\"]?[ =:]{1,3}-?nan\b", re.IGNORECASE)
 
 
 def scan(files: Sequence[RunFile], notes: Notes, advance: Callable[[int], None]) -> list[Process]:
@@ -65,11 +64,15 @@ class _Scanner:
     def read(self, files: Sequence[RunFile], advance: Callable[[int], None]) -> list[Process]:
         for number, file in enumerate(files):
             reader, bytes_read, offset = file.reader(self._notes), 0, 0
+            base = number * _LARGEST_FILE
+            finder = NonFiniteFinder(file, base)
             while read := reader.read_with_lines():
                 batch, lines = read
-                has_nan = _may_have_nan(b"".join(lines))
-                batch = batch if has_nan else sampled(batch)
-                self._take(file, batch, number * _LARGEST_FILE + offset, has_nan)
+                if may_have_non_finite(b"".join(lines)):
+                    finder.begin_batch(batch.records, lines, range(offset, reader.lines.offset))
+                    self._take(file, batch, base + offset, finder)
+                else:
+                    self._take(file, sampled(batch), base + offset, None)
                 advance(reader.lines.file.bytes_read - bytes_read)
                 bytes_read, offset = reader.lines.file.bytes_read, reader.lines.offset
         for process, (time, step) in self._renewed.items():
@@ -80,7 +83,9 @@ class _Scanner:
             self._take_status(process, None)
         return [*self._processes | dict.fromkeys(chain.from_iterable(self._busy.values()))]
 
-    def _take(self, file: RunFile, batch: Batch, first_position: int, has_nan: bool) -> None:
+    def _take(
+        self, file: RunFile, batch: Batch, first_position: int, finder: NonFiniteFinder | None
+    ) -> None:
         process: Process | None = None
         writer = None
         touched: set[Process] = set()
@@ -100,8 +105,8 @@ class _Scanner:
                 self._take_event(process, time, record)
                 continue
             process.take_line(time, record)
-            if has_nan and not process.first_nan and (name := _nan_in(record)):
-                process.first_nan = Nan(name, time, process.step)
+            if finder:
+                finder.take(process, position - first_position, time)
         for process in touched:
             process.shrink_lines()
 
@@ -201,20 +206,10 @@ def _is_status_of(process: Process, record: Record) -> bool:
 
 def _is_further(step: object, process: Process) -> bool:
     """Whether the process's steps have only risen, and `step` is beyond them."""
-    steps = [one.step for one in process.series if one.step not in (None, step)]
-    is_number = isinstance(step, int | float) and isinstance(process.step, int | float)
-    return is_number and step != process.step and all(map(le, steps, [*steps[1:], step]))
-
-
-def _may_have_nan(lines: bytes) -> bool:
-    return b"NaN" in lines or (b"nan" in lines and bool(re.search(rb"nan\b", lines)))
-
-
-def _nan_in(record: Record) -> str | None:
-    """The name of the field that is NaN, or of the loss that the message says is."""
-    name = next((key for key, value in record.items() if value == "NaN"), None)
-    match = None if name else _NAN_LOSS.search(record["message"])
-    return match[1] if match else name
+    if not (isinstance(step, int | float) and isinstance(process.step, int | float)):
+        return False
+    steps = [one.step for one in process.series if one.step is not None and one.step != step]
+    return step != process.step and all(map(le, steps, [*steps[1:], step]))
 
 
 def _goes_on(known: Process, started: Process) -> bool:
