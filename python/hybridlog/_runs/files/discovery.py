@@ -10,7 +10,16 @@ from hybridlog._runs.files import names
 from hybridlog._runs.files.history import HISTORY_NAME, HistoryLines, is_history
 from hybridlog._runs.files.lines import START, LineReader, Position
 from hybridlog._runs.files.rank_fields import RankFields
-from hybridlog._runs.files.records import Batch, RecordReader, event_of, integer, world_size_of
+from hybridlog._runs.files.records import (
+    MOST_RANKS,
+    Batch,
+    RecordReader,
+    check_size_of_job,
+    event_of,
+    integer,
+    too_many_ranks,
+    world_size_of,
+)
 from hybridlog._runs.text.humanize import counted
 from hybridlog._runs.text.notes import InputError, Notes
 
@@ -118,6 +127,10 @@ def _run_file(
 ) -> RunFile:
     rank = names.rank_in_name(path)
     first = batch.records[0]
+    if rank is not None and rank >= MOST_RANKS:
+        raise too_many_ranks(path, f"it is named for rank {rank}")
+    if event_of(first):
+        check_size_of_job(first, path)
     identity = (rank, *(str(first.get(key))[:200] for key in ("time", "host", "pid", "message")))
     if rank is None:
         identity += (integer(first, "rank"),)

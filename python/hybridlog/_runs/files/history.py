@@ -41,7 +41,7 @@ class HistoryLines(LineReader):
         self._decode = self._decode or _native.open_history(self.file.read, self._memory)
         text, remarks = self._decode(size // 2)  # to make up for the segment that it holds
         for remark in (*sorted(remarks), *filter(None, [self.file.error])):
-            self._notes.add(f"{self._path}: {remark}")
+            self._notes.add(f"{self.path}: {remark}")
         lines = text.split(b"\n")[:-1]
         self.offset += len(text)
         self.number += len(lines)

@@ -32,7 +32,7 @@ class LineReader:
         self.number = start.number  # how many lines were returned
         self.rest = b""  # what follows the last line end
         self._counted_from = start.counted_from
-        self._path = path
+        self.path = path
         self._inode = inode
         self._notes = notes
         self.file = FileBytes(path, inode)
@@ -42,12 +42,12 @@ class LineReader:
         return Position(self.offset, self.number, self._counted_from)
 
     def note_skipped(self, number: int, reason: str) -> None:
-        self._notes.skip_line(self._path, self._lines_before + number, reason)
+        self._notes.skip_line(self.path, self._lines_before + number, reason)
 
     @cached_property
     def _lines_before(self) -> int:
         """Only a note needs a line's number, so the lines that were passed over wait for one."""
-        text, end = FileBytes(self._path, self._inode), self._counted_from
+        text, end = FileBytes(self.path, self._inode), self._counted_from
         starts = range(0, end, 1 << 20)
         return sum(text.read(start, min(end - start, 1 << 20)).count(b"\n") for start in starts)
 
@@ -62,7 +62,7 @@ class LineReader:
         if not first_end:
             if cause := self.file.error:
                 number = self._lines_before + self.number
-                self._notes.add(f"{self._path}: cannot read past line {number}: {cause}")
+                self._notes.add(f"{self.path}: cannot read past line {number}: {cause}")
             return []
         end = self.rest.rfind(b"\n") + 1
         lines = self.rest[: end - 1].split(b"\n")

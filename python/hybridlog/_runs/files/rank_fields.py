@@ -88,7 +88,8 @@ class RankFields:
         """Until an event bears `wanted` out. It may lie far from the part that is being read."""
         self._searched_to = None
         reader = LineReader(path, Notes(), start=start)
-        while lines := reader.read(1 << 16):
+        # So many lines in so few bytes are no records, and their reader will refuse the file.
+        while 0 < len(lines := reader.read(1 << 16)) < 1 << 14:
             for line in (line for line in lines if _EVENT in line):
                 with suppress(DecodeError, ValueError, RecursionError):
                     if isinstance(record := decode(line), dict) and event_of(record):

@@ -11,14 +11,16 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from itertools import compress
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hybridlog._runs.files.fast_json import DecodeError, decode
 from hybridlog._runs.files.lines import LineReader
+from hybridlog._runs.text.notes import InputError
 
 Record = dict[str, Any]
 
-MAX_RANK = 9_999_999
+MOST_RANKS = 1 << 18  # the readers list each rank, even one with no file
 # A key that no line has. `rank_fields` puts there the process's values that fields have replaced.
 SHADOWED = "\0shadowed"
 _TIME_WIDTH = len("2026-03-01T09:30:00.123456+00:00")
@@ -26,6 +28,8 @@ _RECORD_START = b'{"time"'
 # How the writer begins a line, for looking at a time without parsing the rest.
 LEADING_TIME = rb'\{"time": ?"([-\d]{10}T[:\d]{8}\.\d{6}\+00:00)"'
 _LONG_LINE_BYTES = 1024
+# A small gzip can hold so many bad lines that to skip them would take hours.
+_MOST_SKIPPED, _MOST_SKIPPED_A_RECORD = 100_000, 10
 _time_of = itemgetter("time")
 _message_of = itemgetter("message")
 
@@ -65,7 +69,7 @@ def own_value(record: Record, key: str, default: int = 0) -> int:
 
 def rank_of(record: Record) -> int:
     rank = own_value(record, "rank")
-    return rank if 0 <= rank <= MAX_RANK else 0
+    return rank if 0 <= rank < MOST_RANKS else 0
 
 
 def writer_of(record: Record) -> tuple[str, int]:
@@ -73,7 +77,21 @@ def writer_of(record: Record) -> tuple[str, int]:
 
 
 def world_size_of(record: Record) -> int:
-    return min(max(own_value(record, "world_size"), 1), MAX_RANK)
+    size = own_value(record, "world_size")
+    return size if 1 <= size <= MOST_RANKS else 1
+
+
+def check_size_of_job(event: Record, path: Path) -> None:
+    """Only an event is sure to have the process's own values, and not fields."""
+    for key, most in (("world_size", MOST_RANKS), ("rank", MOST_RANKS - 1)):
+        if integer(event, key) > most:
+            raise too_many_ranks(path, f"its {key} is {str(event[key])[:30]}")
+
+
+def too_many_ranks(path: Path, reason: str) -> InputError:
+    return InputError(
+        f"cannot read {path}: {reason}, and a job may have {MOST_RANKS:,} ranks at most"
+    )
 
 
 def event_of(record: Record) -> Record | None:
@@ -94,6 +112,7 @@ class RecordReader:
         self.lines = lines
         self._growing = growing
         self._finished = False
+        self._may_skip = _MOST_SKIPPED
 
     def read(self, size: int = 1 << 16) -> Batch | None:
         """The records in about `size` bytes, at least one; None at the end of the file."""
@@ -110,6 +129,7 @@ class RecordReader:
                 lines = [self.lines.rest] if self.lines.rest and not self._growing else []
                 batch = self._parse_each(lines, self.lines.number + 1)
             if batch.records:
+                self._may_skip += _MOST_SKIPPED_A_RECORD * len(batch.records)
                 return batch, lines
         return None
 
@@ -131,13 +151,22 @@ class RecordReader:
             except _NoRecord as reason:
                 found = _parse_tail(line)
                 if found is None:
-                    self.lines.note_skipped(number, str(reason))
+                    self._skip(number, str(reason))
                     continue
                 self.lines.note_skipped(number, "cut short by the next record")
                 record, time = found
             batch.records.append(record)
             batch.times.append(time)
         return batch
+
+    def _skip(self, number: int, reason: str) -> None:
+        self.lines.note_skipped(number, reason)
+        self._may_skip -= 1
+        if self._may_skip < 0:
+            raise InputError(
+                f"cannot read {self.lines.path}: over {_MOST_SKIPPED:,} of its lines, and over "
+                f"{_MOST_SKIPPED_A_RECORD} for each record, are no records (the last is {reason})"
+            )
 
 
 def _parts(line: bytes) -> list[bytes]:

@@ -122,6 +122,7 @@ class _Scanner:
         began = clock.corrected(moment.time, position)
         process = Process(rank, host, pid, self._folder(file.path.parent), began, began, clock)
         if start:
+            records.check_size_of_job(moment.record, file.path)
             process.start = start
             if start.is_from_later_release:
                 self._notes.add(_LATER_RELEASE)
