@@ -36,6 +36,11 @@ class Rank:
     def is_running(self):
         return self.status is None and not self.is_frozen
 
+    @property
+    def runs_python(self):
+        """Whether a thread other than the main one can."""
+        return not self.holds_gil and self.op is not _EXITING
+
     def later(self, seconds, action, *arguments):
         """For what a thread of this process will do, if the process then still runs."""
         self.clock.after(seconds, self._if_running, action, arguments)
@@ -53,7 +58,7 @@ class Rank:
         yield from self.leave(0)
 
     def _log_metrics(self):
-        if not self.holds_gil and self.op is not _EXITING:
+        if self.runs_python:
             self.recorder.log("memory is at 61%", stacks.METRICS[0], thread="metrics")
             self.later(METRICS_SECONDS, self._log_metrics)
 

@@ -106,7 +106,7 @@ class Recorder:
             keys = {"idle": round(idle, 3)} | self._stacks(None)
             message = "no new step, record or collective"
             self.stall_lines = [self._event("stall", message, "WARNING", keys)]
-            if not self.rank.holds_gil:
+            if self.rank.runs_python:
                 self.stall_lines.append(self._collectives())
             self.lines += self.stall_lines
         self._arm()
