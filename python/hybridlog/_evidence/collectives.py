@@ -103,7 +103,9 @@ class _Reading:
 
 def _is_gloos(error: BaseException | None) -> bool:
     text = error.args[0] if isinstance(error, RuntimeError) and error.args else None
-    return isinstance(text, str) and "/gloo/transport/" in text
+    # The second is for a collective that was under way when another one timed out.
+    marks = ("/gloo/transport/", "Application timeout caused pair closure")
+    return isinstance(text, str) and any(mark in text for mark in marks)
 
 
 def _name_of_group(call: Call, groups: list[tuple[_Backend, Progress]]) -> str | None:
