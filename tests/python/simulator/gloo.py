@@ -5,6 +5,11 @@ from .network import LATENCY
 from .ranks import Rank
 
 _TCP = "/__w/pytorch/pytorch/third_party/gloo/gloo/transport/tcp"
+_CLOSED = (
+    f"[{_TCP}/pair.cc:553] Connection closed by peer {{}}",
+    f"[{_TCP}/pair.cc:537] Read error {{}}: Connection reset by peer",
+)
+_ADVICE = ". This is typically caused by a remote worker crashing."
 _TOO_LONG = (
     f"[enforce fail at {_TCP}/pair.cc:456] op.preamble.length <= op.nbytes. {{}} vs {{}}. "
     "Received data size doesn't match expected size. "
@@ -39,8 +44,8 @@ class GlooRank(Rank):
         return self._wait_for(works)
 
     def _wait_for(self, works):
-        self.native = stacks.ASLEEP_IN_TORCH
         for work in works:
+            self.native = stacks.WAITING_FOR_SEND if work.op.peers else stacks.ASLEEP_IN_TORCH
             while work.is_pending:
                 yield
             if work.error:
@@ -87,11 +92,15 @@ class GlooRank(Rank):
     def _time_out(self, work):
         """UnboundBuffer::waitRecv closes all the group's connections before it throws."""
         if work.is_pending:
-            line, name = (129, "send") if work.op.name == "send" else (78, "recv")
-            waited = f"Timed out waiting {self.job.timeout * 1000:.0f}ms for {name} operation"
-            work.error = f"[{_TCP}/unbound_buffer.cc:{line}] {waited} to complete"
-            for other in self._pending(work.op.group):
+            pending = self._pending(work.op.group)
+            for other in pending:
                 other.error = "Application timeout caused pair closure"
+            first = self.random.choice(pending)  # each runs on one of gloo's two threads
+            name = first.op.peers[0][0] if first.op.peers else self.random.choice(("recv", "send"))
+            first.error = (
+                f"[{_TCP}/unbound_buffer.cc:{129 if name == 'send' else 78}] Timed out waiting "
+                f"{self.job.timeout * 1000:.0f}ms for {name} operation to complete"
+            )
             self._close([work.op.group])
             self.main.wake()
 
@@ -114,11 +123,8 @@ class GlooRank(Rank):
             for peer in (self.cluster.ranks[index] for index in self._peers(work.op)):
                 is_cut_off = self.cluster.network.broken_link == {self.index, peer.index}
                 if work.op.group in peer.closed and not is_cut_off:
-                    work.error = (
-                        f"[{_TCP}/pair.cc:553] Connection closed by peer [10.0.0.{peer.host + 1}]:"
-                        f"{4020 + peer.index}. This is typically caused by a remote worker "
-                        "crashing."
-                    )
+                    address = f"[10.0.0.{peer.host + 1}]:{4020 + peer.index}"
+                    work.error = self.random.choice(_CLOSED).format(address) + _ADVICE
                     self.main.wake()
 
     def counts(self, group, version):

@@ -61,10 +61,11 @@ class Recorder:
         frames = reversed(self.rank.op.frames)
         lines = [f'  File "{file}", line {line}, in {name}' for file, line, name in frames]
         told = "\n".join(["Traceback (most recent call last):", *lines, f"{kind}: {text}"])
-        keys = {"type": kind, "text": text}
+        keys = {"type": kind, "text": text, "delay": 0.01}
         time, record = self._event("exception", f"uncaught {kind}: {text}", "CRITICAL", keys)
-        record |= {"thread": self.pid, "thread_name": "MainThread", "exception": told}
-        self.lines += [(time, record), self._collectives()]
+        # The event waits for torch's excepthook, so its counts come first.
+        self.lines += [self._collectives(), (time, record | {"exception": told})]
+        self.note_progress()
 
     def signal(self, name, sender, thread, **error):
         keys = {"signal": name, "sender": sender, "address": 0 if name == "SIGSEGV" else None}
