@@ -20,6 +20,8 @@ from hybridlog._runs.view.times import EARLIEST, shifted
 # A run that is smaller is read whole, which takes no time and asks for no order in its files.
 _SMALL_RUN_BYTES = 4 << 20
 _SAMPLE_BYTES = 4096
+# To sample a short file costs as much as to read it, and a job may have thousands.
+_SHORT_FILE_BYTES, _LONG_FILE_BYTES = 32 << 10, 1 << 20
 _GZIP_STRIDE = 64 << 10
 # In a flood, a line is late by no more than the merge can put right.
 _MOST_DISORDER_BYTES = 20 << 20
@@ -46,7 +48,7 @@ class SeekPoints:
         self._histories = sum(file.is_history for file in files)
         # Gzip packs these lines about twentyfold.
         size = sum(file.size * (20 if file.path.suffix == ".gz" else 1) for file in files)
-        seeks = seeks and size > _SMALL_RUN_BYTES
+        seeks = seeks and size > max(_SMALL_RUN_BYTES, _SHORT_FILE_BYTES * len(files))
         self.indexes = {one: _index_of(one) if seeks else _FileIndex([], one.size) for one in files}
         # False if time was seen to go back in a file, as in several that were joined.
         self.is_ordered = all(found.is_ordered for found in self.indexes.values())
@@ -139,11 +141,11 @@ def _index_of(file: RunFile) -> _FileIndex:
 
 
 def _sample_plain(text: FileBytes, size: int) -> tuple[list[_Point], int]:
-    """The distances from the end grow by a quarter, so that little more is read than is needed."""
+    """In a long file the distances from the end grow slowly, so that little is read in vain."""
     points, distance = [], 0
     while (start := size - _SAMPLE_BYTES - distance) > 0:
         points.append(_point_in(text.read(start, _SAMPLE_BYTES), start))
-        distance += max(distance // 4, _SAMPLE_BYTES)
+        distance += max(distance // 4 if size > _LONG_FILE_BYTES else distance, _SAMPLE_BYTES)
     return list(filter(None, reversed(points))), size
 
 

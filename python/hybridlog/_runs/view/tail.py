@@ -16,7 +16,7 @@ from hybridlog._runs.view.seek_points import SizeByTime
 from hybridlog._runs.view.times import shifted
 
 _USUAL_RECORD_BYTES = 400
-_LEAST_BYTES = 256 << 10
+_LEAST_BYTES, _LEAST_BYTES_A_FILE = 256 << 10, 8 << 10
 _MOST_KEPT_BYTES = 32 << 20
 _BYTES_A_LINE, _BYTES_A_RANK = 500, 8  # besides its text
 
@@ -52,7 +52,8 @@ def _tries(reader: RunReader, count: int) -> Iterator[tuple[datetime, datetime]]
         until = min(until, reader.attempt.period.until)
     sizes = SizeByTime(reader.seek_points)
     budget = sizes.bytes_to_read(since) // 2
-    wanted = _LEAST_BYTES + count * _USUAL_RECORD_BYTES
+    wanted = max(_LEAST_BYTES, _LEAST_BYTES_A_FILE * len(reader.seek_points.indexes))
+    wanted += count * _USUAL_RECORD_BYTES
     while reader.seek_points.is_ordered:
         start = whole_from = sizes.time_before(sizes.bytes_after(until) + wanted)
         wanted = max(wanted, sizes.bytes_after(start) - sizes.bytes_after(until))

@@ -136,6 +136,14 @@ def test_most_of_the_run_is_not_read(large, flags):
     assert bytes_read(large, *flags) < bytes_read(large) / 5
 
 
+def test_many_short_files_are_read_only_once(tmp_path):
+    for rank in range(200):
+        writer = Writer(tmp_path, rank, 200)
+        writer.path.write_text("".join(writer.line(at, f"line {at}") for at in range(90)))
+    hybridlog("view", writer.path, "--tail", 1)  # loads the modules
+    assert bytes_read(tmp_path, "--tail", 20) < bytes_read(tmp_path) * 1.01
+
+
 def test_since_misses_no_line(large):
     whole = hybridlog("view", large, "--no-collapse").out.splitlines()
     for line in (whole[-3], whole[-3000], whole[5]):
