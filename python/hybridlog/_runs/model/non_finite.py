@@ -24,9 +24,8 @@ from hybridlog._runs.text.notes import Notes
 
 _Kind = Literal["finite", "nan", "infinity"]
 
-_SPELLINGS = [
-    (word, re.compile(word + rb"(?:inity|s)?\b")) for word in (b"nan", b"NaN", b"inf", b"Inf")
-]
+# Two patterns are far quicker than one with a choice, since each begins with a literal.
+_NAN, _INFINITY = re.compile(rb"nans?\b"), re.compile(rb"inf(?!o)(?:inity|s)?\b")
 _KINDS: dict[str, _Kind] = {"nan": "nan", "inf": "infinity", "infinity": "infinity"}
 _NUMBER = r"[-+]?(?:nan|inf(?:inity)?|\.?\d[\d.]*(?:e[-+]?\d+)?)(?![\w/-])"
 _ONLY_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
@@ -59,10 +58,8 @@ _LONGEST_MESSAGE, _DEEPEST, _MOST_NAMES, _MOST_REREADINGS = 4096, 8, 4096, 16
 
 
 def may_have_non_finite(lines: bytes) -> bool:
-    for word, pattern in _SPELLINGS:  # noqa: SIM110 (a generator costs more than the search)
-        if word in lines and pattern.search(lines):
-            return True
-    return False
+    lowered = lines.lower()
+    return bool(_NAN.search(lowered) or _INFINITY.search(lowered))
 
 
 @dataclass(slots=True)
