@@ -10,7 +10,7 @@ from datetime import datetime, timedelta, timezone
 from hybridlog._runs.cli.terminal import painter, print_notes, progress
 from hybridlog._runs.diagnosis import diagnose
 from hybridlog._runs.files.discovery import RunFile, find_files
-from hybridlog._runs.model.attempts import find_attempts
+from hybridlog._runs.model.attempts import Attempt, find_attempts
 from hybridlog._runs.model.last_history import last_history
 from hybridlog._runs.model.scan import scan
 from hybridlog._runs.report.as_json import as_json
@@ -25,12 +25,14 @@ def run(options: argparse.Namespace) -> int:
     """Prints the report, and returns the exit status."""
     notes = Notes()
     files = find_files(options.paths, notes)
-    contents = _contents(files, options.attempt, notes)
+    with progress("Reading", sum(file.size for file in files)) as advance:
+        attempts = find_attempts(scan(files, notes, advance))
+    contents = _contents(attempts, files, options.attempt, notes)
     if options.html is not None:
         from hybridlog._runs.page.document import write_page
 
         with progress("Drawing", sum(file.size for file in files)) as advance:
-            write_page(options.html, contents, files, notes.texts(), advance)
+            write_page(options.html, contents, attempts, files, notes.texts(), advance)
     with suppress(BrokenPipeError):  # `| head -1` must not change the status
         if options.json:
             print(json.dumps(as_json(contents), indent=2))
@@ -41,9 +43,9 @@ def run(options: argparse.Namespace) -> int:
     return 1 if contents.has_failed else 0
 
 
-def _contents(files: Sequence[RunFile], chosen: int | None, notes: Notes) -> Report:
-    with progress("Reading", sum(file.size for file in files)) as advance:
-        attempts = find_attempts(scan(files, notes, advance))
+def _contents(
+    attempts: Sequence[Attempt], files: Sequence[RunFile], chosen: int | None, notes: Notes
+) -> Report:
     if not attempts:
         raise InputError("these files hold the records of workers only, and of no rank")
     number = len(attempts) if chosen is None else chosen

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
+from itertools import filterfalse
 from typing import NamedTuple
 
 _MOST_SAMPLES = 128
@@ -12,6 +13,7 @@ _NEARLY_ALL = 0.95
 _GROWTH_WORTH_TELLING = 1.25
 # The last figures may be that many seconds older than the kill.
 _UNSEEN_SECONDS = 5
+_LATEST = datetime.max.replace(tzinfo=timezone.utc)
 
 
 class Sample(NamedTuple):
@@ -45,15 +47,14 @@ class Series:
             self._thin()
 
     def __iter__(self) -> Iterator[Sample]:
-        longest = datetime.max.replace(tzinfo=timezone.utc) - self._began
-        for start in range(0, len(self._values), _WIDTH):
-            seconds, *rest = self._values[start : start + _WIDTH]
-            known = (None if math.isnan(value) else value for value in rest)
-            # Rounding could take it past the end of the calendar.
-            yield Sample(self._began + min(timedelta(seconds=seconds), longest), *known)
+        return map(self._sample_at, range(0, len(self._values), _WIDTH))
+
+    def last_step(self) -> float | None:
+        return next(filterfalse(math.isnan, reversed(self._values[1::_WIDTH])), None)
 
     def last_memory(self) -> Sample | None:
-        return next((sample for sample in reversed([*self]) if sample.memory), None)
+        samples = map(self._sample_at, reversed(range(0, len(self._values), _WIDTH)))
+        return next((sample for sample in samples if sample.memory), None)
 
     def grown_from(self) -> Sample | None:
         """An earlier sample with clearly less, from after the start, when every program grows."""
@@ -74,6 +75,12 @@ class Series:
         growth = ((last.memory or 0) - (before.memory or 0)) / seconds * _UNSEEN_SECONDS
         left = limit - (last.memory or 0) if free is None else free
         return left <= min(max(limit * (1 - _NEARLY_ALL), growth), limit / 4)
+
+    def _sample_at(self, start: int) -> Sample:
+        seconds, *rest = self._values[start : start + _WIDTH]
+        known = (None if math.isnan(value) else value for value in rest)
+        # Rounding could take it past the end of the calendar.
+        return Sample(self._began + min(timedelta(seconds=seconds), _LATEST - self._began), *known)
 
     def _thin(self) -> None:
         values = self._values

@@ -1,7 +1,7 @@
-"""The page's charts of the step and of the memory, with a line for each rank."""
+"""The page's charts of the step and of the memory, with lines for the ranks of each lane."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
 from hybridlog._runs.page.axis import HEIGHT, LABELS, LEFT, RIGHT, Axis
@@ -11,29 +11,46 @@ from hybridlog._runs.text.humanize import named, shortened, size
 CHART_HEIGHT, _PLOT_HEIGHT = 70, 54
 # A limit further above the ranks than this would press their lines flat.
 _FURTHEST_LIMIT = 4
+_DRAWN_OF_A_LANE = 8
 _step = "{:.10g}".format
 
 # For each rank, its values over time.
 _Lines = dict[int, list[tuple[datetime, float]]]
 
 
-def charts(report: Report, axis: Axis) -> list[str]:
+def charts(report: Report, axis: Axis, lanes: Sequence[list[int]]) -> list[str]:
     """One below the other. A chart that has no data is left out."""
     steps: _Lines = {}
     memory: _Lines = {}
     limits: set[float] = set()
-    for ending, *_ in report.ranks:
-        samples = list(ending.process.series)
+    processes = {rank.ending.rank: rank.ending.process for rank in report.ranks}
+    last_steps, last_memory = {}, {}
+    for rank, process in processes.items():
+        if (step := process.series.last_step()) is not None:
+            last_steps[rank] = step
+        if (last := process.series.last_memory()) and last.memory:
+            last_memory[rank] = last.memory
+            limits.update(filter(None, [last.limit]))
+    # The captions name the extremes, so their lines are always among those drawn.
+    chosen = {
+        pick(of, key=of.__getitem__)
+        for of in (last_steps, last_memory)
+        if of
+        for pick in (min, max)
+    }
+    for ranks in lanes:
+        chosen.update(ranks[:: -(-len(ranks) // _DRAWN_OF_A_LANE)])
+    for rank in chosen & processes.keys():
+        samples = list(processes[rank].series)
         if line := [(one.time, one.step) for one in samples if one.step is not None]:
-            steps[ending.rank] = [*line, (ending.process.last_seen, line[-1][1])]
+            steps[rank] = [*line, (processes[rank].last_seen, line[-1][1])]
         if line := [(one.time, one.memory) for one in samples if one.memory]:
-            memory[ending.rank] = line
-            limits.update([one.limit for one in samples if one.limit][-1:])
+            memory[rank] = line
     drawn: list[str] = []
     if steps:
         low, high = _extent(steps)
         paths = _paths(steps, axis, report.suspects, low, high, "H{}V{}")
-        caption = f"last step {_range((line[-1][1] for line in steps.values()), _step)}"
+        caption = f"last step {_range(last_steps.values(), _step)}"
         drawn.append(_chart("step", 0, _step(low), _step(high), paths, caption))
     if memory:
         (_, high), limit, paths = _extent(memory), min(limits, default=0), ""
@@ -42,7 +59,7 @@ def charts(report: Report, axis: Axis) -> list[str]:
             paths = f'<path class="limit" d="M{LEFT} {_y(limit, 0, high)}H{RIGHT}">'
             paths += f"<title>the limit, {size(limit)}</title></path>"
         paths += _paths(memory, axis, report.suspects, 0, high, "L{} {}")
-        caption = f"last {_range((line[-1][1] for line in memory.values()), size)}"
+        caption = f"last {_range(last_memory.values(), size)}"
         caption += f", limit {_range(limits, size)}" if limits else ""
         drawn.append(_chart("memory", len(drawn), "0", size(high), paths, caption))
     return drawn

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.files.history import is_history
-from hybridlog._runs.page.lanes import LEGEND, Lanes, level_class
+from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.page.lanes import Lanes, level_class
 from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.report.contents import Report
 from hybridlog._runs.report.describe import location
-from hybridlog._runs.report.table import HEADINGS, rows
+from hybridlog._runs.report.table import HEADINGS, Row, rows
 from hybridlog._runs.stacks.frames import Frame, is_users, outline, user_frame
 from hybridlog._runs.stacks.places import Group
 from hybridlog._runs.stream.collapse import Line, uncollapsed
@@ -22,12 +23,13 @@ from hybridlog._runs.text.notes import InputError
 _LONGEST_TEXT = 4000
 _LONGEST_LIKELY_RUN = timedelta(days=365)
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_MOST_GROUPS = 48
+_MOST_GROUPS, _MOST_ROWS = 48, 256
 
 
 def write_page(
     path: Path,
     report: Report,
+    attempts: Sequence[Attempt],
     files: Sequence[RunFile],
     notes: Sequence[str],
     advance: Callable[[int], None],
@@ -37,7 +39,7 @@ def write_page(
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", encoding="utf-8") as page:
-            page.writelines(_page(report, Timeline(report, files, advance), notes))
+            page.writelines(_page(report, Timeline(report, attempts, files, advance), notes))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
@@ -55,11 +57,10 @@ def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[
         f'<p class="aside">{as_html(report.summary)}</p>\n'
     )
     yield from Lanes(report, timeline).draw()
-    yield LEGEND
     if timeline.span > _LONGEST_LIKELY_RUN:
         notes = [f"The records span {duration(timeline.span)}, so a clock may be wrong.", *notes]
     for remark in (*report.remarks, *notes):
-        yield f'<p class="remark">{as_html(remark)}</p>\n'
+        yield f'<p class="remark">{as_html(shortened(remark, _LONGEST_TEXT))}</p>\n'
     if report.stacks:
         yield '<h2>The last stacks <span class="aside">innermost frame first</span></h2>\n'
         yield from _stack_cards(report.stacks, report.suspects)
@@ -68,12 +69,21 @@ def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[
     if history := report.history:
         yield f"<h2>The last lines in the history of rank {history[0][2]}</h2>\n"
         yield from _table("history", uncollapsed(history), None)
-    yield '<h2>Ranks</h2>\n<table id="ranks"><tr>'
-    yield "".join(f"<th>{heading}</th>" for heading in HEADINGS[:4]) + "</tr>\n"
-    for row in rows(report):
-        cells = "".join(f"<td>{as_html(cell)}</td>" for cell in row[:4])
+    yield "<h2>Ranks</h2>\n"
+    yield from _ranks_table(rows(report))
+    yield "</body></html>\n"
+
+
+def _ranks_table(table: list[Row]) -> Iterator[str]:
+    if len(table) > _MOST_ROWS:
+        table = sorted(table, key=lambda row: not row.suspected)
+    yield f'<table id="ranks"><tr>{"".join(f"<th>{one}</th>" for one in HEADINGS[:4])}</tr>\n'
+    for row in table[:_MOST_ROWS]:
+        cells = "".join(f"<td>{as_html(shortened(cell, 300))}</td>" for cell in row[:4])
         yield f'<tr class="{"first-failure" if row.suspected else ""}">{cells}</tr>\n'
-    yield "</table>\n</body></html>\n"
+    yield "</table>\n"
+    if left_out := len(table[_MOST_ROWS:]):
+        yield f'<p class="aside">The terminal shows {counted(left_out, "more row")}.</p>\n'
 
 
 def _table(name: str, lines: Sequence[Line], failure_line: Line | None) -> Iterator[str]:
@@ -91,7 +101,7 @@ def _table(name: str, lines: Sequence[Line], failure_line: Line | None) -> Itera
         yield (
             f'<tr class="{level_class(level)}{" first-failure" if is_failure else ""}">'
             f'<td title="{clock(time)}">{clock(time)[11:-1]}</td>'
-            f"<td>{rank_ranges(ranks)}</td><td>{body}</td></tr>\n"
+            f"<td>{shortened(rank_ranges(ranks), 300)}</td><td>{body}</td></tr>\n"
         )
     yield "</table>\n"
 

@@ -1,4 +1,4 @@
-"""The page's picture: the charts, and under them a lane for each rank."""
+"""The page's picture: the charts, and under them the lanes of the ranks."""
 
 import logging
 import re
@@ -7,62 +7,75 @@ from collections.abc import Iterator, Sequence
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.page.axis import HEIGHT, LABELS, LEFT, RIGHT, WIDTH, Axis
 from hybridlog._runs.page.charts import CHART_HEIGHT, charts
+from hybridlog._runs.page.folds import lanes_of, memory_of, state_of
 from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.report.contents import Rank, Report
-from hybridlog._runs.report.describe import call_words
 from hybridlog._runs.text.escaping import as_html
-from hybridlog._runs.text.humanize import clock, duration, shortened, size
+from hybridlog._runs.text.humanize import clock, duration, named, shortened, size
 
 _MOST_WIDE_LANES, _MOST_UNSCROLLED, _MOST_PINNED = 16, 32, 4
 _GAUGE, _GAUGE_WIDTH = LABELS + 128, 40
 
-LEGEND = (
-    '<p class="aside legend"><b class="active">&#9644;</b> logged '
+_LEGEND = (
+    '<b class="active">&#9644;</b> logged '
     '<b class="warning">&#9650;</b> warning <b class="error">&#9670;</b> error '
     '<b class="idle">&#9644;</b> no progress <b>&#9475;</b> end. '
-    "Point at a mark for its text.</p>\n"
+    "Point at a mark for its text."
+)
+_OF_FOLDS = (
+    " Ranks that fared alike share a lane, with their median end and their largest memory. "
+    "The charts draw a sample of them."
 )
 
 
 class Lanes:
     def __init__(self, report: Report, timeline: Timeline) -> None:
-        self._size = report.attempt.world_size
         self._timeline = timeline
         self._axis = Axis(report, timeline)
         self._ranks = {rank.ending.rank: rank for rank in report.ranks}
         self._suspects = report.suspects
-        self._charts = charts(report, self._axis)
-        self._pitch = 28 if self._size <= _MOST_WIDE_LANES else 14
+        self._all = lanes_of(report, timeline)
+        self._charts = charts(report, self._axis, self._all)
+        self._pitch = 28 if len(self._all) <= _MOST_WIDE_LANES else 14
 
     def draw(self) -> Iterator[str]:
-        """A large job's lanes scroll, while the charts and the suspects' lanes stay in view."""
-        scrolls = self._size > _MOST_UNSCROLLED
-        pinned = sorted(self._suspects)[:_MOST_PINNED] if scrolls else []
+        """Many lanes scroll, while the charts and the suspects' lanes stay in view."""
+        scrolls = len(self._all) > _MOST_UNSCROLLED
+        suspected = [ranks for ranks in self._all if ranks[0] in self._suspects]
+        pinned = suspected[:_MOST_PINNED] if scrolls else []
         top = HEIGHT + len(self._charts) * CHART_HEIGHT
         head = [*self._axis.labels, *self._charts, *self._lanes(pinned, top, "pinned")]
         bottom = top + len(pinned) * self._pitch
         yield f'<div class="lanes{" scrolls" if scrolls else ""}">'
         yield from self._axis.frame("The step and the memory", HEIGHT - 4, bottom, head)
-        lanes, height = self._lanes(range(self._size), 0, "lane"), self._size * self._pitch
+        lanes, height = self._lanes(self._all, 0, "lane"), len(self._all) * self._pitch
         yield from self._axis.frame("What each rank did over time", 0, height, lanes)
-        yield "</div>\n"
+        is_folded = any(len(ranks) > 1 for ranks in self._all)
+        yield f'</div>\n<p class="aside legend">{_LEGEND}{_OF_FOLDS * is_folded}</p>\n'
 
-    def _lanes(self, ranks: Sequence[int], top: int, kind: str) -> Iterator[str]:
+    def _lanes(self, lanes: Sequence[list[int]], top: int, kind: str) -> Iterator[str]:
         half = self._pitch // 2
-        for row, rank in enumerate(ranks):
+        for row, ranks in enumerate(lanes):
+            label = f"rank {ranks[0]}"
+            if len(ranks) > 1:
+                label = f"{len(ranks):,} ranks<title>{shortened(named(ranks), 1000)}</title>"
             yield (
-                f'<g class="{kind}{" first-failure" if rank in self._suspects else ""}" '
-                f'data-rank="{rank}" transform="translate(0 {top + row * self._pitch + half})">'
+                f'<g class="{kind}{" first-failure" if ranks[0] in self._suspects else ""}" '
+                f'data-rank="{ranks[0]}" '
+                f'transform="translate(0 {top + row * self._pitch + half})">'
                 f'<rect y="{-half}" width="{WIDTH}" height="{self._pitch}"/>'
-                f'<text x="6" y="4">rank {rank}</text>'
+                f'<text x="6" y="4">{label}</text>'
             )
-            if known := self._ranks.get(rank):
-                yield from self._life(known)
-                yield from self._marks(rank)
-                yield _gauge(known.ending)
-            yield f'<text class="state" x="{LABELS}" y="4">{as_html(_state(known))}</text></g>\n'
+            if known := [self._ranks[rank] for rank in ranks if rank in self._ranks]:
+                known.sort(key=lambda rank: rank.ending.process.last_seen)
+                yield from self._life(known[len(known) // 2], ranks)
+                yield from self._marks(ranks)
+                yield _gauge(max(known, key=memory_of).ending)
+            state, *others = {state_of(self._ranks.get(rank)) for rank in ranks}
+            state = "various" if others else as_html(state)
+            yield f'<text class="state" x="{LABELS}" y="4">{state}</text></g>\n'
 
-    def _life(self, rank: Rank) -> Iterator[str]:
+    def _life(self, rank: Rank, sharers: list[int]) -> Iterator[str]:
         ending, process, x = rank.ending, rank.ending.process, self._axis.x
         if stall := ending.stall:
             until = ending.time if rank.is_over else process.last_seen
@@ -74,7 +87,7 @@ class Lanes:
         width = (RIGHT - LEFT) / self._timeline.columns
         runs = "".join(
             f"M{LEFT + run.start() * width:.1f} 0h{len(run[0]) * width:.1f}"
-            for run in re.finditer(b"\x01+", self._timeline.active[ending.rank])
+            for run in re.finditer("1+", self._timeline.activity(sharers))
         )
         yield f'<path class="active" d="{runs}"/>'
         if rank.is_over:
@@ -85,8 +98,8 @@ class Lanes:
                 f"<title>after {lasted}: {as_html(rank.detail)}</title></path>"
             )
 
-    def _marks(self, rank: int) -> Iterator[str]:
-        for mark in self._timeline.marks[rank].values():
+    def _marks(self, ranks: list[int]) -> Iterator[str]:
+        for mark in self._timeline.marks_of(ranks):
             kind = level_class(mark.level)
             shape = "-6l6 6-6 6-6-6z" if kind == "error" else "-6l6 11h-12z"
             more = f" (and {mark.count - 1} more)" if mark.count > 1 else ""
@@ -100,15 +113,6 @@ def level_class(level: int) -> str:
     if level >= logging.ERROR:
         return "error"
     return "warning" if level >= logging.WARNING else "info"
-
-
-def _state(rank: Rank | None) -> str:
-    if rank is None:
-        return "no records"
-    if rank.ending.stall and not rank.is_over:
-        call = rank.ending.waits_in
-        return shortened(f"waits in {call_words(call)}", 20) if call else "no progress"
-    return rank.end if rank.end == "stalled" else rank.symptom or rank.end
 
 
 def _gauge(ending: Ending) -> str:

@@ -25,6 +25,7 @@ INSPECTOR = """<iframe src="report.html" width="1200" height="900" onload='
       shaded: fill(lane.querySelector("rect")) != "none",
       marks: [...lane.querySelectorAll(".mark, .end")].sort((a, b) => left(a) - left(b))
         .map((mark) => [mark.classList[mark.classList.length - 1], mark.textContent]),
+      label: lane.querySelector("text").firstChild.data,
       state: lane.querySelector(".state").textContent,
       idle: lane.querySelector(".idle")?.textContent,
       memory: lane.querySelector(".gauge text")?.textContent,
@@ -155,11 +156,58 @@ def test_the_page_of_a_job_that_hangs_has_its_stacks_step_and_memory(tmp_path):
 def test_a_large_jobs_suspect_and_stacks_are_on_the_first_screen(tmp_path):
     hang(tmp_path / "logs", 1024, stalled=700)
     page = page_of(tmp_path)
-    assert len(page["lanes"]) == 1024
-    assert page["pinned"] == ["700"]
+    assert [(lane["label"], lane["shaded"]) for lane in page["lanes"]] == [
+        ("rank 700", True),
+        ("1,023 ranks", False),
+    ]
     headings = [stack["shown"][0] for stack in page["stacks"]]
     assert headings == ["rank 700", "ranks 0-699,701-1023 (1,023)"]
     assert all(stack["top"] < 800 for stack in page["stacks"])
+
+
+@pytest.mark.extended
+def test_the_suspect_stays_in_view_while_the_lanes_scroll(tmp_path):
+    hang(tmp_path / "logs", 64, stalled=50)
+    page = page_of(tmp_path)
+    assert (len(page["lanes"]), page["pinned"]) == (64, ["50"])
+
+
+def body_of(folder, *arguments):
+    hybridlog("report", folder, "--html", folder / "page.html", *arguments)
+    return (folder / "page.html").read_text().partition("<body>")[2]
+
+
+def test_odd_ranks_of_a_large_job_have_their_own_lanes_and_lines_have_all_ranks(tmp_path):
+    ranks = started(tmp_path, 600)
+    ranks[17].log(2, "disk is slow", "WARNING")
+    ranks[300].log(2, "forward", step=42)
+    ranks[599].progress(2, memory=9 * 10**9)
+    for rank in ranks[:599]:
+        rank.progress(2)
+    ranks.pop(5).path.unlink()
+    for rank in ranks:
+        rank.log(3, "tick").log(3.5, "tick").end(4)
+    body = body_of(tmp_path)
+    labels = re.findall(r'<text x="6" y="4">([^<]*)', body)
+    assert sorted(labels) == ["596 ranks", "rank 17", "rank 300", "rank 5", "rank 599"]
+    assert re.findall(r"<td>([-,\d]+)</td><td>INFO[^<]*tick<", body) == ["0-4,6-599"] * 2
+    assert "last 1.0 GB to 9.0 GB" in body
+
+
+def test_the_page_stays_small_when_no_two_ranks_are_alike(tmp_path):
+    for number, rank in enumerate(started(tmp_path, 600)):
+        rank.log(2, f"odd {number}", "WARNING", step=number).end(3)
+    body = body_of(tmp_path)
+    assert body.count('<g class="lane') == 16
+    assert "The terminal shows 344 more rows" in body
+
+
+def test_the_page_has_no_line_of_another_job_in_the_folder(tmp_path):
+    (first,), (second,) = started(tmp_path, 1), started(tmp_path, 1, seconds=2, first_pid=200)
+    second.log(4, "of the second").end(5)
+    first.log(6, "of the first").end(7)
+    body = body_of(tmp_path, "--attempt", 1)
+    assert ("of the first" in body, "of the second" in body) == (True, False)
 
 
 def test_any_json_for_a_step_or_a_memory_leaves_the_page_whole(tmp_path):
