@@ -1,7 +1,7 @@
 """What the text of an error says about its origin. It is the last resort."""
 
 import re
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 Cause = Literal[
     "cuda_error",
@@ -10,6 +10,10 @@ Cause = Literal[
     "collective_mismatch",
     "uneven_work",
     "interrupted",
+    "same_error",
+    "deadlock",
+    "disk_full",
+    "frozen",
 ]
 # What a collective's library says of a failure that need not be this rank's doing.
 Symptom = Literal["timed out", "lost a peer", "mismatch", "told to dump", "watchdog stuck"]
@@ -23,18 +27,20 @@ _CAUSES: dict[Cause, str] = {
     r"|CUBLAS_STATUS_|CUDNN_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)",
     "out_of_memory": r"^[\w.]*(?<!OutOf)MemoryError\b|std::bad_alloc|\[Errno 12\]"
     r"|DefaultCPUAllocator: (can't allocate|not enough) memory",
+    "disk_full": r"No space left on device|Disk quota exceeded|\[Errno (28|122)\]",
 }
 
 # The first that matches counts. A timeout or a reset connection alone is not enough: a download or
 # a DataLoader can have its own.
+_LIBRARY = r"(?:/gloo/|\[gloo/|gloo \w+ failed|nccl (?:error|comm)|TCPStore|Dist\w{1,9}Error)"
 _SYMPTOMS: dict[Symptom, str] = {
     "watchdog stuck": r"watchdog got stuck|due to ProcessGroupNCCL watchdog hang",
     # Every rank hears that one has timed out, the rank that they wait for too.
     "told to dump": r"dump signal|dump debug info|Flight recorder dump in",
     "mismatch": r"preamble\.length <= op\.nbytes|Detected mismatch between collectives",
-    "lost a peer": r"Connection closed by peer|ncclRemoteError|remote process exited"
-    r"|(?:gloo|nccl|TCPStore|DistNetworkError).{0,300}"
-    r"(?:reset by peer|broken pipe|read error|socket closed|connection refused"
+    "lost a peer": r"Connection closed by peer \[|ncclRemoteError|remote process exited"
+    rf"|{_LIBRARY}.{{0,300}}"
+    r"(?:(?:reset|closed) by peer|broken pipe|read error|socket closed|connection refused"
     r"|failed to recv)"
     # NCCL gives its reason some lines further down.
     r"|nccl(?:Internal|System)Error[\s\S]{0,400}"
@@ -42,9 +48,23 @@ _SYMPTOMS: dict[Symptom, str] = {
     "timed out": r"Timed out waiting \d+ ?ms for|Application timeout caused pair closure"
     r"|collective operation timeout|failed to pass monitoredBarrier|waiting for clients"
     r"|wait timeout after|Timed out initializing process group"
-    r"|(?:gloo|nccl|Dist(?:Store|Backend|Network)Error).{0,300}(?:timed out|timeout)\b",
+    rf"|{_LIBRARY}.{{0,300}}(?:timed out|timeout)\b",
 }
+# Only NCCL's own threads say these, in torch's log.
+ONLY_LOGGED = ("watchdog stuck", "told to dump")
+# Another's error may quote torch's, with its type or the place in gloo's source.
+_TORCHS_ERROR = re.compile(r"\b(RuntimeError|Dist\w{0,9}Error|c10::\w+):|\bgloo/[\w/]+\.cc:\d")
+_PEERS_MEMORY = re.compile(
+    r"peer GPU memory over nvlink|cudaErrorContained|nvlink error", re.IGNORECASE
+)
 _NCCL_WORK = re.compile(r"WorkNCCL\(SeqNum=(\d{1,18}), OpType=(\w{1,40})(?:, NumelIn=(\d{1,18}))?")
+_NCCL_GROUP = re.compile(r"PG GUID (\w{1,80})")
+# From TORCH_DISTRIBUTED_DEBUG=DETAIL. The rank's own call comes first.
+_FINGERPRINT = re.compile(
+    r"CollectiveFingerPrint\(SequenceNumber=(\d{1,18}), ?OpType=(\w{1,40})"
+    r"(?:, TensorShape=(\[[\d, ]{0,80}\]))?"
+)
+_CHECKPOINTS_RANKS = re.compile(r"CheckpointException ranks:dict_keys\(\[([\d, ]{1,4000})\]")
 _NCCL_COUNTS = re.compile(
     r"last enqueued NCCL work: (-?\d{1,18}), last completed NCCL work: (-?\d{1,18})", re.IGNORECASE
 )
@@ -52,6 +72,15 @@ _NCCL_NAMES = {"allreduce": "all_reduce", "allgather": "all_gather", "alltoall":
 _ABOUT_WORKER = re.compile(
     r"DataLoader worker \(pid(\(s\))? [\d, ]+\)( is killed by signal: Terminated)?"
 )
+
+
+class Work(NamedTuple):
+    """The collective that an error names."""
+
+    number: int
+    name: str
+    elements: str | None = None
+    shape: str | None = None
 
 
 def withheld(text: str) -> str:
@@ -78,12 +107,45 @@ def symptom_in(text: str) -> Symptom | None:
     return None if symptom and cause_in(text) else symptom
 
 
-def nccl_work_in(text: str) -> tuple[int, str, str | None] | None:
-    """The number, the name and the input's size of the collective that NCCL's watchdog names."""
-    if match := _NCCL_WORK.search(text):
-        name = match[2].lower().strip("_").removesuffix("_base")
-        return int(match[1]), _NCCL_NAMES.get(name, name), match[3]
-    return None
+def is_torchs(text: str) -> bool:
+    """`text` begins with the error's type."""
+    return bool(_TORCHS_ERROR.search(text))
+
+
+def is_about_peers_memory(text: str) -> bool:
+    """A GPU faults on the memory of another that has gone, as well as on a broken link."""
+    return bool(_PEERS_MEMORY.search(text))
+
+
+def reason_in(text: str) -> int:
+    """Where a long text comes to the point: at its cause, or after the traceback that it quotes."""
+    for pattern in _CAUSES.values():
+        if match := re.search(pattern, text):
+            return max(text.rfind("\n", 0, match.start()) + 1, match.start() - 60)
+    quoted = [*re.finditer(r"(?m)^ +File .*\n(?: .*\n)*|^Last error:\n", text)]
+    return quoted[-1].end() if quoted else 0
+
+
+def failed_ranks_in(text: str) -> list[int]:
+    """`torch.distributed.checkpoint` raises one rank's error on all, and says whose it was."""
+    match = _CHECKPOINTS_RANKS.search(text)
+    return [int(rank) for rank in re.findall(r"\d{1,9}", match[1])] if match else []
+
+
+def nccl_group_in(text: str) -> str | None:
+    match = _NCCL_GROUP.search(text)
+    return match[1] if match else None
+
+
+def work_in(text: str) -> Work | None:
+    if not (match := _NCCL_WORK.search(text) or _FINGERPRINT.search(text)):
+        return None
+    name = match[2].lower().strip("_").removesuffix("_base")
+    work = Work(int(match[1]), _NCCL_NAMES.get(name, name))
+    if match.re is _FINGERPRINT:
+        return work._replace(shape=match[3])
+    # The others may take inputs whose sizes differ from rank to rank.
+    return work._replace(elements=match[3]) if work.name == "all_reduce" else work
 
 
 def has_unfinished_work(text: str) -> bool:

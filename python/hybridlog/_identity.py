@@ -18,10 +18,10 @@ def _fields(pid: int | str) -> list[bytes]:
         return stat.read().rpartition(b")")[2].split()
 
 
-def process(pid: int | str) -> tuple[int, bool]:
-    """When it started, in ticks since the boot, and whether it still runs."""
+def process(pid: int | str) -> tuple[int, str]:
+    """When it started, in ticks since the boot, and the letter of its state."""
     fields = _fields(pid)
-    return int(fields[19]), fields[0] not in (b"Z", b"X")
+    return int(fields[19]), fields[0].decode()
 
 
 def ancestors() -> list[tuple[int, int]]:

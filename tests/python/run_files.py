@@ -128,9 +128,10 @@ def started(folder, count=4, seconds=0, first_pid=100, **keys):
     return [rank.start(seconds, **keys).log(seconds + 1, "forward", step=41) for rank in ranks]
 
 
-def started_with_evidence(folder, count=4):
-    """The same, in version 2."""
-    ranks = [Writer(folder, rank, count) for rank in range(count)]
+def started_with_evidence(folder, count=4, *, now=None):
+    """The same, in version 2. For a job that still runs, `now` is the present in its seconds."""
+    shift = 0 if now is None else (datetime.now(timezone.utc) - BEGAN).total_seconds() - now
+    ranks = [Writer(folder, rank, count, clock_error=shift) for rank in range(count)]
     for number, rank in enumerate(ranks):
         rank.start(version=2, status_file=f"rank{number}.1.status").log(1, "forward", step=41)
     return ranks

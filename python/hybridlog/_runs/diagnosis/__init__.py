@@ -10,6 +10,7 @@ from hybridlog._runs.diagnosis.situation import Situation
 from hybridlog._runs.model.attempts import Attempt, numbered
 from hybridlog._runs.stacks.frames import Address
 from hybridlog._runs.stacks.places import outside_platform
+from hybridlog._runs.stacks.threads import is_in_users_code
 
 # Older files than this may not be those of the job that the user has in mind.
 _OLD = timedelta(minutes=1)
@@ -21,12 +22,32 @@ class Diagnosis:
         self.attempt = numbered(attempts, number)
         self.number, self.count = number, len(attempts)
         self.now = now
-        situation = Situation(self.attempt)
+        situation = Situation(self.attempt, now)
         self.endings = situation.endings  # in the order of the ranks
         self.missing = situation.missing  # the ranks that have no records
+        self.finding = finding = find(situation)
+        self.states = situation.graph.states  # by rank
+        self.waits = (
+            situation.graph.waits if finding and (finding.is_held_up or finding.parties) else {}
+        )
         # A rank that finished, or that makes progress, has none.
-        self.stacks = {one: stack for one in self.endings if (stack := situation.stack_of(one))}
-        self.finding = find(situation)
+        self.stacks = {one.ending: one.thread for one in self.states.values() if one.thread}
+        if finding and finding.problem == "killed" and not finding.stacks:
+            self.stacks = {
+                one: at for one, at in self.stacks.items() if one not in finding.subjects
+            }
+        # The rest of the suspects' threads, if they are in the user's code.
+        self.other_stacks = [
+            (one.rank, thread)
+            for one in (finding.subjects if finding else ())
+            for thread in (one.thread, *one.other_threads)
+            if thread
+            and one in self.stacks
+            and thread is not self.stacks[one]
+            and is_in_users_code(thread)
+            and not (thread.is_main and self.stacks[one].is_main)
+            and not (thread.is_signalled and self.stacks[one].has_crashed)
+        ]
         self.is_ongoing = situation.is_ongoing  # nothing has failed, so a finding is only a stall
         self.failure = None if self.is_ongoing else self.finding
         self.remarks = remarks_on(situation, self.finding)
@@ -42,7 +63,8 @@ class Diagnosis:
 
     def addresses(self) -> Iterator[Address]:
         """Those that a report may show: all of the ranks' stacks, and the places of the rest."""
-        for native in {thread.native: None for thread in self.stacks.values()}:
+        shown = [*self.stacks.values(), *(thread for _, thread in self.other_stacks)]
+        for native in {thread.native: None for thread in shown}:
             yield from native
         threads = [one.thread for remark in self.remarks for one in remark.subjects[:1]]
         for one in (self, *self.earlier_failures):

@@ -5,10 +5,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
-from hybridlog._error_patterns import Cause, Symptom, has_unfinished_work
+from hybridlog._error_patterns import (
+    Cause,
+    Symptom,
+    Work,
+    has_unfinished_work,
+    is_about_peers_memory,
+    work_in,
+)
 from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall
 from hybridlog._runs.model.processes import GRACE, NOTICED_WITHIN, Process
-from hybridlog._runs.stacks.collectives import UNNAMED, Call, call_in, is_torchs_call, waits_in
+from hybridlog._runs.stacks.collectives import GPU, UNNAMED, Call, call_in, is_torchs_call, waits_in
 from hybridlog._runs.stacks.errors import CTRL_C, LIGHTNINGS_HANDLER, Error
 from hybridlog._runs.stacks.frames import Frame
 from hybridlog._runs.stacks.snapshots import Thread
@@ -34,7 +41,9 @@ class Ending:
     raised: Error | None = None  # the error that it ended with
     errors: tuple[Error, ...] = ()  # its own, oldest first, whether they ended it or not
     thread: Thread | None = None  # its last stack
+    other_threads: tuple[Thread, ...] = ()  # at that time, and its coroutines
     waits_in: Call | None = None  # the collective that it was in
+    work: Work | None = None  # the one that its error names
 
     @property
     def rank(self) -> int:
@@ -55,6 +64,23 @@ class Ending:
         return self.time - (self.stall.since if self.stall else self.active or self.process.began)
 
     @property
+    def has_moved(self) -> bool:
+        """Whether it ended in another place than its stall, or after further collectives."""
+        stall, then, counts = self.stall, _main_thread(self.stall), self.process.counts
+        if stall and stall.counts and counts and counts.time > stall.counts.time:
+            return True
+        return bool(
+            then
+            and self.thread
+            and self.thread.python
+            and then.python[:1] != self.thread.python[:1]
+        )
+
+    @property
+    def kind(self) -> Kind:
+        return self.end if self.end in ("signal", "terminated") else "exception"
+
+    @property
     def missed_a_peer(self) -> bool:
         return self.symptom in ("timed out", "lost a peer")
 
@@ -70,6 +96,13 @@ class Ending:
     def is_bare_exit(self) -> bool:
         """Whether it exited with an error, and left no word of which."""
         return self.end == "exception" and isinstance(self.event, Exit)
+
+    @property
+    def may_be_effect(self) -> bool:
+        """Whether its error, though unknown, is of a kind that another rank can bring about."""
+        logged = self.process.logged_error
+        texts = [error.text for error in self.errors] + ([logged.text] if logged else [])
+        return bool(self.waits_in) or any(map(is_about_peers_memory, texts))
 
     @property
     def may_hide_timeout(self) -> bool:
@@ -94,9 +127,9 @@ class Ending:
         return self.event.traceback if isinstance(self.event, Raised) else None
 
 
-def ending_of(process: Process, *, superseded: bool = False, routine: _Signatures = ()) -> Ending:
+def ending_of(process: Process, *, is_gone: bool = False, routine: _Signatures = ()) -> Ending:
     """`routine` has the signatures of the errors that are known to be harmless."""
-    ending = _plain_ending(process, superseded)
+    ending = _plain_ending(process, is_gone)
     if isinstance(ending.event, Raised):
         chain = ending.event.chain
     else:
@@ -113,7 +146,7 @@ def is_pending(process: Process, caught: Raised) -> bool:
     return (process.active or caught.time) - caught.time <= limit
 
 
-def _plain_ending(process: Process, superseded: bool) -> Ending:
+def _plain_ending(process: Process, is_gone: bool) -> Ending:
     fatal = _fatal_event(process)
     if isinstance(fatal, Raised):
         return Ending(process, "exception", fatal.time, fatal)
@@ -127,7 +160,7 @@ def _plain_ending(process: Process, superseded: bool) -> Ending:
         return Ending(process, "left", process.last_seen)
     if process.alive:
         return Ending(process, "running", process.last_seen)
-    is_gone = process.start.is_recorded and (process.alive is False or superseded)
+    is_gone = process.start.is_recorded and (process.alive is False or is_gone)
     return Ending(process, "killed" if is_gone else "unknown", process.last_seen)
 
 
@@ -164,7 +197,8 @@ def _main_thread(seen: Event | Stall | None) -> Thread | None:
 
 def _with_stack(ending: Ending) -> tuple[Ending, tuple[Error, ...]]:
     """Adds the stack of a signal or a stall. Returns the exceptions that it was handling too."""
-    if ending.end in ("finished", "left", "exception"):
+    is_timeout = isinstance(ending.event, Exit) and ending.event.is_timeout
+    if ending.end in ("finished", "left", "exception") and not is_timeout:
         return ending, ()
     main, stalled = _main_thread(ending.event), _main_thread(ending.stall)
     if stalled and (main is None or (main.python == stalled.python and not main.native)):
@@ -172,22 +206,42 @@ def _with_stack(ending: Ending) -> tuple[Ending, tuple[Error, ...]]:
     if main is None and (later := ending.process.exception):
         main = _thread_of(later.chain[0])  # what the signal's handler interrupted
         return replace(ending, thread=main), ()
-    ending = replace(ending, thread=main, waits_in=waits_in(main) if main else None)
+    call = waits_in(main) if main else None
+    ending = replace(ending, thread=main, other_threads=_other_threads(ending, main), waits_in=call)
+    if is_timeout and ending.process.world_size > 1 and (call or not main):
+        ending = replace(ending, symptom="timed out")  # every rank's timer runs out in a hang
     if (crash := ending.process.crash) and crash is ending.event:
         ending = _with_crash(ending, crash.snapshot.focus if crash.snapshot else None)
     return ending, main.handling if main else ()
 
 
+def _other_threads(ending: Ending, main: Thread | None) -> tuple[Thread, ...]:
+    stall, stalled = ending.stall, _main_thread(ending.stall)
+    is_unmoved = stall and stalled and main and stalled.python == main.python
+    seen = stall if is_unmoved else ending.event
+    threads = seen.snapshot.threads if isinstance(seen, Signal | Stall) and seen.snapshot else ()
+    return (
+        *(one for one in threads if not one.is_main),
+        *(stall.tasks if stall and is_unmoved else ()),
+    )
+
+
 def _with_crash(ending: Ending, crashed: Thread | None) -> Ending:
     """The threads of gloo and NCCL abort their process for what other ranks do."""
     if crashed and ending.is_abort and not crashed.is_main:
-        if crashed.name.startswith(("gloo_", "pt_gloo_")) and ending.waits_in:
+        if crashed.name.startswith(("gloo_", "pt_gloo_")):
             return replace(ending, symptom="mismatch")
         if crashed.name.startswith("pt_nccl_heartb"):
             return replace(ending, symptom="told to dump")
         if crashed.name.startswith("pt_nccl_watchd") and ending.stall:
-            return replace(ending, symptom="timed out", waits_in=ending.waits_in or UNNAMED)
+            return replace(ending, symptom="timed out", waits_in=_after_watchdog(ending))
     return replace(ending, thread=crashed, waits_in=None)
+
+
+def _after_watchdog(ending: Ending) -> Call | None:
+    """NCCL's watchdog tells of the GPU, so a rank's host may be stuck somewhere all the same."""
+    thread = ending.thread
+    return ending.waits_in or (None if thread and thread.native and not thread.has_crashed else GPU)
 
 
 def _thread_of(error: Error) -> Thread | None:
@@ -235,6 +289,7 @@ def _with_errors(ending: Ending, chain: Sequence[Error], routine: _Signatures) -
                 errors=tuple(own) or _printed(ending.process, routine),
                 thread=_thread_of(error),
                 waits_in=call_in(error.frames),
+                work=work_in(error.text),
             )
         if (raised and number == len(chain)) or not _is_routine(error, routine):
             own.append(error)
@@ -283,15 +338,22 @@ def _with_earlier_error(ending: Ending) -> Ending:
     if logged is None or not _may_explain(logged.time, ending):
         return ending
     if logged.symptom is None:
-        if ending.end not in ("signal", "exception") or ending.missed_a_peer:
+        # What the watchdog dies of is the rank's own, however long that had waited.
+        if ending.end not in ("signal", "exception") or (ending.missed_a_peer and ending.raised):
             return ending
         return replace(ending, symptom=None, cause=ending.cause or logged.cause)
     if logged.symptom == "told to dump":
         if has_unfinished_work(logged.text):
-            ending = replace(ending, waits_in=ending.waits_in or UNNAMED)
+            ending = replace(ending, waits_in=_after_watchdog(ending))
         return replace(ending, symptom=logged.symptom) if ending.end == "signal" else ending
-    call = Call(logged.work[1].name) if logged.work else ending.waits_in or UNNAMED
-    return _explained(ending, logged.time, logged.symptom, call)
+    if ending.thread and ending.thread.has_crashed:
+        main = _main_thread(ending.event)
+        ending = replace(ending, thread=main, waits_in=waits_in(main) if main else None)
+    if logged.symptom == "watchdog stuck":
+        # That says nothing of the rank: it also sticks on a lock that a waiting thread holds.
+        return replace(ending, symptom=logged.symptom, time=logged.time)
+    waited = _after_watchdog(ending) if logged.work else ending.waits_in or UNNAMED
+    return _explained(replace(ending, work=logged.work), logged.time, logged.symptom, waited)
 
 
 def _may_explain(time: datetime, ending: Ending) -> bool:
@@ -301,12 +363,7 @@ def _may_explain(time: datetime, ending: Ending) -> bool:
     return time <= ending.time and not (has_raised and went_on)
 
 
-def _explained(ending: Ending, time: datetime, symptom: Symptom, call: Call) -> Ending:
-    main = _main_thread(ending.event)
-    if ending.thread and ending.thread.has_crashed:
-        ending = replace(ending, thread=main)
-    if symptom == "watchdog stuck":
-        return replace(ending, symptom=symptom, time=time, waits_in=None)
+def _explained(ending: Ending, time: datetime, symptom: Symptom, call: Call | None) -> Ending:
     if ending.end in ("finished", "left") or not ending.is_over:
         return replace(ending, waits_in=call, errors=())  # it may have recovered, or yet do so
     errors = ending.errors if ending.symptom else ()

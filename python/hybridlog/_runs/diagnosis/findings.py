@@ -16,13 +16,15 @@ Problem = Literal[
     "launcher_failed",
     "no_rank_failed",
     "fault",
+    "same_error",
     "bare_exits",
     "killed",
-    "watchdog_stuck",
+    "frozen",
     "hidden_error",
     "absent",
     "left_early",
     "mismatch",
+    "deadlock",
     "all_waited",
     "stopped",
     "lost_a_peer",
@@ -45,6 +47,8 @@ class Finding:
     thread_error: Raised | None = None  # of the rank's thread, if that is where `error` was
     worker: Ending | None = None  # the rank's worker, if that is where it happened
     corrected: Ending | None = None  # the rank, if `kind` is its real end and not what it recorded
+    had_nan: bool = False  # that is what sets the rank apart from others with the same error
+    is_at_work: bool = False  # the rank that the others wait for makes progress
     parties: Sequence[Party] = ()
     witnesses: Sequence[Ending] = ()  # those that lost a peer, or that gloo aborted
     absent: Sequence[Ending] = ()  # those that were in no collective
@@ -52,3 +56,10 @@ class Finding:
     waiting: Sequence[Ending] = ()  # those ranks
     timeout: Ending | None = None  # the first
     stop: str | None = None  # the first thing that came from outside: a signal's name, or CTRL_C
+
+
+def about(problem: Problem, kind: Kind, time: datetime, subjects: Sequence[Ending]) -> Finding:
+    """It names the rank if there is just one."""
+    ranks = sorted(one.rank for one in subjects)
+    rank = ranks[0] if len(ranks) == 1 else None
+    return Finding(problem, kind, time, rank, ranks, subjects, [one.thread for one in subjects])

@@ -1,12 +1,15 @@
-"""Finds the ranks that wait in another collective than their peers."""
+"""Finds the ranks that wait in another collective than the rest of their group."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hybridlog._runs.diagnosis.endings import Ending
-from hybridlog._runs.stacks.collectives import POINT_TO_POINT, UNNAMED, Call
+from hybridlog._runs.diagnosis.states import State
+from hybridlog._runs.diagnosis.waits import Graph
+from hybridlog._runs.model.groups import Group
+from hybridlog._runs.stacks.collectives import BARRIER, GPU, UNNAMED, Call
 from hybridlog._runs.stacks.frames import Frame, is_users, user_frame
+from hybridlog._runs.stacks.snapshots import Thread
 
 _LAST_CALLS = ("barrier", "monitored_barrier", "destroy_process_group")
 
@@ -15,87 +18,143 @@ class Party(NamedTuple):
     """Ranks that made the same call."""
 
     call: Call
-    endings: list[Ending]
+    states: list[State]
+    thread: str | None = None  # the name of the one that made it, if not the main thread
+
+    @property
+    def stacks(self) -> list[Thread | None]:
+        if self.thread is None:
+            return [
+                one.thread if one.thread and one.thread.is_main else one.ending.thread
+                for one in self.states
+            ]
+        return [
+            next((one for one in state.ending.other_threads if one.name == self.thread), None)
+            for state in self.states
+        ]
 
 
-def parties(waiting: Sequence[Ending]) -> list[Party]:
-    """The calls that do not match, that of the fewest ranks first. None if all may match."""
-    if any(POINT_TO_POINT.fullmatch(_name(one)) for one in waiting):
-        return []  # the stages of a pipeline all wait in different places
-    found = _by_watchdog(waiting) or _by_place(waiting) or _by_recorder(waiting)
-    return [] if found and _is_whole_group(found[0].endings, len(waiting)) else found
+class Mismatch(NamedTuple):
+    parties: list[Party]  # that of the fewest ranks first
+    members: Sequence[int]
+
+    @property
+    def odd(self) -> list[State]:
+        """Those that differ from a majority of the group, if there is one."""
+        *others, most = self.parties
+        has_majority = 2 * len(most.states) > len(self.members)
+        return [state for party in others for state in party.states] if has_majority else []
+
+    @property
+    def out_of_work(self) -> list[State]:
+        """Those that were at the program's closing call while the others were still training."""
+        for party, other in zip(self.parties, self.parties[-1:] + self.parties, strict=False):
+            if found := [one for one in party.states if _has_left_loop(one, other.states[0])]:
+                return found
+        return []
 
 
-def call_place(ending: Ending) -> Frame | None:
-    return user_frame(ending.thread.python) if ending.thread else None
+def find_mismatch(graph: Graph, is_proven: bool) -> Mismatch | None:
+    """`is_proven` if gloo has found one, which the files then only have to place."""
+    for members, inside in _groups(graph):
+        found = _by_recorder(inside) or _by_error(inside) or _by_stack(inside, is_proven)
+        if found:
+            return Mismatch(found, members)
+    return None
 
 
-def has_left_loop(odd: Ending, other: Ending) -> bool:
-    """Whether it was at the program's closing call while the other was still training."""
-    if _name(odd) not in _LAST_CALLS or not odd.thread or not other.thread:
+def call_place(thread: Thread | None) -> Frame | None:
+    return user_frame(thread.python) if thread else None
+
+
+_Inside = Mapping[State, Group | None]
+
+
+def _groups(graph: Graph) -> Iterator[tuple[Sequence[int], _Inside]]:
+    """Each group's members, and those of them that may be in one of its collectives."""
+    waiting = [one for one in graph.waiting if not (one.call or UNNAMED).is_point_to_point]
+    found: dict[object, dict[State, Group | None]] = defaultdict(dict)
+    members: dict[object, Sequence[int]] = {}
+    for state in waiting:
+        for group in graph.unfinished(state):
+            if (ranks := graph.members(group)) is not None:
+                found[group.name, group.members][state] = group
+                members[group.name, group.members] = ranks
+    yield from ((members[key], inside) for key, inside in found.items())
+    # With no smaller group, a rank that has not told of its own can only be in that of all.
+    if graph.is_flat and len(found) < 2:
+        yield [*graph.states], dict.fromkeys(waiting) | next(iter(found.values()), {})
+
+
+def _split(made: Mapping[State, tuple[Call, Hashable]]) -> list[Party]:
+    alike = defaultdict(list)
+    for state, key in made.items():
+        alike[key].append(state)
+    found = [Party(call, states) for (call, _), states in alike.items()]
+    return sorted(found, key=lambda party: len(party.states)) if len(found) > 1 else []
+
+
+def _by_recorder(inside: _Inside) -> list[Party]:
+    """The first collective that the ranks recorded differently."""
+    by_number: dict[int, dict[State, tuple[Call, Hashable]]] = defaultdict(dict)
+    threads = {}
+    for state, group in inside.items():
+        for number, call, thread in group.last if group else ():
+            by_number[number][state], threads[number, state] = (call, None), thread
+    for number in sorted(by_number):
+        if found := _split(by_number[number]):
+            return [party._replace(thread=threads[number, party.states[0]]) for party in found]
+    return []
+
+
+def _by_error(inside: _Inside) -> list[Party]:
+    """NCCL's calls return at once, so a stack does not show the one that is stuck."""
+    made: dict[State, tuple[Call, Hashable]] = {}
+    numbers = set()
+    for state, group in inside.items():
+        work, logged = state.ending.work, state.ending.process.logged_error
+        if work is None or (group and logged and logged.group not in (None, group.name)):
+            continue
+        if not (call := Call(work.name, work.shape, work.elements)).is_point_to_point:
+            made[state] = call, None
+            numbers.add(work.number)
+    return _split(made) if len(numbers) == 1 else []
+
+
+def _by_stack(inside: _Inside, is_proven: bool) -> list[Party]:
+    """Two lines may well call the same collective, so they must differ in more than the place."""
+    placed = {one: group for one, group in inside.items() if call_place(one.thread)}
+    # NCCL's barrier blocks, so a rank that has gone past its number did not call it.
+    has_barrier = any(one.call == BARRIER and group for one, group in placed.items())
+    calls = {
+        one: UNNAMED if one.call == GPU else one.call
+        for one, group in placed.items()
+        if one.call and one.call != UNNAMED and (one.call != GPU or (has_barrier and group))
+    }
+    spans = [_unfinished_numbers(one, group) for one in calls if (group := placed[one])]
+    # Over a broken link, some ranks get out of a collective and into the next.
+    if spans and max(first for first, _ in spans) > min(last for _, last in spans):
+        return []
+    return _split(
+        {one: (call, call_place(one.thread) if is_proven else None) for one, call in calls.items()}
+    )
+
+
+def _unfinished_numbers(state: State, group: Group) -> tuple[int, int]:
+    is_in_last = state.call and state.call.name not in (GPU.name, "backward")
+    return group.entered if is_in_last else (group.completed or 0) + 1, group.entered
+
+
+def _has_left_loop(state: State, other: State) -> bool:
+    name = (state.call or UNNAMED).name
+    if name not in _LAST_CALLS or not state.thread or not other.thread:
         return False
-    own, others = _functions(odd.thread.python), _functions(other.thread.python)
+    own, others = _functions(state.thread.python), _functions(other.thread.python)
     has_returned = bool(own) and own[0] in others[1:]
-    steps = odd.process.step, other.process.step
+    steps = state.ending.process.step, other.ending.process.step
     is_behind = isinstance(steps[0], int) and isinstance(steps[1], int) and steps[0] < steps[1]
-    return _name(odd) == "destroy_process_group" or (has_returned and is_behind)
-
-
-def _name(ending: Ending) -> str:
-    return (ending.waits_in or UNNAMED).name or ""
+    return name == "destroy_process_group" or (has_returned and is_behind)
 
 
 def _functions(frames: Sequence[Frame]) -> list[tuple[str | None, str | None]]:
     return [(frame.file, frame.function) for frame in frames if is_users(frame)]
-
-
-def _split(
-    waiting: Sequence[Ending], call_of: Callable[[Ending], tuple[Call, Hashable]]
-) -> list[Party]:
-    alike = defaultdict(list)
-    for ending in waiting:
-        alike[call_of(ending)].append(ending)
-    found = [Party(call, endings) for (call, _), endings in alike.items()]
-    return sorted(found, key=lambda party: len(party.endings)) if len(found) > 1 else []
-
-
-def _by_watchdog(waiting: Sequence[Ending]) -> list[Party]:
-    """NCCL's calls return at once, so a stack does not show the one that is stuck."""
-    logged = {ending: ending.process.logged_error for ending in waiting}
-    works = {ending: error.work for ending, error in logged.items() if error and error.work}
-    if len({number for number, _ in works.values()}) != 1:
-        return []
-    return _split(list(works), lambda ending: (works[ending][1], None))
-
-
-def _by_place(waiting: Sequence[Ending]) -> list[Party]:
-    """Two lines may well call the same collective, so they must differ in more than the place."""
-    placed = [ending for ending in waiting if _name(ending) and call_place(ending)]
-    found = _split(placed, lambda ending: (ending.waits_in or UNNAMED, call_place(ending)))
-    is_proven = any(ending.symptom == "mismatch" for ending in waiting)
-    return found if is_proven or len({party.call for party in found}) > 1 else []
-
-
-def _by_recorder(waiting: Sequence[Ending]) -> list[Party]:
-    """The first collective of a group that its ranks recorded differently."""
-    calls: dict[tuple[int, str], dict[Ending, Call]] = defaultdict(dict)
-    for ending in waiting:
-        for name, group in ending.process.groups.items():
-            for number, call in group.calls.items():
-                calls[number, name][ending] = call
-    for key in sorted(calls):
-        made = {ending: (call, None) for ending, call in calls[key].items()}
-        if found := _split(list(made), made.__getitem__):
-            return found
-    return []
-
-
-def _is_whole_group(endings: Sequence[Ending], all_ranks: int) -> bool:
-    """A small group that is stuck by itself, as on a broken link, keeps the others waiting."""
-    members = Counter(
-        (name, group.number)
-        for ending in endings
-        for name, group in ending.process.groups.items()
-        if group.size == len(endings)
-    )
-    return 1 < len(endings) < all_ranks and len(endings) in members.values()

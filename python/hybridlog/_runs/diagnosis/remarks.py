@@ -33,6 +33,10 @@ Topic = Literal[
     "killed launcher",
     "failed worker",
     "several clocks",
+    "no stacks",
+    "no python stacks",
+    "silent",
+    "frozen",
 ]
 
 
@@ -47,11 +51,15 @@ class Remark(NamedTuple):
 
 def remarks_on(situation: Situation, finding: Finding | None) -> list[Remark]:
     remarks = [*_on_finding(situation, finding)] if finding else []
+    unseen = [one for one in situation.with_end("killed") if one.process.alive is None]
+    if unseen and not (situation.attempt.superseded or situation.effects or situation.faults):
+        remarks.append(Remark("silent", unseen))
     for kind in (
         _first_nan(situation.endings),
         _handled_signals(situation),
         _other_errors(situation.endings, finding),
         _failed_helpers(situation),
+        _unreadable_stacks(situation.endings),
     ):
         remarks += islice(kind, _MOST_OF_A_KIND)
     return [*remarks, Remark("several clocks")] if len(situation.attempt.hosts) > 1 else remarks
@@ -59,12 +67,17 @@ def remarks_on(situation: Situation, finding: Finding | None) -> list[Remark]:
 
 def _on_finding(situation: Situation, finding: Finding) -> Iterator[Remark]:
     subjects = finding.subjects
-    if situation.is_ongoing:
-        yield Remark("not failed yet")
+    if finding.problem == "frozen":
+        yield Remark("frozen")
+    elif situation.is_ongoing:
+        if finding.cause is None:
+            yield Remark("not failed yet")
         if unknown := situation.with_end("unknown"):
             yield Remark("may be gone", unknown)
     elif finding.problem == "fault":
         yield from _on_fault(situation, subjects[0])
+    elif finding.problem == "same_error" and subjects[0].is_abort:
+        yield Remark("several aborts")
     elif finding.problem == "killed":
         yield Remark("no end")
         if earliest(subjects).end != "killed":
@@ -92,8 +105,13 @@ def _on_fault(situation: Situation, fault: Ending) -> Iterator[Remark]:
         yield Remark("killed meanwhile", earlier, [fault])
     if fault.may_hide_timeout and len(situation.endings) > 1:
         yield Remark("hidden timeout", [fault])
-    if sum(other.is_abort for other in situation.faults) > 1:
-        yield Remark("several aborts")
+
+
+def _unreadable_stacks(endings: Sequence[Ending]) -> Iterator[Remark]:
+    if found := [one for one in endings if one.process.unreadable == "stacks"]:
+        yield Remark("no stacks", found)
+    if found := [one for one in endings if one.process.unreadable == "python"]:
+        yield Remark("no python stacks", found)
 
 
 def _first_nan(endings: Sequence[Ending]) -> Iterator[Remark]:

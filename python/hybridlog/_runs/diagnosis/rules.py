@@ -2,30 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import datetime
 
-from hybridlog._runs.diagnosis.absence import narrowed, stall_during
-from hybridlog._runs.diagnosis.endings import Ending, Kind, cause_of
-from hybridlog._runs.diagnosis.findings import Finding, Problem
-from hybridlog._runs.diagnosis.mismatches import call_place, has_left_loop, parties
+from hybridlog._runs.diagnosis.endings import Ending, cause_of
+from hybridlog._runs.diagnosis.findings import Finding, Problem, about
+from hybridlog._runs.diagnosis.hangs import hang, idle
+from hybridlog._runs.diagnosis.shared_errors import Origin, first_alike, origin_of
 from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest, ranks_of
-from hybridlog._runs.diagnosis.workers import in_crashed_worker, in_stuck_worker
-from hybridlog._runs.model.events import Raised
-from hybridlog._runs.stacks.errors import CTRL_C, Error
+from hybridlog._runs.diagnosis.workers import in_crashed_worker
+from hybridlog._runs.stacks.errors import CTRL_C
 from hybridlog._runs.stacks.snapshots import Thread
 
 _SPAWN_ERRORS = ("ProcessRaisedException", "ProcessExitedException")
 # A rank with one of these has recorded no end, or only what came of its problem.
-_TELL_THE_END = ("killed", "watchdog_stuck", "hidden_error", "absent")
+_TELL_THE_END = ("killed", "hidden_error", "absent", "frozen")
 
 
 def find(situation: Situation) -> Finding | None:
     found = next(filter(None, (rule(situation) for rule in _RULES)), None)
     if found is None:
         return None
-    if situation.is_held_up:
-        waiting, timeout = situation.waiting, situation.first_timeout
-        found = replace(found, is_held_up=True, waiting=waiting, timeout=timeout)
     if found.problem in _TELL_THE_END and found.rank is not None and not situation.is_ongoing:
         found = replace(found, corrected=found.subjects[0])
     stop = earliest(situation.terminated).stop if situation.terminated else None
@@ -37,7 +32,7 @@ def launcher_failed(situation: Situation) -> Finding | None:
     failed = situation.with_end("exception", "signal", "killed") + situation.effects
     for launcher in situation.failed_launchers:
         if all(launcher.time < one.time and one.end != "killed" for one in failed):
-            found = _of_own_end(situation, "launcher_failed", launcher)
+            found = _of_own_end("launcher_failed", [launcher])
             cause = "interrupted" if launcher.stop == CTRL_C else found.cause
             return replace(found, rank=None, suspects=(), cause=cause)
     return None
@@ -46,23 +41,40 @@ def launcher_failed(situation: Situation) -> Finding | None:
 def killed(situation: Situation) -> Finding | None:
     """A rank is gone without a word, and no other's fault is known to have come first."""
     vanished = situation.vanished
-    if not vanished or situation.is_held_up or (situation.faults and not _died_first(situation)):
+    if not vanished or (situation.faults and not _died_first(situation)):
         return None
-    found = _about(situation, "killed", "killed", earliest(vanished).time, vanished)
+    if situation.is_held_up and hang(situation):
+        return None
+    found = about("killed", "killed", earliest(vanished).time, vanished)
+    stacks = [situation.graph.states[one.rank].thread for one in vanished]
+    found = replace(found, stacks=() if _has_gone_on(situation) else stacks)
     is_full = any(one.process.series.ran_out(one.process.free_memory) for one in vanished)
     return replace(found, cause="out_of_memory") if is_full else found
 
 
 def own_fault(situation: Situation) -> Finding | None:
     """The earliest exception, crash or exit status that no other rank brought about."""
-    if not situation.faults:
+    if not (faults := situation.faults):
         return None
-    # An unknown error out of a collective may be the effect of another that was slower to show.
-    fault = earliest([one for one in situation.faults if not one.waits_in] or situation.faults)
-    if len(situation.faults) > 1 and all(one.may_hide_timeout for one in situation.faults):
+    if len(faults) > 1 and all(one.may_hide_timeout for one in faults):
         everyone = ranks_of(situation.endings)
-        return Finding("bare_exits", "exception", fault.time, None, everyone, situation.faults)
-    found = in_crashed_worker(situation, _of_own_end(situation, "fault", fault))
+        return Finding("bare_exits", "exception", earliest(faults).time, None, everyone, faults)
+    # An unknown error out of a collective may be the effect of another that was slower to show.
+    faults = [one for one in faults if not one.may_be_effect] or faults
+    alike = first_alike(faults)
+    origin = origin_of(alike, faults) if len(alike) > 1 else Origin(alike[0])
+    if origin is None:
+        found = _of_own_end("same_error", alike)
+        # The launcher may stop some ranks before they get to the line.
+        is_general = len(alike) + sum(not one.waits_in for one in situation.terminated) == len(
+            situation.endings
+        )
+        return replace(found, cause=found.cause or ("same_error" if is_general else None))
+    fault = origin.ending
+    found = replace(_of_own_end("fault", [fault]), had_nan=origin.had_nan)
+    if error := origin.error:
+        found = replace(found, error=error, stacks=[Thread(error.frames)], cause=cause_of([error]))
+    found = in_crashed_worker(situation, found)
     process = fault.process
     is_parent = any(error.type in _SPAWN_ERRORS for error in fault.errors)
     is_child = process is situation.attempt.ranks[fault.rank] and process.is_worker
@@ -71,113 +83,18 @@ def own_fault(situation: Situation) -> Finding | None:
     return found
 
 
-def watchdog_stuck(situation: Situation) -> Finding | None:
-    """NCCL's watchdog cannot get into CUDA, which no other rank can be the cause of."""
-    if not (stuck := situation.with_symptom("watchdog stuck")):
-        return None
-    return _about(situation, "watchdog_stuck", "stalled", earliest(stuck).time, stuck)
-
-
-def hidden_error(situation: Situation) -> Finding | None:
-    """A rank raised, and never got out of its `except` or `finally`."""
-    # A rank that is where its peers are has dealt with its error, and gone on.
-    usual = {call_place(one) for one in situation.waiting if not one.errors}
-    if situation.is_held_up and situation.absent:
-        suspects = situation.absent if len(situation.absent) == 1 else []
-    elif usual and (situation.is_held_up or (situation.effects and not situation.is_stopped_first)):
-        suspects = situation.endings
-    else:
-        return None
-    raisers = [
-        one for one in suspects if _was_handling(one) and call_place(one) not in usual - {None}
-    ]
-    if not raisers:
-        return None
-    raiser = min(raisers, key=_error_time)
-    error, printed = raiser.errors[0], _event_with(raiser, raiser.errors[0])
-    return replace(
-        _about(situation, "hidden_error", "exception", _error_time(raiser), [raiser]),
-        stacks=[Thread(error.frames)],
-        cause=cause_of(raiser.errors),
-        traceback=printed.traceback if printed else None,
-        error=error,
-    )
-
-
-def absent(situation: Situation) -> Finding | None:
-    """Ranks waited in a collective for one that was somewhere else."""
-    if not situation.is_held_up or not situation.absent:
-        return None
-    suspects, is_apart = narrowed(situation.absent, situation.timeouts)
-    found = _about(situation, "absent", "stalled", _stalled_since(situation, suspects), suspects)
-    if situation.missing and not (is_apart or situation.late.issuperset(situation.absent)):
-        ranks = sorted([*found.suspects, *situation.missing])
-        found = replace(found, rank=None, stacks=(), suspects=ranks)
-    if found.rank is None:
-        return replace(found, traceback=_timeouts_traceback(situation))
-    if died := suspects[0].process.thread_error:
-        found = replace(found, error=died.chain[0], thread_error=died, traceback=died.traceback)
-    return in_stuck_worker(situation, found)
-
-
-def left_early(situation: Situation) -> Finding | None:
-    """A rank exited with status 0 while the others still had use for it."""
-    gone = [one for one in situation.with_end("finished") if not one.waits_in]
-    missed = situation.is_held_up or (situation.lost_a_peer and not situation.is_stopped_first)
-    if not gone or not missed or situation.missing or situation.mismatched:
-        return None
-    first = earliest(situation.effects or gone)
-    kind: Kind = "signal" if first.end == "signal" else "exception"
-    found = _about(situation, "left_early", kind, min(first.time, earliest(gone).time), gone)
-    found = replace(found, witnesses=situation.lost_a_peer)
-    if all(one.finished_after_sigterm for one in gone):
-        return replace(found, kind="terminated")
-    return replace(found, cause="uneven_work", traceback=first.traceback)
-
-
-def mismatch(situation: Situation) -> Finding | None:
-    """All ranks waited, but not in the same collective. The one that stands alone is named."""
-    if not (situation.is_held_up or situation.mismatched) or situation.missing:
-        return None
-    found = parties([one for one in situation.endings if one.waits_in])
-    if not found and not situation.mismatched:
-        return None
-    most = found[-1].endings if found else []
-    odd = [one for party in found[:-1] for one in party.endings]
-    out_of_work = [one for one in odd if has_left_loop(one, most[0])]
-    out_of_work = out_of_work or [one for one in most if has_left_loop(one, odd[0])]
-    if 2 * len(most) <= len(situation.endings):
-        odd = situation.endings
-    subjects = out_of_work or odd
-    first = earliest(situation.mismatched or subjects)
-    kind = _kind_of(first) if situation.mismatched else "stalled"
-    time = min(situation.trouble_time, _stalled_since(situation, subjects))
-    return replace(
-        _about(situation, "mismatch", kind, first.time if situation.mismatched else time, subjects),
-        cause="uneven_work" if out_of_work else "collective_mismatch",
-        traceback=subjects[0].traceback if len(subjects) == 1 else first.traceback,
-        parties=found,
-        witnesses=[one for one in situation.mismatched if one.end == "signal"],
-    )
-
-
-def all_waited(situation: Situation) -> Finding | None:
-    """Nothing sets a rank apart: it may be the network, or a rank that has no file."""
-    if not situation.is_held_up:
-        return None
-    found = Finding("all_waited", "stalled", situation.trouble_time, suspects=situation.missing)
-    return replace(found, traceback=_timeouts_traceback(situation))
-
-
 def stopped(situation: Situation) -> Finding | None:
     """A signal or Ctrl-C came first. A rank is named only if it was meant for that rank alone."""
     if not situation.is_stopped_first:
         return None
     first = earliest(situation.terminated)
     hit = [one for one in situation.endings if _got_the_same(one, first)]
-    found = _about(situation, "stopped", "terminated", first.time, hit)
+    found = about("stopped", "terminated", first.time, hit)
+    found = replace(found, stacks=[situation.graph.states[one.rank].thread for one in hit])
     if first.stop == CTRL_C:
         found = replace(found, cause="interrupted")
+    if situation.is_held_up:
+        found = replace(found, absent=[one.ending for one in situation.graph.ends("working")])
     if first.sender == first.process.start.parent and situation.missing:
         return replace(found, rank=None, stacks=(), suspects=situation.missing)
     if first.sender in (None, first.process.start.parent) and situation.attempt.world_size > 1:
@@ -190,32 +107,19 @@ def lost_a_peer(situation: Situation) -> Finding | None:
     if not situation.effects:
         return None
     first = earliest(situation.lost_a_peer or situation.effects)
-    kind: Kind = "signal" if first.end == "signal" else "exception"
-    suspects = situation.missing or ranks_of(situation.absent)
+    absent = [one.ending for one in situation.graph.ends("stuck", "working")]
     subjects = situation.lost_a_peer or [first]
-    found = Finding("lost_a_peer", kind, first.time, None, suspects, subjects)
-    return replace(found, traceback=first.traceback, absent=situation.absent)
-
-
-def idle(situation: Situation) -> Finding | None:
-    """Ranks make no progress, and none is known to wait for another."""
-    going = situation.with_end("running", "unknown")
-    if not any(one.stall for one in going):
-        return None
-    suspects, _ = narrowed(going, [])
-    return _about(situation, "idle", "stalled", _stalled_since(situation, suspects), suspects)
+    found = Finding(
+        "lost_a_peer", first.kind, first.time, None, situation.missing or ranks_of(absent), subjects
+    )
+    return replace(found, traceback=first.traceback, absent=absent)
 
 
 _RULES: Sequence[Callable[[Situation], Finding | None]] = (
     launcher_failed,
     killed,
     own_fault,
-    watchdog_stuck,
-    hidden_error,
-    absent,
-    left_early,
-    mismatch,
-    all_waited,
+    hang,
     stopped,
     lost_a_peer,
     idle,
@@ -235,63 +139,25 @@ def _got_the_same(ending: Ending, first: Ending) -> bool:
     return by_launcher or signal.sender != process.start.parent
 
 
-def _about(
-    situation: Situation, problem: Problem, kind: Kind, time: datetime, subjects: Sequence[Ending]
-) -> Finding:
-    ranks = ranks_of(subjects)
-    rank = ranks[0] if len(ranks) == 1 else None
-    return Finding(problem, kind, time, rank, ranks, subjects, [*map(situation.stack_of, subjects)])
-
-
-def _of_own_end(situation: Situation, problem: Problem, ending: Ending) -> Finding:
-    error = ending.errors[0] if ending.errors and ending.end == "exception" else None
-    found = _about(situation, problem, _kind_of(ending), ending.time, [ending])
-    return replace(found, cause=ending.cause, traceback=ending.traceback, error=error)
-
-
-def _timeouts_traceback(situation: Situation) -> str | None:
-    return situation.first_timeout.traceback if situation.first_timeout else None
-
-
-def _kind_of(ending: Ending) -> Kind:
-    return ending.end if ending.end in ("signal", "terminated") else "exception"
+def _of_own_end(problem: Problem, endings: Sequence[Ending]) -> Finding:
+    first = earliest(endings)
+    error = first.errors[0] if first.errors and first.end == "exception" else None
+    found = about(problem, first.kind, first.time, endings)
+    return replace(found, cause=first.cause, traceback=first.traceback, error=error)
 
 
 def _died_first(situation: Situation) -> bool:
     """A kill leaves no time, so only what it did to the others can place it."""
     faults, fault = situation.faults, earliest(situation.faults)
+    if all(one.may_be_effect for one in faults):
+        return True
     if all(one.end != "killed" or clearly_before(fault, one) for one in situation.vanished):
         return False
-    bare_exits = len(faults) > 1 and all(one.is_bare_exit for one in faults)
-    if bare_exits or all(one.waits_in for one in faults):
+    if len(faults) > 1 and all(one.is_bare_exit for one in faults):
         return True
     return any(clearly_before(one, fault) for one in situation.lost_a_peer + situation.terminated)
 
 
-def _stalled_since(situation: Situation, suspects: Sequence[Ending]) -> datetime:
-    stalls = [stall for one in suspects if (stall := stall_during(one, situation.first_timeout))]
-    if stalls:
-        return min(stall.since for stall in stalls)
-    if len(suspects) == 1 and (suspects[0].active or situation.is_ongoing):
-        return min(suspects[0].time - suspects[0].idle_time, situation.trouble_time)
-    return situation.trouble_time
-
-
-def _was_handling(ending: Ending) -> bool:
-    """An error that only came at the end of a stall did not bring the stall about."""
-    if not ending.errors or ending.end != "exception" or ending.symptom:
-        return bool(ending.errors)
-    snapshot = ending.stall.snapshot if ending.stall else None
-    return bool(snapshot and snapshot.focus.handling)
-
-
-def _event_with(ending: Ending, error: Error) -> Raised | None:
-    """The first event whose traceback has the error."""
-    events = filter(None, (*ending.process.caught, ending.process.exception))
-    has_it = (e for e in events if error.signature in (x.signature for x in e.chain))
-    return next(has_it, None)
-
-
-def _error_time(ending: Ending) -> datetime:
-    event = _event_with(ending, ending.errors[0])
-    return min(event.time if event else ending.time, ending.time - ending.idle_time)
+def _has_gone_on(situation: Situation) -> bool:
+    """A kill can come before a rank notices that its stall is over. Its peers show that."""
+    return any(one.stall is None or one.has_moved for one in situation.effects)

@@ -1,17 +1,21 @@
 """Sorts the ends of an attempt's ranks into what may be a cause and what can only be an effect."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 
 from hybridlog._error_patterns import Symptom
-from hybridlog._runs.diagnosis import absence
 from hybridlog._runs.diagnosis.endings import End, Ending, ending_of
+from hybridlog._runs.diagnosis.silence import (
+    CLOCKS_MAY_DIFFER_BY,
+    frozen_ranks,
+    has_long_been_silent,
+)
+from hybridlog._runs.diagnosis.states import states_of
+from hybridlog._runs.diagnosis.waits import Graph
 from hybridlog._runs.model.attempts import Attempt
-from hybridlog._runs.stacks.snapshots import Thread
-
-# Across hosts, only a longer gap than this may overrule what the kinds of the ends suggest.
-_CLOCKS_MAY_DIFFER_BY = timedelta(seconds=60)
+from hybridlog._runs.model.processes import Process
+from hybridlog._runs.stacks.frames import Frame
 
 
 def earliest(endings: Iterable[Ending]) -> Ending:
@@ -24,23 +28,22 @@ def ranks_of(endings: Iterable[Ending]) -> list[int]:
 
 def clearly_before(one: Ending, other: Ending) -> bool:
     same_clock = one.process.host == other.process.host
-    return other.time - one.time > (timedelta(0) if same_clock else _CLOCKS_MAY_DIFFER_BY)
+    return other.time - one.time > (timedelta(0) if same_clock else CLOCKS_MAY_DIFFER_BY)
 
 
 class Situation:
     """What the rules look at. Each list holds the ranks' endings, in the order of the ranks."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self.attempt = attempt
+    def __init__(self, attempt: Attempt, now: datetime) -> None:
+        self.attempt, self._now = attempt, now
         self.missing = sorted(set(range(attempt.world_size)) - attempt.ranks.keys())
-        self._ending_of = partial(ending_of, superseded=attempt.superseded)
         self.launchers = list(map(self._ending_of, attempt.launchers))
         self.failed_launchers = [
             one for one in self.launchers if one.end in ("exception", "signal", "terminated")
         ]
         self.workers = [ending_of(process) for process in attempt.workers]
         self.endings = self._endings()
-        self.timeouts = self.with_symptom("timed out")
+        self.timeouts = self.with_symptom("timed out", "watchdog stuck", "told to dump")
         self.lost_a_peer = self.with_symptom("lost a peer")
         self.mismatched = self.with_symptom("mismatch")
         self.terminated = self.with_end("terminated")
@@ -50,8 +53,8 @@ class Situation:
         """Less those that a collective's library explains."""
         return [ending for ending in self.endings if ending.end in ends and not ending.symptom]
 
-    def with_symptom(self, symptom: Symptom) -> list[Ending]:
-        return [ending for ending in self.endings if ending.symptom == symptom]
+    def with_symptom(self, *symptoms: Symptom) -> list[Ending]:
+        return [ending for ending in self.endings if ending.symptom in symptoms]
 
     @cached_property
     def faults(self) -> list[Ending]:
@@ -65,14 +68,21 @@ class Situation:
         return faults
 
     @cached_property
+    def frozen(self) -> set[Ending]:
+        return set() if self.faults else set(frozen_ranks(self.endings))
+
+    @cached_property
     def vanished(self) -> list[Ending]:
         """The ranks that are gone without a word, and may have been so before the rest."""
-        if not self.effects:
-            return self.with_end("killed")
+        effects = self.effects + [one for one in self.faults if one.may_be_effect]
         # Another host's rank with no end may just be running, unless its peers say otherwise.
-        vanished = self.with_end("killed") or self.with_end("unknown")
-        first = earliest(self.effects)
-        return [ending for ending in vanished if not clearly_before(first, ending)]
+        vanished = self.with_end("killed") or (self.with_end("unknown") if effects else [])
+        first = earliest(effects) if effects else None
+        return [
+            one
+            for one in vanished
+            if one not in self.frozen and not (first and clearly_before(first, one))
+        ]
 
     @cached_property
     def is_stopped_first(self) -> bool:
@@ -95,21 +105,23 @@ class Situation:
     @cached_property
     def is_ongoing(self) -> bool:
         """Whether nothing has failed, so that all there can be to find is a stall."""
-        failed = self.effects or self.faults or self.vanished or self.with_symptom("watchdog stuck")
-        return not (failed or self.failed_launchers)
+        is_over = self.with_end("killed") and not self.with_end("running", "unknown")
+        return not (
+            self.effects or self.faults or self.vanished or self.failed_launchers or is_over
+        )
 
     @cached_property
     def is_held_up(self) -> bool:
         """Whether ranks waited too long: to a timeout, to the job's cancellation, or to now."""
-        if self.first_timeout:
+        if self.first_timeout or self.frozen:
             return True
-        if self.faults or not any(ending.stall for ending in self.endings):
+        if self.faults or self.attempt.world_size == 1:
             return False
         if self.vanished:  # a scheduler's SIGKILL takes all, and the out-of-memory killer one
             cut_short = len(self.vanished) == len(self.with_end("killed")) == len(self.endings)
         else:
             cut_short = self.is_ongoing or self.is_stopped_first
-        return cut_short and any(ending.stall for ending in self.waiting)
+        return cut_short and any(state.stall for state in self.graph.waits)
 
     @cached_property
     def trouble_time(self) -> datetime:
@@ -118,38 +130,23 @@ class Situation:
         return max(ending.time for ending in self.endings)
 
     @cached_property
-    def present(self) -> list[Ending]:
-        """The ranks that had yet to finish when the trouble began."""
-        return [
-            ending
-            for ending in self.endings
+    def graph(self) -> Graph:
+        gone = {
+            one
+            for one in self.endings
+            if one.end in ("finished", "left")
+            and not one.waits_in
             # One may answer the launcher's SIGTERM with a clean exit.
-            if ending.end not in ("finished", "left")
-            or ending.waits_in
-            or (ending.time > self.trouble_time and (self.timeouts or self.is_stopped_first))
-        ]
+            and not (one.time > self.trouble_time and (self.timeouts or self.is_stopped_first))
+        }
+        states = states_of(self.endings, self.first_timeout, frozen=self.frozen, gone=gone)
+        return Graph(states, self.attempt.world_size)
 
-    @cached_property
-    def absent(self) -> list[Ending]:
-        """Those of them that were in no collective."""
-        return absence.absent_ranks(self.present, self.first_timeout)
-
-    @cached_property
-    def waiting(self) -> list[Ending]:
-        absent = set(self.absent)
-        return [ending for ending in self.present if ending not in absent]
-
-    @cached_property
-    def late(self) -> set[Ending]:
-        """The absent ranks that went on after the others had timed out."""
-        if (timeout := self.first_timeout) is None:
-            return set()
-        return {one for one in self.absent if one.waits_in or absence.has_moved(one, timeout)}
-
-    def stack_of(self, ending: Ending) -> Thread | None:
-        """Its last stack; but if it woke up too late, the one that kept the others waiting."""
-        stall = absence.stall_during(ending, self.first_timeout) if ending in self.late else None
-        return stall.snapshot.focus if stall and stall.snapshot else ending.thread
+    def _ending_of(
+        self, process: Process, routine: Collection[tuple[str, Frame | None]] = ()
+    ) -> Ending:
+        is_gone = self.attempt.superseded or has_long_been_silent(process, self._now)
+        return ending_of(process, is_gone=is_gone, routine=routine)
 
     def _endings(self) -> list[Ending]:
         endings = [self._ending_of(process) for _, process in sorted(self.attempt.ranks.items())]
@@ -158,8 +155,8 @@ class Situation:
         if len(seen) > 1 and not all(one.end == "exception" and not one.symptom for one in seen):
             signatures = ({error.signature for error in one.errors} for one in seen)
             if routine := set.intersection(*signatures):
-                endings = [self._ending_of(one.process, routine=routine) for one in endings]
-        return absence.without_false_waits([self._failed_daemon(one) or one for one in endings])
+                endings = [self._ending_of(one.process, routine) for one in endings]
+        return [self._failed_daemon(one) or one for one in endings]
 
     def _failed_daemon(self, ending: Ending) -> Ending | None:
         """A program that daemonizes exits well, and its child goes on in its place."""

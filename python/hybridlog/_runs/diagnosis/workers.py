@@ -7,17 +7,16 @@ from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.diagnosis.findings import Finding
 from hybridlog._runs.diagnosis.situation import Situation
 from hybridlog._runs.model.events import Event, Signal, Stall
-from hybridlog._runs.stacks.frames import is_users
+from hybridlog._runs.model.processes import GRACE
 from hybridlog._runs.stacks.places import place_of
 from hybridlog._runs.stacks.snapshots import Thread
-
-_WAITS_FOR_WORKERS = ("torch/utils/data/dataloader.py", "multiprocessing/pool.py")
+from hybridlog._runs.stacks.threads import waits_for_workers
 
 
 def in_stuck_worker(situation: Situation, found: Finding) -> Finding:
     """Moves the finding to the worker that its rank was waiting for, if there is one."""
     ending = found.subjects[0]
-    if _is_among_workers(situation.stack_of(ending)):
+    if found.stacks[0] and waits_for_workers(found.stacks[0]):
         since = ending.active or ending.process.began
         for one in sorted(_workers_of(situation, ending), key=lambda one: one.stall is None):
             if one.process.last_seen >= since and (work := _at_work(one.stall or one.event)):
@@ -26,23 +25,21 @@ def in_stuck_worker(situation: Situation, found: Finding) -> Finding:
 
 
 def in_crashed_worker(situation: Situation, found: Finding) -> Finding:
-    """Moves it to the worker whose crash a `DataLoader` raised its error for."""
+    """Moves it to the worker whose crash the rank raised its error for."""
     ending = found.subjects[0]
+    # A pipe's reader gets only an EOFError, while a `DataLoader` names the worker.
+    was_waiting = ending.thread is not None and waits_for_workers(ending.thread)
     for worker in _workers_of(situation, ending):
         named = any(f" {worker.process.pid})" in error.text for error in ending.errors)
-        if named and worker.end == "signal" and (work := _at_work(worker.event)):
-            return replace(found, worker=worker, stacks=[work])
+        is_just_before = worker.time <= ending.time < worker.time + GRACE
+        if worker.end == "signal" and (named or (was_waiting and is_just_before)):
+            return replace(found, worker=worker, stacks=[_at_work(worker.event) or ending.thread])
     return found
 
 
 def _workers_of(situation: Situation, ending: Ending) -> list[Ending]:
     place = ending.rank, ending.process.host
     return [one for one in situation.workers if (one.rank, one.process.host) == place]
-
-
-def _is_among_workers(thread: Thread | None) -> bool:
-    inner = takewhile(lambda frame: not is_users(frame), thread.python if thread else ())
-    return any((frame.file or "").endswith(_WAITS_FOR_WORKERS) for frame in inner)
 
 
 def _at_work(seen: Event | Stall | None) -> Thread | None:

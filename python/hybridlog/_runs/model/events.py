@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from hybridlog._runs.files.records import Record, integer
+from hybridlog._runs.model.groups import Counts
 from hybridlog._runs.stacks.errors import Error, chain_in
-from hybridlog._runs.stacks.snapshots import Snapshot
+from hybridlog._runs.stacks.snapshots import Snapshot, Thread
 
 _VERSION = 3
 
@@ -24,6 +25,7 @@ class Start(NamedTuple):
     machine: tuple[str, int] | None = None  # the boot, and the namespace of pids
     ticks: int | None = None  # when the process began, by the kernel's count
     status_file: object = None
+    main_thread: int | None = None  # the `thread` of its records
     records_caught: bool = False  # whether an error that it caught before an exit is recorded
     is_from_later_release: bool = False
 
@@ -44,6 +46,7 @@ def read_start(keys: Record) -> Start:
         machine=(str(keys.get("boot")), integer(keys, "pid_namespace")),
         ticks=ticks if ticks >= 0 else None,
         status_file=keys.get("status_file"),
+        main_thread=integer(keys, "main_thread") or None,
         records_caught=version >= 2,
         is_from_later_release=version > _VERSION,
     )
@@ -57,6 +60,8 @@ class Stall:
     noticed: datetime
     snapshot: Snapshot | None
     over: datetime | None = None
+    counts: Counts | None = None
+    tasks: tuple[Thread, ...] = ()
 
 
 @dataclass(eq=False, slots=True)
@@ -74,11 +79,13 @@ class Signal(Event):
     name: str
     sender: int | None
     snapshot: Snapshot | None
+    uncaught: Error | None  # the C++ exception that led to it
 
 
 @dataclass(eq=False, slots=True)
 class Exit(Event):
     status: int
+    is_timeout: bool  # faulthandler's
 
 
 @dataclass(eq=False, slots=True)

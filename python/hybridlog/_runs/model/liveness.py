@@ -2,20 +2,39 @@
 
 import functools
 import os
+from contextlib import suppress
+from datetime import datetime, timezone
+from pathlib import Path
 
 from hybridlog import _identity
 from hybridlog._runs.model.events import Start
 
+# To copy a file changes its folder too, which writing over it does not.
+_COPIED_WITHIN_SECONDS = 2
 
-def is_alive(pid: int, start: Start) -> bool | None:
-    """None if it ran on another host, before a reboot, or in another container."""
+
+def liveness(pid: int, start: Start) -> tuple[bool | None, bool]:
+    """Whether it is alive, and whether it is stopped.
+
+    The first is None if it ran on another host, before a reboot, or in another container.
+    """
     if start.machine != _here():
-        return None
+        return None, False
     try:
-        ticks, is_running = _identity.process(pid)
+        ticks, state = _identity.process(pid)
     except OSError:
-        return None if _exists(pid) else False  # /proc can hide other users' processes
-    return start.ticks in (None, ticks) and is_running
+        return None if _exists(pid) else False, False  # /proc can hide other users' processes
+    is_same = start.ticks in (None, ticks)
+    return is_same and state not in "ZX", is_same and state == "T"
+
+
+def renewal_of(status_file: Path, last_line: datetime) -> datetime:
+    """If the file was written in place, the file system's clock vouches for a host's slow one."""
+    with suppress(OSError):
+        modified = status_file.stat().st_mtime
+        if modified > status_file.parent.stat().st_mtime + _COPIED_WITHIN_SECONDS:
+            return max(last_line, datetime.fromtimestamp(modified, timezone.utc))
+    return last_line
 
 
 @functools.cache

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hybridlog import _error_patterns as patterns
-from hybridlog._error_patterns import Cause, Symptom, cause_in, symptom_in
+from hybridlog._error_patterns import Cause, Symptom, Work, cause_in, symptom_in
 from hybridlog._runs.files.records import Record, integer
 from hybridlog._runs.model.clock import Clock
 from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall, Start
+from hybridlog._runs.model.groups import Counts, read_counts
 from hybridlog._runs.model.series import Series
-from hybridlog._runs.stacks.collectives import Call, Entered, read_groups
-from hybridlog._runs.stacks.errors import cut, cut_traceback, without_frames
+from hybridlog._runs.stacks.errors import cut, cut_traceback, error_of, without_frames
 from hybridlog._runs.stacks.snapshots import Snapshot, SnapshotReader
 from hybridlog._runs.stream.entries import level_of
 from hybridlog._runs.text.humanize import shortened
@@ -53,14 +53,8 @@ class LoggedError(NamedTuple):
     text: str
     symptom: Symptom | None
     cause: Cause | None
-
-    @property
-    def work(self) -> tuple[int, Call] | None:
-        """The collective that NCCL's watchdog names, and its number."""
-        if (work := patterns.nccl_work_in(self.text)) is None:
-            return None
-        number, name, elements = work
-        return number, Call(name, elements=elements if name == "all_reduce" else None)
+    work: Work | None
+    group: str | None  # of the work
 
 
 @dataclass(eq=False)
@@ -76,11 +70,15 @@ class Process:
     clock: Clock
     start: Start = _NO_START
     alive: bool | None = None  # None where this machine cannot see it
+    is_stopped: bool = False  # by SIGSTOP or a debugger, as this machine sees it
+    renewed: datetime | None = None  # when its status file was last written, if it has one
     orphaned: bool = False  # a worker whose parent wrote nothing, having never called setup()
     is_subprocess: bool = False  # it took the rank from the environment of the one that ran it
     world_size: int = 1
     step: object = None
     own_line: Moment | None = None
+    main_line: Moment | None = None  # the last of those from the main thread
+    line_with_traceback: Moment | None = None
     torch_line: Moment | None = None
     first_nan: Nan | None = None
     # The first of each that still counts.
@@ -95,8 +93,8 @@ class Process:
     thread_error: Raised | None = None
     stall: Stall | None = None
     free_memory: float | None = None
-    groups: dict[str, Entered] = field(default_factory=dict)
-    groups_read: datetime | None = None
+    counts: Counts | None = None  # the last that belong to no stall
+    unreadable: object = None  # which stacks could not be had
     series: Series = field(init=False)
     _logged_error: LoggedError | None = None
     _memory_read: datetime | None = None
@@ -129,13 +127,27 @@ class Process:
 
     @property
     def last_line(self) -> Moment | None:
-        """The program's own. torch's threads write on while the program is stuck."""
-        return self.own_line or self.torch_line
+        """The program's own. Other threads, such as torch's, write on while it is stuck."""
+        return (self.main_line if self.busy_thread else self.own_line) or self.torch_line
+
+    @property
+    def busy_thread(self) -> str | None:
+        """The name of a thread that has logged during the stall."""
+        line, stall = self.own_line, self.stall
+        if (
+            line
+            and stall
+            and line is not self.main_line
+            and line.time > stall.noticed
+            and not (stall.over and stall.over < line.time)
+        ):
+            return str(line.record.get("thread_name"))
+        return None
 
     @property
     def active(self) -> datetime | None:
         """When it last had a new step, a record or a collective."""
-        times = (self._progressed, self.own_line and self.own_line.time)
+        times = (self._progressed, self.main_line and self.main_line.time)
         return max(filter(None, times), default=None)
 
     @property
@@ -157,21 +169,25 @@ class Process:
             self.torch_line = Moment(time, record)
         elif self.own_line is None or time >= self.own_line.time:
             self.own_line = Moment(time, record)
-            if self.stall:
-                self._end_stall(time)
+            # Whether another thread's line is progress is for the process to say, with `idle`.
+            if self.start.main_thread in (None, record.get("thread")):
+                self.main_line = self.own_line
+                if self.stall:
+                    self._end_stall(time)
         else:
             return  # another thread's line, written late
         if record.get("step") != self.step and self._take_step(time, record):
             self.series.add(time, self.step)
         if record.get("levelno") != logging.INFO and level_of(record) >= logging.ERROR:
-            self._take_error(time, record)
+            self._take_error_line(time, record)
 
     def take_event(self, time: datetime, record: Record, snapshots: SnapshotReader) -> None:
         keys = record["hybridlog"]
         kind = keys.get("event")
-        if time >= self.last_seen or kind not in ("progress", "stall", "collectives"):
+        if time >= self.last_seen or kind not in ("progress", "stall", "collectives", "tasks"):
             self._take_step(time, record)
         self.last_seen = max(self.last_seen, time)
+        self.unreadable = keys.get("unreadable") or self.unreadable
         if kind == "progress":
             self._take_idle(time, keys)
             if self._memory_read is None or time >= self._memory_read:
@@ -182,20 +198,21 @@ class Process:
         elif kind == "stall":
             self._take_stall(time, keys, snapshots.read(keys))
         elif kind == "collectives":
-            if self.groups_read is None or time >= self.groups_read:
-                self.groups, self.groups_read = read_groups(keys), time
+            self._take_counts(read_counts(time, keys))
+        elif kind == "tasks" and (stall := self.open_stall):
+            stall.tasks = snapshots.read_tasks(keys)
         elif kind == "signal":
             self._take_signal(time, keys, snapshots.read(keys))
         elif kind in ("exception", "caught", "thread_exception"):
             self._take_raised(time, record)
         elif kind == "end" and not self.exit:
-            status = integer(keys, "status")
-            self.exit = Exit(time, self.step, self.active, self.open_stall, status)
+            status, by_timer = integer(keys, "status"), keys.get("by") == "faulthandler"
+            self.exit = Exit(time, self.step, self.active, self.open_stall, status, by_timer)
         elif kind == "leave" and not self.left:
             self.left = Event(time, self.step, self.active, self.open_stall)
 
     def shrink_lines(self) -> None:
-        for _, record in filter(None, (self.own_line, self.torch_line)):
+        for _, record in filter(None, (self.own_line, self.main_line, self.torch_line)):
             record.update({key: cut(text) for key, text in record.items() if type(text) is str})
 
     def _take_signal(self, time: datetime, keys: Record, snapshot: Snapshot | None) -> None:
@@ -203,8 +220,20 @@ class Process:
         stall = self.open_stall
         if snapshot and stall:
             snapshot = snapshot.with_texts_of(stall.snapshot)
+        uncaught = None
+        if isinstance(kind := keys.get("type"), str):
+            uncaught = error_of(cut(kind), cut(str(keys.get("text") or "")), ())
+            if uncaught.symptom or uncaught.cause:
+                self._take_error(time, uncaught.text)
         signal = Signal(
-            time, self.step, self.active, stall, name, sender if sender >= 0 else None, snapshot
+            time,
+            self.step,
+            self.active,
+            stall,
+            name,
+            sender if sender >= 0 else None,
+            snapshot,
+            uncaught,
         )
         if name in _FROM_OUTSIDE:
             self.other_signal = signal
@@ -271,21 +300,45 @@ class Process:
             self.stall = Stall(since, time, snapshot)
             self._end_stall(self.active or since)  # a status file can be older than the records
 
+    def _take_counts(self, counts: Counts) -> None:
+        stall = self.open_stall
+        known = stall.counts if stall else self.counts
+        if (known and counts.time < known.time) or (stall and counts.time < stall.noticed):
+            return  # a status file can be older than the records
+        if stall and (known is None or known.entered == counts.entered):
+            # The first were read while it waited, and later ones may be from after its error.
+            stall.counts = known or counts
+        else:
+            self._end_stall(counts.time)
+            self.counts = counts
+
     def _end_stall(self, time: datetime) -> None:
         if (stall := self.open_stall) and time > stall.noticed:
             stall.over = time
 
-    def _take_error(self, time: datetime, record: Record) -> None:
-        traceback = record.get("exception")
-        more = without_frames(cut(traceback)) if isinstance(traceback, str) else ""
-        text = f"{cut(record['message'])}\n{more}"
+    def _take_error_line(self, time: datetime, record: Record) -> None:
+        text, traceback = cut(record["message"]), record.get("exception")
+        if isinstance(traceback, str):
+            self.line_with_traceback = Moment(
+                time, {"exception": cut_traceback(traceback), "step": self.step}
+            )
+            text += "\n" + without_frames(cut(traceback))
+        if record.get("logger") == TORCH_LOGGER or symptom_in(text) not in patterns.ONLY_LOGGED:
+            self._take_error(time, text)
+
+    def _take_error(self, time: datetime, text: str) -> None:
         symptom, cause, known = symptom_in(text), cause_in(text), self.logged_error
+        group = patterns.nccl_group_in(text)
+        if known and known.work and not known.group and "failure detected by watchdog" in text:
+            self._logged_error = known._replace(group=group)  # its first line has none
         if not (symptom or cause):
             return
         # A rank may hear of another's timeout a moment before it has its own.
         says_more = symptom != "told to dump" or patterns.has_unfinished_work(text)
         if known is None or (known.symptom == "told to dump" and says_more):
-            self._logged_error = LoggedError(time, self.step, text, symptom, cause)
+            self._logged_error = LoggedError(
+                time, self.step, text, symptom, cause, patterns.work_in(text), group
+            )
 
 
 def _still_counting(earlier: Signal | None, signal: Signal) -> Signal:

@@ -14,7 +14,7 @@ from hybridlog._runs.files.names import status_files
 from hybridlog._runs.files.records import Batch, Record, RecordReader, event_of, integer, writer_of
 from hybridlog._runs.model.clock import Clock, Setback
 from hybridlog._runs.model.events import read_start
-from hybridlog._runs.model.liveness import is_alive
+from hybridlog._runs.model.liveness import liveness, renewal_of
 from hybridlog._runs.model.non_finite import NonFiniteFinder, may_have_non_finite
 from hybridlog._runs.model.processes import Moment, Process
 from hybridlog._runs.model.sampling import sampled
@@ -25,7 +25,15 @@ _LARGEST_FILE = 1 << 48
 _MOST_BUSY_WORKERS = 8
 _MOST_STOPPING_WORKERS = 256
 _RENEWED_WITHIN = timedelta(seconds=10)  # the status file, with time to spare
-_KINDS_OF_STATUS = ("progress", "stall", "collectives", "exception", "caught", "thread_exception")
+_KINDS_OF_STATUS = (
+    "progress",
+    "stall",
+    "collectives",
+    "tasks",
+    "exception",
+    "caught",
+    "thread_exception",
+)
 _LATER_RELEASE = "a later release of hybridlog wrote these files; upgrade to be sure"
 
 
@@ -134,7 +142,7 @@ class _Scanner:
                 process = known
             process.world_size = records.world_size_of(moment.record)
             # Asked before the rest is read. Afterwards, one that had just ended would seem killed.
-            process.alive = is_alive(pid, start)
+            process.alive, process.is_stopped = liveness(pid, start)
         if not process.is_worker:
             self._leaders[rank, host] = process
         elif (leader := self._leaders.get((rank, host))) is None:
@@ -155,6 +163,8 @@ class _Scanner:
                 if batch := reader.read(MAX_LINE_BYTES):
                     moments = map(Moment, batch.times, batch.records)
                     lines += (one for one in moments if _is_status_of(process, one.record))
+                    if lines:
+                        process.renewed = renewal_of(path, max(one.time for one in lines))
         for time, record in lines:
             if record["hybridlog"]["event"] == "progress":
                 self._renewed[process] = time, record.get("step")

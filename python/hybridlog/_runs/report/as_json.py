@@ -15,10 +15,11 @@ def as_json(report: Report) -> dict[str, object]:
     if finding and report.stalled_for is not None:
         seconds = round(report.stalled_for.total_seconds(), 3)
         stall = {"rank": finding.rank, "suspects": finding.suspects, "seconds": seconds}
-        stall["where"] = where
+        stall |= {"where": where, "host": report.host, "cause": finding.cause}
     elif finding:
         failure = {
             "rank": finding.rank,
+            "host": report.host,
             "kind": finding.kind,
             "message": report.headline,
             "suspects": finding.suspects,
@@ -34,8 +35,16 @@ def as_json(report: Report) -> dict[str, object]:
     return {
         "first_failure": failure,
         "stall": stall,
+        "waits": [
+            {"ranks": wait.ranks, "in": wait.call, "group": wait.group, "for": wait.targets}
+            for wait in report.waits
+        ],
         "stacks": [
-            {"ranks": group.ranks, "frames": list(map(_frame, group.frames))}
+            {
+                "ranks": group.ranks,
+                "thread": group.thread,
+                "frames": list(map(_frame, group.frames)),
+            }
             for group in report.stacks
         ],
         "ranks": [ranks[number] for number in sorted(ranks)],

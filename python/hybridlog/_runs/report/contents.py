@@ -5,10 +5,12 @@ from typing import NamedTuple
 from hybridlog._runs.diagnosis import Diagnosis
 from hybridlog._runs.diagnosis.endings import End, Ending
 from hybridlog._runs.diagnosis.findings import Finding
+from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.model.attempts import Attempt
-from hybridlog._runs.report.describe import call_words, ended, error_text, error_type
+from hybridlog._runs.report.describe import ended, error_text, error_type, wait_words
 from hybridlog._runs.report.headline import headline
 from hybridlog._runs.report.remarks import remark_words
+from hybridlog._runs.report.waits import reasoning, waits_of
 from hybridlog._runs.stacks.places import Symbols, common_place, grouped
 from hybridlog._runs.stream.entries import Entry
 from hybridlog._runs.text.humanize import clock, counted, duration, shortened
@@ -44,10 +46,19 @@ class Report:
         stall = None if self.has_failed else finding
         stalled = (stall.waiting if stall.is_held_up else stall.subjects) if stall else ()
         # How long ranks have waited, or else made no progress.
-        self.stalled_for = diagnosis.idle_time(stalled) if stalled else None
-        self.ranks = [_rank(ending, finding, stall is not None) for ending in diagnosis.endings]
+        self.stalled_for = diagnosis.idle_time(stalled or stall.subjects) if stall else None
+        blamed = finding.rank if finding else None
+        self.host = None if blamed is None else self.attempt.ranks[blamed].host
+        self.waits = waits_of(diagnosis)
+        self.reasoning = reasoning(diagnosis, self.waits, symbols)
+        self.ranks = [
+            _rank(state, finding, stall is not None) for state in diagnosis.states.values()
+        ]
         self.missing = diagnosis.missing  # the ranks that have no records
-        self.stacks = grouped({one.rank: stack for one, stack in diagnosis.stacks.items()}, symbols)
+        self.stacks = grouped(
+            ((one.rank, stack) for one, stack in diagnosis.stacks.items()), symbols
+        )
+        self.stacks += grouped(diagnosis.other_stacks, symbols)
         self.history = history  # the last lines of the rank that failed
         self.remarks = [remark_words(one, diagnosis.now, symbols) for one in diagnosis.remarks]
         for earlier in diagnosis.earlier_failures:
@@ -55,12 +66,14 @@ class Report:
             self.remarks.append(f"Attempt {earlier.number} failed: {verdict}")
 
 
-def _rank(ending: Ending, finding: Finding | None, is_stall: bool) -> Rank:
+def _rank(state: State, finding: Finding | None, is_stall: bool) -> Rank:
+    ending = state.ending
     end, words, error = ending.end, ended(ending), ending.raised
     symptom = ending.symptom if ending.missed_a_peer else None
-    if is_stall and ending.stall and not ending.is_over:
-        call = ending.waits_in
-        words = f"waits in {call_words(call)}" if call else "makes no progress"
+    if state.doing == "frozen":
+        end, words = ("running", "is frozen") if is_stall else ("stalled", "was frozen")
+    elif is_stall and ending.stall and not ending.is_over:
+        words = f"waits {wait_words(state.call)}" if state.call else "makes no progress"
     elif finding and ending is finding.corrected:
         end = finding.kind
         if end == "stalled":

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
+from hybridlog._error_patterns import reason_in
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.files.records import call_site
 from hybridlog._runs.model.events import Exit, Signal
 from hybridlog._runs.model.processes import Process
-from hybridlog._runs.stacks.collectives import Call
+from hybridlog._runs.stacks.collectives import GPU, Call
 from hybridlog._runs.stacks.errors import CTRL_C, Error
 from hybridlog._runs.stacks.frames import Frame, user_frame
 from hybridlog._runs.text.humanize import duration, named, shortened, size
 
-_LONGEST_NAME = 120
+_LONGEST_NAME, _LONGEST_ERROR = 120, 200
 
 
 def who(endings: Sequence[Ending], singular: str = "", plural: str = "") -> str:
@@ -50,6 +51,13 @@ def call_words(call: Call) -> str:
     return (call.name or "a collective") + (f" of {amount}" if amount else "")
 
 
+def wait_words(call: Call, *, plural: bool = False) -> str:
+    """Completes `rank 2 waits ...`."""
+    if call == GPU:
+        return "for their GPUs" if plural else "for its GPU"
+    return f"in {call_words(call)}"
+
+
 def last_line(ending: Ending) -> str:
     if (line := ending.process.last_line) is None:
         return "it logged no line"
@@ -62,7 +70,18 @@ def error_type(error: Error) -> str:
 
 def error_text(error: Error | None) -> str:
     """`: bad batch`."""
-    return f": {shortened(error.text, 200)}" if error and error.text.strip() else ""
+    return f": {gist(error.text)}" if error and error.text.strip() else ""
+
+
+def gist(text: str) -> str:
+    """Cuts a long error's text so that its cause stays."""
+    start = reason_in(text) if len(text) > _LONGEST_ERROR else 0
+    if start < _LONGEST_ERROR // 4 or not text[start:].strip():
+        return shortened(text, _LONGEST_ERROR)
+    opening = shortened(text[:start].strip().partition("\n")[0], _LONGEST_ERROR // 3).removesuffix(
+        "..."
+    )
+    return f"{opening} ... {shortened(text[start:], _LONGEST_ERROR)}"
 
 
 def error_words(error: Error, step: object = None) -> str:
@@ -80,7 +99,8 @@ def ended(ending: Ending, *, plural: bool = False) -> str:
     if isinstance(ending.event, Signal):
         return f"crashed with {ending.event.name}"
     if isinstance(ending.event, Exit) and ending.event.status:
-        return f"exited with status {ending.event.status}"
+        by = " on faulthandler's timeout" if ending.event.is_timeout else ""
+        return f"exited with status {ending.event.status}{by}"
     return {
         "finished": "finished after SIGTERM" if ending.finished_after_sigterm else "finished",
         "left": "went on outside these files",
@@ -92,7 +112,9 @@ def ended(ending: Ending, *, plural: bool = False) -> str:
 
 def ended_in(ending: Ending, circumstances: str = "") -> str:
     """`raised ValueError in step 3: bad batch`."""
-    return ended(ending) + circumstances + error_text(ending.raised)
+    uncaught = ending.event.uncaught if isinstance(ending.event, Signal) else None
+    thrown = f", on an uncaught {error_type(uncaught)}" if uncaught else ""
+    return ended(ending) + circumstances + thrown + error_text(ending.raised or uncaught)
 
 
 def memory_of(process: Process) -> str | None:

@@ -7,9 +7,10 @@ from datetime import timedelta
 from hybridlog._runs.diagnosis import Diagnosis
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.diagnosis.findings import Finding
-from hybridlog._runs.diagnosis.mismatches import Party, call_place
+from hybridlog._runs.diagnosis.mismatches import Party
 from hybridlog._runs.report import describe
 from hybridlog._runs.report.describe import at, ended, ended_in, in_step, who
+from hybridlog._runs.stacks.collectives import GPU, UNNAMED, Call
 from hybridlog._runs.stacks.errors import CTRL_C
 from hybridlog._runs.stacks.frames import user_frame
 from hybridlog._runs.stacks.places import Symbols, common_place
@@ -24,6 +25,9 @@ def headline(diagnosis: Diagnosis, symbols: Symbols) -> list[str]:
         clauses = getattr(_Clauses(diagnosis, finding, symbols), finding.problem)()
     else:
         clauses = _no_failure(diagnosis)
+    if finding and finding.rank is not None and len(diagnosis.attempt.hosts) > 1:
+        host = diagnosis.attempt.ranks[finding.rank].host
+        clauses.append(f"the host of rank {finding.rank} is {shortened(host, 80)}")
     age = f"these files are {duration(diagnosis.age)} old" if diagnosis.age else ""
     return [clause for clause in (*clauses, age) if clause]
 
@@ -75,13 +79,26 @@ class _Clauses:
 
     def fault(self) -> list[str]:
         (fault,) = self.subjects
+        error, worker = self.finding.error, self.finding.worker
         parts = [f"rank {fault.rank} {ended_in(fault, self._circumstances())}"]
-        if len(fault.errors) > 1 and fault.end == "exception":
+        if error and error is not fault.errors[0]:
+            parts = [f"rank {fault.rank} raised {describe.error_words(error, fault.process.step)}"]
+        if worker:
+            parts.append(f"the worker had {ended_in(worker)}")
+        if self.finding.had_nan:
+            parts.append("it was the first to log a value that is not finite")
+        if error and error is not fault.errors[-1]:
             last = fault.errors[-1]
             parts.append(f"that led to {describe.error_type(last)}{describe.error_text(last)}")
         if (logged := fault.process.logged_error) and self.finding.cause and not fault.errors:
-            parts.append(f'it had logged "{shortened(logged.text, 200)}"')
+            told = describe.gist(logged.text)
+            parts += [] if told in parts[0] else [f'it had logged "{told}"']
         return [*parts, self._line(), *self._aftermath()]
+
+    def same_error(self) -> list[str]:
+        first = min(self.subjects, key=lambda ending: ending.time)
+        what = who(self.subjects, ended_in(first, self._circumstances()))
+        return [what, "nothing sets one of them apart", *self._aftermath()]
 
     def bare_exits(self) -> list[str]:
         return [
@@ -102,13 +119,13 @@ class _Clauses:
             parts.append(f"the memory of rank {first.rank} {describe.memory_of(first.process)}")
         return parts
 
-    def watchdog_stuck(self) -> list[str]:
-        return [
-            who(self.subjects, "stalled") + self._circumstances(),
-            "NCCL's watchdog got stuck there, as it does when a CUDA call hangs",
-            self._line(),
-            *self._aftermath(),
-        ]
+    def frozen(self) -> list[str]:
+        frozen, hosts = self.subjects, {one.process.host for one in self.subjects}
+        verbs = ("is", "are") if self.diagnosis.is_ongoing else ("was", "were")
+        what = f"{who(frozen, *verbs)} frozen{in_step(frozen)}"
+        if len(frozen) > 1 and len(hosts) == 1 < len(self.diagnosis.attempt.hosts):
+            what += f", all on {shortened(hosts.pop(), 80)}"
+        return [what, self._line(), self._waiters()]
 
     def hidden_error(self) -> list[str]:
         (raiser,) = self.subjects
@@ -125,17 +142,18 @@ class _Clauses:
 
     def absent(self) -> list[str]:
         finding, waiters = self.finding, self._waiters()
+        if finding.is_at_work:
+            return [waiters, self._at_work(self.subjects), self._line()]
         if finding.rank is None:
             return [waiters, _one_stalled(finding.suspects), *self._places(self.subjects)]
         (stalled,) = self.subjects
-        if self.diagnosis.is_ongoing and not stalled.stall:
-            idle = f"last made progress {duration(stalled.idle_time)} ago"
-            return [f"{waiters} for rank {stalled.rank}, which {idle}", describe.last_line(stalled)]
         parts = [f"rank {stalled.rank} stalled{self._circumstances()}"]
         if died := finding.thread_error:
             parts.append(
                 f"its thread {died.thread_name} had raised {describe.error_words(died.chain[0])}"
             )
+        if stalled.symptom == "watchdog stuck":
+            parts.append("NCCL's watchdog got stuck there, as it does when a CUDA call hangs")
         return [*parts, self._line(), waiters]
 
     def left_early(self) -> list[str]:
@@ -149,19 +167,30 @@ class _Clauses:
 
     def mismatch(self) -> list[str]:
         finding = self.finding
-        found = sorted(finding.parties, key=lambda party: party.endings[0].rank != finding.rank)
-        parts = [*map(_called, found[: _MOST_GROUPS - 1] + found[_MOST_GROUPS - 1 :][-1:])]
+        found = sorted(finding.parties, key=lambda party: party.states[0].rank != finding.rank)
+        parts = [*map(self._called, found[: _MOST_GROUPS - 1] + found[_MOST_GROUPS - 1 :][-1:])]
         if finding.cause == "uneven_work":
             parts.append(who(self.subjects, "had run out of work"))
         else:
             parts.append(f"{'these' if found else 'the'} collectives do not match")
-        if finding.rank is None and len(finding.suspects) == len(self.diagnosis.endings):
+        if finding.rank is None and len(finding.suspects) >= sum(len(one.states) for one in found):
             parts.append("the files cannot tell which rank is wrong")
         if finding.witnesses:
             parts.append(f"gloo aborted {who(finding.witnesses)}")
         elif finding.is_held_up and self.diagnosis.is_ongoing:
             parts.append(f"they have waited {self._idle_time(finding.waiting)}")
         return parts
+
+    def deadlock(self) -> list[str]:
+        if self.finding.rank is None:
+            verbs = "wait" if self.diagnosis.is_ongoing else "waited"
+            first = who(self.subjects, f"{verbs} for each other") + in_step(self.subjects)
+            return [first, *self._calls(self.subjects), self._waiters(timed=False)]
+        return [
+            *self._calls(self.subjects),
+            "the ranks that it needs there wait for it in other calls",
+            self._waiters(),
+        ]
 
     def all_waited(self) -> list[str]:
         suspects = self.finding.suspects
@@ -171,7 +200,10 @@ class _Clauses:
             cause = _one_stalled(suspects)
         else:
             holds = "holds" if self.diagnosis.is_ongoing else "held"
-            cause = f"the files cannot tell who {holds} them up"
+            on_gpus = all(one.call == GPU for one in self.diagnosis.waits)
+            cause = (
+                f"the files cannot tell {'which GPU or link' if on_gpus else 'who'} {holds} them up"
+            )
         return [self._waiters(timed=False), cause]
 
     def stopped(self) -> list[str]:
@@ -188,7 +220,9 @@ class _Clauses:
         else:
             parts[0] += "" if stop in ("SIGTERM", CTRL_C) else f", by {stop}"
             parts.append(self._line())
-        if all(ending.stall for ending in hit):
+        if self.finding.absent:
+            parts.append(self._at_work(self.finding.absent))
+        elif all(ending.stall for ending in hit):
             parts.append(f"there had been no progress for {self._idle_time(hit)}")
         return [*parts, *self._aftermath()]
 
@@ -208,6 +242,30 @@ class _Clauses:
             "no failure so far",
         ]
 
+    def _at_work(self, endings: Sequence[Ending]) -> str:
+        verbs = ("is", "are") if self.diagnosis.is_ongoing else ("was", "were")
+        return f"{who(endings, *verbs)} at work{self._at(endings)}"
+
+    def _calls(self, endings: Sequence[Ending]) -> list[str]:
+        alike = defaultdict(list)
+        for ending in endings:
+            state = self.diagnosis.states[ending.rank]
+            alike[state.call or UNNAMED, self._at([ending])].append(state)
+        return [self._called(Party(call, states)) for (call, _), states in alike.items()][
+            :_MOST_GROUPS
+        ]
+
+    def _called(self, party: Party) -> str:
+        endings = [state.ending for state in party.states]
+        where = at(common_place(party.stacks, self.symbols))
+        where += f", in the thread {party.thread}" if party.thread else ""
+        did = (
+            "went on to wait for the GPU"
+            if party.call in (GPU, UNNAMED)
+            else f"called {describe.call_words(party.call)}"
+        )
+        return who(endings, f"{did}{in_step(endings)}{where}")
+
     def _idle_time(self, endings: Sequence[Ending]) -> str:
         return duration(self.diagnosis.idle_time(endings))
 
@@ -219,9 +277,13 @@ class _Clauses:
         words = in_step(self.subjects) + at(self.where)
         if self.finding.worker:
             return f"{words}, in its worker {self.finding.worker.process.pid}"
-        thread = self.finding.stacks[0] if self.where and self.where.is_native else None
-        if thread and (call := user_frame(thread.python)):
-            return f"{words}, called from {describe.frame_words(call)}"
+        thread = self.finding.stacks[0] if self.where else None
+        if thread and self.where and self.where.is_native and (call := user_frame(thread.python)):
+            words += f", called from {describe.frame_words(call)}"
+        if thread and not thread.is_main and not thread.has_crashed and len(self.subjects) == 1:
+            words += (
+                f", in its {'task' if thread.is_task else 'thread'} {shortened(thread.name, 60)}"
+            )
         return words
 
     def _line(self) -> str:
@@ -243,8 +305,15 @@ class _Clauses:
         finding, timeout, subjects = self.finding, self.finding.timeout, set(self.subjects)
         if not (waiting := [one for one in finding.waiting if one not in subjects]):
             return ""
-        calls = {ending.waits_in.name for ending in waiting if ending.waits_in} - {None}
-        call = f" in {calls.pop()}" if len(calls) == 1 else ""
+        calls = {
+            Call(one.work.name) if one.work else self.diagnosis.states[one.rank].call
+            for one in waiting
+        }
+        known = [one for one in calls if one and one.name and (one != GPU or len(calls) == 1)]
+        call = (
+            f" {describe.wait_words(known[0], plural=len(waiting) > 1)}" if len(known) == 1 else ""
+        )
+        call = "" if timeout and known == [GPU] else call
         if finding.rank is None or not timed:
             call += in_step(waiting) + self._at(waiting)
         if self.diagnosis.is_ongoing:
@@ -275,11 +344,3 @@ class _Clauses:
 
 def _one_stalled(suspects: Sequence[int]) -> str:
     return f"at least one of {named(suspects)} stalled, and the files cannot tell which"
-
-
-def _called(party: Party) -> str:
-    places = {call_place(ending) for ending in party.endings}
-    where = at(places.pop()) if len(places) == 1 else ""
-    return who(
-        party.endings, f"called {describe.call_words(party.call)}{in_step(party.endings)}{where}"
-    )

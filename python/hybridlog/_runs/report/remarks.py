@@ -16,6 +16,8 @@ _FIXED: dict[Topic, str] = {
     "_exit() in native code, or the loss of its host.",
     "uneven work": "Ranks must make the same number of steps. One may have had less data than the "
     "rest.",
+    "frozen": "A rank falls silent if it is stopped, as by SIGSTOP or a debugger, if its host "
+    "hangs or is lost, or if it is killed and no launcher notices.",
     "several clocks": "Times are those of each host's own clock.",
 }
 
@@ -31,6 +33,16 @@ def remark_words(remark: Remark, now: datetime, symbols: Symbols) -> str:
             age = duration(now - max(ending.time for ending in subjects))
             run = who(subjects, "still runs", "still run")
             return f"This machine cannot see whether {run}. The last sign of life is {age} old."
+        case "silent":
+            age = duration(now - max(ending.time for ending in subjects))
+            return (
+                f"The last sign of life of {ranks} is {age} old, and a live rank gives one every "
+                "5 s. If these files were copied from a running job, copy them again."
+            )
+        case "no stacks":
+            return f"A sandbox kept {ranks} from reading any stacks."
+        case "no python stacks":
+            return f"hybridlog cannot read the Python frames of {ranks}, whose CPython is too new."
         case "may be running":
             return (
                 f"This machine cannot see whether {who(subjects, 'is', 'are')} gone: the verdict "

@@ -1,17 +1,15 @@
-"""Tells from a stack that a rank is in a collective, and from its events which it has entered."""
+"""Tells from a stack that a thread is waiting for other ranks, or for its GPU."""
 
 import re
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from hybridlog._runs.files.records import Record, integer
 from hybridlog._runs.stacks.frames import Frame, is_users
 from hybridlog._runs.stacks.snapshots import Thread
 from hybridlog._runs.text.humanize import shortened
 
-POINT_TO_POINT = re.compile(r"i?(send|recv)|batch_isend_irecv")
-
+_POINT_TO_POINT = re.compile(r"i?(send|recv)(_object_list)?|batch_isend_irecv|coalesced")
 _TORCHS_CALLS = re.compile(
     r"torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py$"
 )
@@ -21,9 +19,6 @@ _NATIVE_WAIT = re.compile(
 )
 # The other parts of torch, such as `jit` and `load`, wait for a disk or a thread and not for peers.
 _NO_PEERS = re.compile(r"/torch/(?!distributed/|nn/parallel/|autograd/|_(ops|tensor)\.py)")
-# The others may take inputs whose shapes differ from rank to rank.
-_EQUAL_SHAPES = ("all_reduce", "broadcast", "reduce")
-_MOST_GROUPS, _MOST_CALLS = 32, 16
 
 
 class Call(NamedTuple):
@@ -33,41 +28,19 @@ class Call(NamedTuple):
     shapes: str | None = None  # of its inputs, from torch's flight recorder
     elements: str | None = None  # of its input, from NCCL's watchdog
 
+    @property
+    def is_point_to_point(self) -> bool:
+        return bool(_POINT_TO_POINT.fullmatch(self.name or ""))
+
+    @property
+    def is_send(self) -> bool:
+        return "send" in (self.name or "")
+
 
 UNNAMED = Call()
 BACKWARD = Call("backward")
-
-
-class Entered(NamedTuple):
-    """What a rank has entered in one process group."""
-
-    size: int
-    number: int
-    calls: dict[int, Call]  # the last few, by number
-
-
-def read_groups(event: Record) -> dict[str, Entered]:
-    return {
-        shortened(str(group.get("group")), 80): Entered(
-            integer(group, "size"),
-            integer(group, "entered"),
-            {integer(c, "number"): _call(c) for c in _objects(group, "last")[-_MOST_CALLS:]},
-        )
-        for group in _objects(event, "groups")[:_MOST_GROUPS]
-        if integer(group, "entered", -1) >= 0
-    }
-
-
-def _objects(holder: Record, key: str) -> list[Record]:
-    listed = holder.get(key)
-    return [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-
-
-def _call(call: Record) -> Call:
-    name, shapes = shortened(str(call.get("name")), 40), call.get("shapes")
-    if name not in _EQUAL_SHAPES or not isinstance(shapes, list) or not shapes:
-        return Call(name)
-    return Call(name, shortened(", ".join(map(str, shapes)), 80))
+BARRIER = Call("barrier")
+GPU = Call("gpu")
 
 
 def is_torchs_call(frames: Sequence[Frame]) -> bool:
@@ -89,6 +62,9 @@ def waits_in(thread: Thread) -> Call | None:
 
     Native frames are judged by their libraries' names, since not every machine has their symbols.
     """
+    if waits_for_gpu(thread):
+        # Any call may block on a full queue of kernels. Only a barrier waits for its own sake.
+        return BARRIER if call_in(thread.python) == BARRIER else GPU
     if is_torchs_call(thread.python):
         return call_in(thread.python)
     if any(_NO_PEERS.search(top.file or "") and not is_users(top) for top in thread.python[:1]):

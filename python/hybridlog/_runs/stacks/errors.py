@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from hybridlog._error_patterns import Cause, Symptom, cause_in, is_about_sigterm, symptom_in
+from hybridlog import _error_patterns as patterns
+from hybridlog._error_patterns import Cause, Symptom
 from hybridlog._runs.stacks.frames import Frame, traceback_frames, user_frame
 
 CTRL_C = "Ctrl-C"  # it stands where a signal's name would
@@ -39,9 +40,15 @@ def error_of(kind: str, text: str, frames: tuple[Frame, ...], more: str = "") ->
     """`more` is what else its traceback says."""
     said = f"{kind}: {text}\n{more}"
     in_handler = any(frame.function == LIGHTNINGS_HANDLER for frame in frames)
-    stop = "SIGTERM" if in_handler or is_about_sigterm(said) else None
+    stop = "SIGTERM" if in_handler or patterns.is_about_sigterm(said) else None
     stop = CTRL_C if kind == "KeyboardInterrupt" else stop
-    return Error(kind, text, frames, symptom_in(said), cause_in(said), stop)
+    symptom = patterns.symptom_in(said)
+    is_torchs = patterns.is_torchs(said) or any(
+        "/torch/distributed/" in (f.file or "") for f in frames[:1]
+    )
+    if not is_torchs or symptom in patterns.ONLY_LOGGED:
+        symptom = None
+    return Error(kind, text, frames, symptom, patterns.cause_in(said), stop)
 
 
 @lru_cache(maxsize=64)
@@ -50,6 +57,11 @@ def chain_in(traceback: str, kind: str, text: str) -> tuple[Error, ...]:
     *earlier, last = _LINK.split(traceback)[::2]
     frames = tuple(traceback_frames(last))
     return (*map(_parse, earlier), error_of(kind, text, frames, without_frames(last)))
+
+
+def logged_chain(traceback: str) -> tuple[Error, ...]:
+    """Of a record's traceback, with no event to state its type."""
+    return tuple(map(_parse, _LINK.split(traceback)[::2]))
 
 
 def without_frames(traceback: str) -> str:

@@ -10,12 +10,13 @@ from hybridlog._runs.stacks.snapshots import Thread
 
 # For an address, the calls that were inlined there and then the function. Any may be lacking.
 Symbols = Mapping[Address, tuple[Frame, ...]]
-_Place = tuple[tuple[Frame, ...], Hashable]  # Python's frames, and what counts of the native ones
+_Place = tuple[tuple[Frame, ...], Hashable, str]  # Python's frames, the native ones, the thread
 
 
 class Group(NamedTuple):
     ranks: list[int]
     frames: tuple[Frame, ...]  # native frames, then Python's, innermost first
+    thread: str  # its name
 
 
 def outside_platform(native: Iterable[Address]) -> list[Address]:
@@ -32,21 +33,22 @@ def common_place(threads: Iterable[Thread | None], symbols: Symbols) -> Frame | 
     return places.pop() if len(places) == 1 else None
 
 
-def grouped(threads: Mapping[int, Thread], symbols: Symbols) -> list[Group]:
+def grouped(threads: Iterable[tuple[int, Thread]], symbols: Symbols) -> list[Group]:
     """The ranks that are in one place, the smallest group first."""
     alike = defaultdict(list)
-    for rank, thread in threads.items():
+    for rank, thread in threads:
         if thread.python or thread.native:
-            alike[thread.python, thread.native, thread.has_crashed].append(rank)
+            name = "MainThread" if thread.is_main else thread.name
+            alike[thread.python, thread.native, thread.has_crashed, name].append(rank)
     ranks_at: dict[_Place, list[int]] = defaultdict(list)
     natives_at: dict[_Place, list[list[Frame]]] = defaultdict(list)
-    for (python, native, has_crashed), ranks in alike.items():
+    for (python, native, has_crashed, name), ranks in alike.items():
         frames = _frames(native, symbols)
-        place = (python, tuple(frames) if has_crashed else _own_calls(native, symbols))
+        place = (python, tuple(frames) if has_crashed else _own_calls(native, symbols), name)
         ranks_at[place] += ranks
         natives_at[place] += [frames] if native else []
     groups = [
-        Group(sorted(ranks), (*_in_common(natives_at[place]), *place[0]))
+        Group(sorted(set(ranks)), (*_in_common(natives_at[place]), *place[0]), place[2])
         for place, ranks in ranks_at.items()
     ]
     return sorted(groups, key=lambda group: (len(group.ranks), group.ranks))

@@ -26,6 +26,7 @@ class Thread(NamedTuple):
     is_main: bool = True
     is_signalled: bool = False
     has_crashed: bool = False
+    is_task: bool = False  # a coroutine of asyncio
 
 
 class Snapshot(NamedTuple):
@@ -72,6 +73,12 @@ class SnapshotReader:
         threads = tuple(self._thread(one, libraries, is_fault) for one in listed[:_MOST_THREADS])
         focus = max(threads, key=lambda one: (one.has_crashed, one.is_main, one.is_signalled))
         return Snapshot(threads, focus)
+
+    def read_tasks(self, event: Record) -> tuple[Thread, ...]:
+        return tuple(
+            Thread(self._python(one), name=self._text(one.get("name")), is_main=False, is_task=True)
+            for one in self._objects(event.get("tasks"))[:_MOST_THREADS]
+        )
 
     def _thread(
         self, thread: Record, libraries: tuple[Library | None, ...], is_fault: bool

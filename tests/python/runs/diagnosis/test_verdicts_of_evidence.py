@@ -40,8 +40,8 @@ def is_terminated(rank, seconds, places, **keys):
     return rank.signal(seconds, **stacks(places, **keys))
 
 
-def hanging(folder, guilty=1, count=3):
-    ranks = with_evidence(folder, count)
+def hanging(folder, guilty=1, count=3, now=None):
+    ranks = with_evidence(folder, count, now=now)
     for number, rank in enumerate(ranks):
         rank.stall(61, STUCK if number == guilty else in_collective())
         rank.status(41).progress(96, idle=95)
@@ -49,7 +49,7 @@ def hanging(folder, guilty=1, count=3):
 
 
 def test_a_job_that_hangs_has_a_stall_and_no_failure(tmp_path):
-    hanging(tmp_path)
+    hanging(tmp_path, now=96)
     report = report_json(tmp_path)
     assert report["summary"].startswith(
         'rank 1 stalled in step 41 at data.py:31 read_shard; last line train.py:7 "forward"; '
@@ -57,7 +57,14 @@ def test_a_job_that_hangs_has_a_stall_and_no_failure(tmp_path):
     )
     where = {"file": "/job/data.py", "line": 31, "function": "read_shard"}
     assert report["first_failure"] is None
-    assert report["stall"] == {"rank": 1, "suspects": [1], "seconds": 95, "where": where}
+    assert report["stall"] == {
+        "rank": 1,
+        "suspects": [1],
+        "seconds": 95,
+        "where": where,
+        "host": "node0",
+        "cause": None,
+    }
     assert [group["ranks"] for group in report["stacks"]] == [[1], [0, 2]]
     assert report["stacks"][0]["frames"][0] == where
     assert "cannot see whether ranks 0-2 still run" in "".join(report["caveats"])
@@ -84,9 +91,10 @@ def test_ranks_that_all_evaluate_are_told_of_and_none_is_named(tmp_path):
 
 
 def test_the_first_rank_to_notice_a_stall_is_not_taken_for_its_cause(tmp_path):
-    with_evidence(tmp_path, 3)[0].stall(61, ["train.py:12 main"])
-    for rank in (1, 2):
-        Writer(tmp_path, rank, 3).status(41).progress(60, idle=59)
+    first, *others = with_evidence(tmp_path, 3, now=61)
+    first.stall(61, ["train.py:12 main"])
+    for rank in others:
+        rank.status(41).progress(60, idle=59)
     assert report_json(tmp_path)["stall"]["rank"] is None
 
 
@@ -173,7 +181,7 @@ def test_an_error_behind_a_finally_shows_while_the_job_hangs(tmp_path):
 
 @pytest.mark.parametrize("gets_sigterm", [False, True])
 def test_its_text_comes_from_the_status_file(tmp_path, gets_sigterm):
-    ranks = with_evidence(tmp_path, 2)
+    ranks = with_evidence(tmp_path, 2, now=90)
     ranks[0].stall(61, in_collective())
     closing, bare = in_collective("barrier", "train.py:20 main"), ("ValueError", "", BAD_BATCH[2])
     ranks[1].stall(61, closing, handling=[bare]).status(41).stall(61, closing, handling=[BAD_BATCH])
@@ -197,7 +205,7 @@ def test_an_error_with_no_text_out_of_a_collective_does_not_take_the_blame(tmp_p
 
 def test_an_error_counts_from_when_it_was_raised_and_not_from_when_its_hook_was_done(tmp_path):
     ranks = with_evidence(tmp_path, 2)
-    ranks[0].error(6, "exception", *BAD_BATCH).end(6, 1)
+    ranks[0].error(6, "exception", "OSError", "cannot save", SAVING).end(6, 1)
     ranks[1].error(7, "exception", *BAD_BATCH, delay=2).end(7, 1)
     assert blamed(report_json(tmp_path)) == (1, "exception")
 

@@ -144,7 +144,7 @@ def test_a_host_with_a_wrong_clock_does_not_shift_the_blame(tmp_path):
 
 def test_faults_on_two_hosts_come_with_a_warning_about_the_clocks(tmp_path):
     for rank in range(2):
-        Writer(tmp_path, rank, 2, host=f"node{rank}").start().raises(5 - rank / 10, "no memory")
+        Writer(tmp_path, rank, 2, host=f"node{rank}").start().raises(5 - rank / 10, f"error {rank}")
     report = report_json(tmp_path)
     assert blamed(report) == (1, "exception")
     assert "Rank 0 failed 100 ms later by the clock of another host" in report["caveats"][0]

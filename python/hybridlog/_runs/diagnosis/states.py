@@ -1,0 +1,117 @@
+"""What each rank was doing when the job came to a halt, from its own records."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from hybridlog._runs.diagnosis.endings import Ending
+from hybridlog._runs.model.events import Stall
+from hybridlog._runs.model.groups import Blocked, Counts
+from hybridlog._runs.model.processes import NOTICED_WITHIN
+from hybridlog._runs.stacks.collectives import GPU, Call, waits_in
+from hybridlog._runs.stacks.places import place_of
+from hybridlog._runs.stacks.snapshots import Thread
+from hybridlog._runs.stacks.threads import awaited
+
+
+@dataclass(eq=False, slots=True)
+class State:
+    """A rank is `stuck` if nothing shows it to be anything else, so also if it has no stack."""
+
+    ending: Ending
+    doing: Literal["working", "stuck", "waiting", "frozen", "gone"]
+    thread: Thread | None  # the one that matters, which the main thread may be waiting for
+    call: Call | None  # what it waits in
+    stall: Stall | None
+    is_late: bool = False  # it went on after the others had timed out
+
+    @property
+    def rank(self) -> int:
+        return self.ending.rank
+
+    @property
+    def counts(self) -> Counts | None:
+        """None unless they were read after its last progress."""
+        if self.doing in ("working", "frozen", "gone"):
+            return None
+        if self.is_late or (self.stall and self.stall.counts):
+            return self.stall.counts if self.stall else None
+        counts, active = self.ending.process.counts, self.ending.active
+        return None if counts and active and active - counts.time > NOTICED_WITHIN else counts
+
+    @property
+    def blocked(self) -> Blocked | None:
+        """The arguments of the call that it waits in."""
+        name = None if self.thread is None or self.thread.is_main else self.thread.name
+        calls = self.counts.blocked if self.counts and self.call not in (None, GPU) else ()
+        return next((one for one in calls if one.thread == name), None)
+
+
+def states_of(
+    endings: Sequence[Ending],
+    timeout: Ending | None,
+    *,
+    frozen: Collection[Ending],
+    gone: Collection[Ending],
+) -> list[State]:
+    states = [_at_timeout(one, timeout) for one in endings]
+    places = Counter(place for one in endings for place in set(map(_place, one.other_threads)))
+    waited = (one.ending.idle_time for one in states if one.stall and one.call)
+    longest = max(waited, default=timedelta(0))
+    for state in states:
+        ending = state.ending
+        _follow_main_thread(state, places, len(endings))
+        if ending in frozen:
+            state.doing = "frozen"
+        elif ending in gone:
+            state.doing = "gone"
+        # A signal may catch a rank that is at work in a call, but a timeout does not.
+        elif not (timeout and state.call) and not state.is_late and _is_at_work(ending, longest):
+            state.doing = "working"
+        elif state.call:
+            state.doing = "waiting"
+    return states
+
+
+def _is_at_work(ending: Ending, longest_wait: timedelta) -> bool:
+    if ending.stall is None:
+        return 2 * ending.idle_time < longest_wait
+    # Sends and the replays of a graph are not counted, so a rank can move on within a stall.
+    then = ending.stall.snapshot.main if ending.stall.snapshot else None
+    return bool(then and waits_in(then) and ending.has_moved and not ending.symptom)
+
+
+def _at_timeout(ending: Ending, timeout: Ending | None) -> State:
+    """A rank that woke up after the timeout counts where it was until then."""
+    stall = ending.process.stall
+    if not (timeout and stall and stall.since < timeout.time <= (stall.over or timeout.time)):
+        return State(ending, "stuck", ending.thread, ending.waits_in, ending.stall)
+    then = stall.snapshot.focus if stall.snapshot else None
+    # One that timed out may have been slow to arrive, but it was there for a whole timeout.
+    if then is None or ending.symptom == "timed out":
+        return State(ending, "stuck", ending.thread, ending.waits_in, stall)
+    if ending.thread and ending.thread.python[:1] == then.python[:1]:
+        return State(ending, "stuck", ending.thread, ending.waits_in, stall)
+    return State(ending, "stuck", then, waits_in(then), stall, is_late=True)
+
+
+def _place(thread: Thread) -> object:
+    return place_of(thread, symbols={})
+
+
+def _follow_main_thread(state: State, places: Counter[object], ranks: int) -> None:
+    """A thread that most ranks have in the same place, or that logs on, only looks on."""
+    ending = state.ending
+    if not (state.thread and state.thread.is_main and ending.other_threads) or ending.raised:
+        return
+    found = [
+        one
+        for one in awaited(state.thread, ending.other_threads)
+        if waits_in(one)
+        or one.name.startswith("pt_autograd")
+        or (2 * places[_place(one)] <= max(ranks, 2) and one.name != ending.process.busy_thread)
+    ]
+    if len(set(map(_place, found))) == 1 and not ending.symptom:
+        state.thread, state.call = found[0], waits_in(found[0])

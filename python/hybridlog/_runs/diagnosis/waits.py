@@ -1,0 +1,169 @@
+"""The graph of who waits for whom. The ranks where the waits end are to blame."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain, takewhile
+
+from hybridlog._runs.diagnosis.cycles import on_every_cycle
+from hybridlog._runs.diagnosis.states import State
+from hybridlog._runs.model.groups import Group
+from hybridlog._runs.stacks.collectives import BACKWARD, GPU, UNNAMED, Call
+
+
+@dataclass(frozen=True, eq=False)
+class Wait:
+    """Ranks that wait for the same share one, so that the graph stays small in a large job."""
+
+    call: Call
+    group: tuple[int, ...] | None = None
+    targets: tuple[int, ...] | None = None  # None if unknown; empty if nobody is missing
+    is_certain: bool = False  # the files rule out that the targets have done their part
+
+
+class Graph:
+    def __init__(self, states: Sequence[State], world_size: int) -> None:
+        self.states = {state.rank: state for state in states}
+        self._world = tuple(range(world_size))
+        self._entered: dict[object, dict[int, int]] = defaultdict(dict)
+        for state in states:
+            for group in state.counts.groups if state.counts else ():
+                self._entered[group.name, group.members][state.rank] = group.entered
+        self._least = {key: min(of.values()) for key, of in self._entered.items()}
+        self._most = {key: max(of.values()) for key, of in self._entered.items()}
+        sizes = {one.size for state in states if state.counts for one in state.counts.groups}
+        # Nothing suggests that ranks can be in different calls by design.
+        self.is_flat = not any(1 < size < world_size for size in sizes) and not any(
+            state.call and state.call.is_point_to_point for state in states
+        )
+        self._members: dict[object, tuple[int, ...] | None] = {}
+        self._made: dict[object, Wait] = {}
+        self._settle_unclear()
+        self.waits = {state: waits for state in states if (waits := self._waits_of(state))}
+        self.waiting = [state for state in states if state.doing == "waiting"]
+
+    def members(self, group: Group) -> tuple[int, ...] | None:
+        """Version 2 does not list them, so they are known only if all have told of the group."""
+        key = group.name, group.members
+        if key not in self._members:
+            size, found = len(self._world), self._entered[key].keys()
+            if group.members:
+                runs = (takewhile(size.__gt__, run) for run in group.members)
+                self._members[key] = tuple(sorted(set(chain.from_iterable(runs))))
+            elif group.size >= size:
+                self._members[key] = self._world
+            else:
+                self._members[key] = tuple(found) if len(found) == group.size else None
+        return self._members[key]
+
+    def unfinished(self, state: State) -> list[Group]:
+        """The groups in which it has entered a collective that may still be held up."""
+        groups = state.counts.groups if state.counts else ()
+        if state.blocked and state.blocked.group is not None:
+            return [group for group in groups if group.name == state.blocked.group]
+        if len(groups) == 1 and state.call not in (None, GPU, UNNAMED):
+            return [*groups]
+        return [
+            group
+            for group in groups
+            if (
+                self._is_ahead(group)
+                if group.completed is None
+                else group.completed < group.entered
+            )
+        ]
+
+    def ends(self, *doing: str) -> list[State]:
+        """The ranks in those states that somebody may be waiting for, and that wait for nobody."""
+        waits = set(chain.from_iterable(self.waits.values()))
+        found = [state for state in self.states.values() if state.doing in doing]
+        if waits and all(wait.targets is not None for wait in waits):
+            wanted = set(chain.from_iterable(wait.targets or () for wait in waits))
+            found = [state for state in found if state.rank in wanted]
+        # The counts alone say that the rest wait, as they do if they poll. But a stack that
+        # shows no wait counts for more than one that might be hiding one.
+        last = [state for state in found if state not in self.waits]
+        if all(_shows_native_frames(state) or state.doing != "stuck" for state in last):
+            return last or found
+        return [state for state in found if state not in self.waits or _shows_native_frames(state)]
+
+    def deadlocked(self) -> list[State]:
+        """Correct ranks form no cycle among themselves, so the wrong one lies on all of them."""
+        edges: dict[object, Collection[object]] = {}
+        for state in self.waiting:
+            edges[state.rank] = certain = [wait for wait in self.waits[state] if wait.is_certain]
+            edges.update((wait, wait.targets or ()) for wait in certain)
+        found = on_every_cycle(edges)
+        return [state for state in self.waiting if state.rank in found]
+
+    def _is_ahead(self, group: Group) -> bool:
+        return group.entered > self._least[group.name, group.members]
+
+    def _settle_unclear(self) -> None:
+        """Some stacks can be told from a wait only by what the other ranks do."""
+        states = self.states.values()
+        usual = {
+            one.thread.python[:1]: one.call
+            for one in states
+            if one.thread and one.doing == "waiting"
+        }
+        for state in states:
+            thread, groups = state.thread, state.counts.groups if state.counts else ()
+            if thread is None or state.ending.symptom == "timed out":
+                continue
+            if state.doing == "stuck" and thread.python and not thread.native:
+                if call := usual.get(thread.python[:1]):
+                    state.doing, state.call = "waiting", call
+            elif state.call == BACKWARD and not state.ending.symptom:
+                # It sleeps there for its peers, or else for a thread that the files may lack.
+                is_behind = any(one.entered < self._most[one.name, one.members] for one in groups)
+                if is_behind and not any(
+                    one.completed is not None or self._is_ahead(one)
+                    for one in self.unfinished(state)
+                ):
+                    state.doing, state.call = "stuck", None
+
+    def _waits_of(self, state: State) -> list[Wait]:
+        if state.doing not in ("waiting", "stuck"):
+            return []
+        call = state.call or UNNAMED
+        if call.is_point_to_point:
+            return [self._for_peer(state, call)]
+        waits = [self._in_group(call, group) for group in self.unfinished(state)]
+        if state.doing == "stuck":
+            return [wait for wait in waits if wait.targets and state.rank not in wait.targets]
+        # A GPU that has nothing missing in any group may still be waiting for a send.
+        known = [wait for wait in waits if wait.targets or call != GPU]
+        return known or [self._made.setdefault(call, Wait(call))]
+
+    def _for_peer(self, state: State, call: Call) -> Wait:
+        blocked = state.blocked
+        if blocked is None or blocked.peer is None or blocked.peer >= len(self._world):
+            return self._made.setdefault(call, Wait(call))
+        group = next(map(self.members, self.unfinished(state)), None)
+        peer = self.states.get(blocked.peer)
+        theirs = peer.blocked if peer and peer.call and peer.call.is_send != call.is_send else None
+        if theirs and (theirs.peer, theirs.group) == (state.rank, blocked.group):
+            return Wait(call, group, ())  # the two match, so it is the link
+        return Wait(call, group, (blocked.peer,), is_certain=True)
+
+    def _in_group(self, call: Call, group: Group) -> Wait:
+        key = call, group.name, group.members, group.entered
+        if key not in self._made:
+            members, entered = self.members(group), self._entered[group.name, group.members]
+            targets = (
+                rank
+                for rank in members or self._world
+                if (entered[rank] < group.entered if rank in entered else self._may_lag(rank))
+            )
+            self._made[key] = Wait(call, members, tuple(targets), group.is_exact)
+        return self._made[key]
+
+    def _may_lag(self, rank: int) -> bool:
+        """Of a rank that has not told of a group."""
+        state = self.states.get(rank)
+        return state is None or not (state.counts or state.doing == "waiting")
+
+
+def _shows_native_frames(state: State) -> bool:
+    return bool(state.thread and state.thread.native)
