@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .staging import as_healthy, build_kernels, mistakes, mistakes_if_healthy, stage
-from .table import CASES, NOBODY
+from .table import ANYWHERE, CASES, NOBODY
 
 _ANSWERS = ("right", "cannot tell", "wrong")
 
@@ -54,8 +54,9 @@ def main():
             for found, outcome in ((wrong, faulty), (alarms, healthy)):
                 if found:
                     print(f"      MISTAKE: {'; '.join(found)}\n      {outcome.report['summary']}")
-            counts.update(whole=not wrong, healthy=not alarms, placed=bool(case.place))
-            counts.update(places=bool(case.place) and not any("place" in text for text in wrong))
+            has_place = case.place not in (None, ANYWHERE)
+            counts.update(whole=not wrong, healthy=not alarms, placed=has_place)
+            counts.update(places=has_place and not any("place" in text for text in wrong))
             sys.stdout.flush()
 
     print(f"\nThe guilty rank, in the {ours.total()} jobs that have one and ended under torchrun:")

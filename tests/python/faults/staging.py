@@ -1,5 +1,6 @@
 """Runs a case of the table under torchrun, and judges what `hybridlog report` says of it."""
 
+import itertools
 import json
 import os
 import re
@@ -15,7 +16,8 @@ from typing import NamedTuple
 import harness
 from run_files import BEGAN, Writer
 
-from .table import UNTOLD
+from . import editing
+from .table import ANYWHERE, UNTOLD
 
 HERE = Path(__file__).parent
 STALL_SECONDS = 1
@@ -42,11 +44,12 @@ def build_kernels(folder):
     return library
 
 
-def stage(case, folder, kernels, *, healthy=False):
+def stage(case, folder, kernels, *, healthy=False, cheaply=False):
+    """`cheaply`: the ranks are forked, if the script does not need torchrun."""
     fault, *options = case.job.split()
     folder.mkdir(parents=True)
     shutil.copy(kernels, folder)
-    shutil.copy(HERE / "job.py", folder)
+    shutil.copy(HERE / case.script, folder)
     environment = {"HYBRIDLOG_STALL_SECONDS": STALL_SECONDS, "OMP_NUM_THREADS": 1}
     launcher = harness.torchrun(case.ranks, f"--max-restarts={int('restart' in options)}")
     if "brief" in options:
@@ -54,12 +57,15 @@ def stage(case, folder, kernels, *, healthy=False):
     if "spawn" in options:
         launcher = ()
         environment |= {"RANKS": case.ranks, "SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 1}
+    if case.script != "job.py":
+        launcher = (HERE / "forked.py", str(case.ranks)) if cheaply else launcher
+        launcher = (*launcher, "-m", "hybridlog", "run", "--level=INFO")
     if fault == "early":
         _leave_old_job(folder, case.ranks)
         if not healthy:
             (folder / "job.py").write_text("import a_package_that_is_missing\n")
     guilty = -1 if healthy else case.guilty
-    command = [sys.executable, *launcher, "job.py", fault, str(guilty), *options]
+    command = [sys.executable, *launcher, case.script, fault, str(guilty), *options]
     asked = None
     with subprocess.Popen(
         command,
@@ -80,6 +86,10 @@ def stage(case, folder, kernels, *, healthy=False):
             job.communicate(timeout=_PATIENCE_SECONDS)
             raise
     (folder / "output.txt").write_text(output)
+    if "elsewhere" in options and not healthy:
+        editing.as_if_elsewhere(folder / "logs")
+    if "hours" in options:
+        editing.as_if_hours_after_threads_error(folder / "logs")
     root_cause = re.search(r"Root Cause.*?rank +: (\d+)", output, re.DOTALL)
     return Outcome(asked or report(folder), int(root_cause[1]) if root_cause else None)
 
@@ -108,8 +118,11 @@ def mistakes(case, outcome):
         "attempts": (report["attempts"], 1 + restarts),
         "ranks": (sum(rank["end"] != "missing" for rank in report["ranks"]), case.ranks),
     }
-    if case.kind == "terminated" and not case.place:
-        del facts["place"]  # the ranks may happen to be on one line
+    # The ranks of a job that is terminated may happen to be on one line.
+    if case.place == ANYWHERE or (case.kind == "terminated" and not case.place):
+        del facts["place"]
+    if case.suspects:
+        facts["suspects"] = (tuple(found.get("suspects", ())), case.suspects)
     if case.kind and not case.named and "steps" in case.job.split() and not case.cause:
         steps = {"daemon": 15}.get(case.place, 13)
         facts["step"] = (report["ranks"][case.guilty]["last_step"], steps)
@@ -118,6 +131,9 @@ def mistakes(case, outcome):
         wrong.append("the guilty rank is no suspect")
     if not re.search(case.says.replace("{guilty}", str(case.guilty)), outcome.text):
         wrong.append(f"it does not say {case.says!r}")
+    verdict = f"{report['summary']}\n{failure.get('traceback')}"
+    if case.never_says and re.search(case.never_says, verdict):
+        wrong.append(f"it says {case.never_says!r}")
     return wrong
 
 
@@ -134,12 +150,13 @@ def mistakes_if_healthy(case, outcome):
 
 
 def _marked(place):
-    for source in ("job.py", "kernels.cpp") if place else ():
+    if place in (None, ANYWHERE):
+        return None
+    for source in ("job.py", "misleading.py", "kernels.cpp"):
         for number, line in enumerate((HERE / source).read_text().splitlines(), 1):
             if line.endswith(f" place: {place}"):
                 return source, number
-    assert place is None, f"no line is marked {place}"
-    return None
+    raise AssertionError(f"no line is marked {place}")
 
 
 def _leave_old_job(folder, ranks):
@@ -153,28 +170,32 @@ def _interfere(case, folder, job):
     files = [folder / f"pid{rank}" for rank in range(case.ranks)]
     _wait_until(job, lambda: all(file.exists() and file.read_text() for file in files))
     if case.then.endswith(" to ranks"):
-        for file in files:
-            os.kill(int(file.read_text()), getattr(signal, case.then.split()[0]))
+        for name, file in itertools.product(case.then.split()[:-2], files):
+            os.kill(int(file.read_text()), getattr(signal, name))
         return None
     if case.then.startswith("SIG"):
         job.send_signal(getattr(signal, case.then))
         return None
-    asked = _wait_until(job, lambda: _once_all_have_stalled(folder, case.ranks))
+    began = max(file.stat().st_mtime for file in files)
+    _wait_until(job, lambda: _has_stalled(folder, began, case.idle))
+    asked = report(folder) if case.then == "ask" else None
     job.terminate()
-    return asked if case.then == "ask" else None
+    return asked
 
 
-def _once_all_have_stalled(folder, ranks):
-    found = report(folder)
-    stacks = sum(len(group["ranks"]) for group in found["stacks"])
-    is_settled = stacks == ranks and (found["stall"] or {}).get("seconds", 0) > 4 * STALL_SECONDS
-    return found if is_settled else None
+def _has_stalled(folder, since, seconds):
+    return any(
+        record["hybridlog"]["event"] == "stall"
+        and record["hybridlog"]["idle"] >= seconds
+        and datetime.fromisoformat(record["time"]).timestamp() >= since + seconds - 1
+        for path in folder.glob("logs/*.status")
+        for record in editing.records(path)
+    )
 
 
 def _wait_until(job, look):
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not (seen := look()):
+    while not look():
         assert job.poll() is None, "the job ended too soon"
         assert time.monotonic() < deadline, "the job never got there"
-        time.sleep(1)
-    return seen
+        time.sleep(0.25)

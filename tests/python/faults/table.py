@@ -1,24 +1,30 @@
 """Every fault that is staged, with the rank, the place and the cause that the report must give."""
 
+import functools
 from typing import NamedTuple
 
 NOBODY = "nobody"  # no rank is to blame
 UNTOLD = "untold"  # the files cannot tell the guilty rank from another
+ANYWHERE = "anywhere"  # as a place: no one line is right
 _OPTIONS = {"s": "steps", "d": "ddp", "b": "brief"}
 
 
 class Case(NamedTuple):
     name: str
-    job: str  # the arguments of job.py: the fault, then options
+    job: str  # the arguments of the script: the fault, then options
     ranks: int
     guilty: int
     kind: str | None  # of the failure; "stall" for a job that still runs; None for no failure
-    place: str | None = None  # a mark in job.py or kernels.cpp
+    place: str | None = None  # a mark in the script or kernels.cpp
     cause: str | None = None
     says: str = ""  # a pattern, for the first line and the remarks
     named: str | None = None  # NOBODY or UNTOLD, where it is not the guilty rank
     then: str | None = None  # what is done to the job from outside, at the step of the fault
     quick: bool = False  # `./dev test-all` runs it
+    script: str = "job.py"
+    suspects: tuple[int, ...] | None = None
+    never_says: str | None = None  # a pattern, for the first line and the traceback
+    idle: int = 4  # the seconds of a stall after which the job is asked or cancelled
 
     @property
     def title(self):
@@ -37,6 +43,8 @@ def fault(name, job, jobs, *expected, **keys):
         options = "".join(f" {word}" for flag, word in _OPTIONS.items() if flag in flags)
         yield Case(name, job + options, ranks, guilty, *expected, quick="q" in flags, **keys)
 
+
+misleading = functools.partial(fault, script="misleading.py")
 
 BAD_BATCH = "raised ValueError.*bad batch"
 MISMATCH = "collective_mismatch"
@@ -123,5 +131,59 @@ CASES = [
            says=f"Attempt 1 failed: rank {{guilty}} {BAD_BATCH}"),
     *fault("a long checkpoint and a long evaluation", "slow", "0/2q 2/4sd", None, named=NOBODY,
            says="no failure"),
+    # All ranks raise, or the error reads like another rank's doing.
+    *misleading("its disk is full, and all agree to raise", "save_and_agree", "2/4q 0/2s",
+                "exception", "write", "disk_full"),
+    *misleading("its disk is full, and dcp raises on all", "save_with_dcp", "1/4", "exception",
+                "dcp", "disk_full"),
+    *misleading("its NaN makes all ranks raise", "check_mean_loss", "3/4 1/2s", "exception",
+                "finite"),
+    *misleading("all ranks have the same bug", "read_setting", "0/4q 0/2s", "exception", "setting",
+                "same_error", says="KeyError", named=NOBODY),
+    *misleading("raises a KeyError that names a timeout", "read_variable", "1/2q 2/4s",
+                "exception", "variable", says="KeyError"),
+    *misleading("raises in the words of NCCL's watchdog", "dump", "0/2 3/4s", "exception", "dump",
+                says="OSError"),
+    # Ranks wait for each other.
+    *misleading("both peers send", "exchange timeout", "3/4q", "stalled", ANYWHERE, "deadlock",
+                named=NOBODY, suspects=(2, 3)),
+    *misleading("both peers receive", "exchange timeout", "0/4s", "stalled", ANYWHERE, "deadlock",
+                named=NOBODY, suspects=(0, 1)),
+    *misleading("skips a send", "pass_on timeout", "1/4", "stalled", ANYWHERE, "deadlock",
+                named=NOBODY, suspects=(1, 2)),
+    *misleading("asked after it skipped a send", "pass_on", "2/4s", "stall", ANYWHERE,
+                named=NOBODY, suspects=(2, 3), then="ask"),
+    *misleading("reduces in the wrong group", "reduce_in_groups timeout", "3/4 0/4s", "stalled",
+                "group", MISMATCH),
+    *misleading("its shape differs, under DEBUG=DETAIL", "gather_rows detail", "2/4q 0/4s",
+                "exception", "rows", MISMATCH, says=r"(?s)(?=.*\b7\D\D?4\b).*\b8\D\D?4\b"),
+    *fault("skips an all_reduce, read without libtorch", "skip timeout elsewhere", "1/4s 3/4",
+           "signal", "gradients", MISMATCH),
+    # The cause is on another thread, or in a coroutine.
+    *misleading("hangs while a thread logs metrics", "read_beside_metrics", "1/2sq 2/4", "stall",
+                "read", then="ask"),
+    *misleading("the writer of async_save hangs", "save_asynchronously", "2/4", "stall", "writer",
+                then="ask"),
+    *misleading("its saver gets ahead of a barrier", "save_beside_barrier timeout", "1/4 3/4s",
+                "stalled", "plan", MISMATCH),
+    *misleading("a thread keeps it from exiting", "leave_thread", "1/2 0/4", "stall", "watch",
+                then="ask"),
+    *misleading("hangs in an exit function", "leave_exit_function", "3/4", "stall", "watch",
+                then="ask"),
+    *misleading("hangs in backward on a device's thread", "run_backward", "0/2s 2/4", "stall",
+                "backward", then="ask"),
+    *misleading("a coroutine waits without end", "roll_out timeout", "1/2q 3/4s", "stalled",
+                "reward"),
+    # What the files show last is not the cause.
+    *misleading("is killed just after a long pause", "die_after_pause", "1/2q 2/4", "killed"),
+    *misleading("hangs ten hours after a thread's error", "read_after_failed_upload timeout hours",
+                "0/2s 3/4", "stalled", "read", says="cannot upload", never_says="cannot upload"),
+    *misleading("cancelled while one rank works for all", "prepare_data", "0/2q 2/4s",
+                "terminated", says=r"rank {guilty}\b.*work", never_says="stalled", named=NOBODY,
+                then="cancel"),
+    *misleading("is frozen while it waits", "freeze_while_waiting", "1/4q 0/2s", "stalled",
+                ANYWHERE, "frozen", then="cancel", idle=16),
+    *misleading("all are killed, and read on another host", "train_on elsewhere", "0/2s 0/4",
+                "killed", named=NOBODY, then="SIGSTOP SIGKILL to ranks"),
 ]
 # fmt: on

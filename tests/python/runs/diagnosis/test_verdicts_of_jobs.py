@@ -17,7 +17,7 @@ def outcomes(request, tmp_path_factory):
     items = [item for item in request.session.items if item.module is request.module]
     with ThreadPoolExecutor(2) as pool:
         yield {
-            case: pool.submit(stage, case, folder / str(CASES.index(case)), kernels)
+            case: pool.submit(stage, case, folder / str(CASES.index(case)), kernels, cheaply=True)
             for case in (item.callspec.params["case"] for item in items)
         }
         pool.shutdown(cancel_futures=True)
