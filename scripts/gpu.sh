@@ -32,9 +32,10 @@ export CUDA_HOME=${CUDA_HOME:-$(nvcc --dryrun -c any.cu 2>&1 | sed -n 's/^#\$ TO
 interpreter=${PYTHON:-python3}
 PATH=$PATH:$("$interpreter" -c 'import sysconfig; print(sysconfig.get_path("scripts"))')
 missing=$("$interpreter" -c 'import importlib.util, shutil
-packages = ["pip", "pybind11", "pytest", "scikit-build-core", "setuptools", "torch"]
+packages = "msgspec pip pybind11 pyelftools pytest scikit-build-core setuptools torch".split()
+modules = {"pyelftools": "elftools", "scikit-build-core": "scikit_build_core"}
 print(
-    *(name for name in packages if not importlib.util.find_spec(name.replace("-", "_"))),
+    *(name for name in packages if not importlib.util.find_spec(modules.get(name, name))),
     *(name for name in ["cmake", "ninja"] if not shutil.which(name)),
 )')
 [[ -z $missing ]] ||
@@ -43,7 +44,7 @@ print(
   fail "a torch that can use the GPU, and that of $interpreter cannot. Install one for its driver."
 
 use_venv_over "$PWD/build/gpu/venv" "$interpreter"
-# Only the readers need the package's dependencies, and nothing here runs them.
+# Of the package's dependencies, `report --json` needs only the two above.
 install_editable build/gpu/editable --no-index --no-deps --check-build-dependencies
 
 status=0

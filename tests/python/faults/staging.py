@@ -21,7 +21,6 @@ from .table import ANYWHERE, UNTOLD
 
 HERE = Path(__file__).parent
 STALL_SECONDS = 1
-_PATIENCE_SECONDS = 300
 
 
 class Outcome(NamedTuple):
@@ -44,11 +43,13 @@ def build_kernels(folder):
     return library
 
 
-def stage(case, folder, kernels, *, healthy=False, cheaply=False):
-    """`cheaply`: the ranks are forked, if the script does not need torchrun."""
+def stage(case, folder, kernels=None, *, healthy=False, cheaply=False, patience=300):
+    """`cheaply`: the ranks are forked, if the script does not need torchrun. `patience` is the
+    seconds that the job may take to get to its fault and to end."""
     fault, *options = case.job.split()
     folder.mkdir(parents=True)
-    shutil.copy(kernels, folder)
+    if kernels:
+        shutil.copy(kernels, folder)
     shutil.copy(HERE / case.script, folder)
     environment = {"HYBRIDLOG_STALL_SECONDS": STALL_SECONDS, "OMP_NUM_THREADS": 1}
     launcher = harness.torchrun(case.ranks, f"--max-restarts={int('restart' in options)}")
@@ -66,7 +67,7 @@ def stage(case, folder, kernels, *, healthy=False, cheaply=False):
             (folder / "job.py").write_text("import a_package_that_is_missing\n")
     guilty = -1 if healthy else case.guilty
     command = [sys.executable, *launcher, case.script, fault, str(guilty), *options]
-    asked = None
+    asked, deadline = None, time.monotonic() + patience
     with subprocess.Popen(
         command,
         cwd=folder,
@@ -78,20 +79,22 @@ def stage(case, folder, kernels, *, healthy=False, cheaply=False):
     ) as job:
         try:
             if case.then and not healthy:
-                asked = _interfere(case, folder, job)
+                asked = _interfere(case, folder, job, deadline)
             # A daemon keeps the pipe open, so this waits for it too.
-            output = job.communicate(timeout=_PATIENCE_SECONDS)[0].decode(errors="replace")
+            output = job.communicate(timeout=deadline - time.monotonic())[0]
         except BaseException:
             job.terminate()  # torchrun passes this on; SIGKILL would orphan its ranks
-            job.communicate(timeout=_PATIENCE_SECONDS)
+            (folder / "output.txt").write_bytes(job.communicate(timeout=patience)[0])
             raise
-    (folder / "output.txt").write_text(output)
+    (folder / "output.txt").write_bytes(output)
     if "elsewhere" in options and not healthy:
         editing.as_if_elsewhere(folder / "logs")
     if "hours" in options:
         editing.as_if_hours_after_threads_error(folder / "logs")
-    root_cause = re.search(r"Root Cause.*?rank +: (\d+)", output, re.DOTALL)
-    return Outcome(asked or report(folder), int(root_cause[1]) if root_cause else None)
+    root_cause = re.search(rb"Root Cause.*?rank +: (\d+)", output, re.DOTALL)
+    found = asked or report(folder)
+    (folder / "report.json").write_text(json.dumps(found, indent=1))
+    return Outcome(found, int(root_cause[1]) if root_cause else None)
 
 
 def report(folder):
@@ -152,7 +155,7 @@ def mistakes_if_healthy(case, outcome):
 def _marked(place):
     if place in (None, ANYWHERE):
         return None
-    for source in ("job.py", "misleading.py", "kernels.cpp"):
+    for source in ("job.py", "misleading.py", "on_gpus.py", "kernels.cpp"):
         for number, line in enumerate((HERE / source).read_text().splitlines(), 1):
             if line.endswith(f" place: {place}"):
                 return source, number
@@ -165,10 +168,10 @@ def _leave_old_job(folder, ranks):
         Writer(folder / "logs", rank, ranks, clock_error=shift).start().end(1)
 
 
-def _interfere(case, folder, job):
+def _interfere(case, folder, job, deadline):
     """Returns the report on the job that still ran, if the case is about that."""
     files = [folder / f"pid{rank}" for rank in range(case.ranks)]
-    _wait_until(job, lambda: all(file.exists() and file.read_text() for file in files))
+    _wait_until(job, deadline, lambda: all(file.exists() and file.read_text() for file in files))
     if case.then.endswith(" to ranks"):
         for name, file in itertools.product(case.then.split()[:-2], files):
             os.kill(int(file.read_text()), getattr(signal, name))
@@ -177,7 +180,8 @@ def _interfere(case, folder, job):
         job.send_signal(getattr(signal, case.then))
         return None
     began = max(file.stat().st_mtime for file in files)
-    _wait_until(job, lambda: _has_stalled(folder, began, case.idle))
+    _wait_until(job, deadline, lambda: _has_stalled(folder, began, case.idle))
+    shutil.copytree(folder / "logs", folder / "logs_while_it_hung")
     asked = report(folder) if case.then == "ask" else None
     job.terminate()
     return asked
@@ -193,8 +197,7 @@ def _has_stalled(folder, since, seconds):
     )
 
 
-def _wait_until(job, look):
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _wait_until(job, deadline, look):
     while not look():
         assert job.poll() is None, "the job ended too soon"
         assert time.monotonic() < deadline, "the job never got there"
