@@ -1,7 +1,25 @@
 #include "core/api/parts.h"
+#include "core/format/values.h"
 
 namespace hybridlog::core {
 namespace {
+
+// An encoded context begins with the rank, the local rank and the world's size.
+std::string_view programs_fields(std::string_view context) {
+  ValueReader reader(context);
+  Value field;
+  for (int skipped = 0; skipped < 3 && reader.next_field(field);) ++skipped;
+  return reader.rest();
+}
+
+std::string_view step_field(std::string_view context) {
+  ValueReader reader(context);
+  std::string_view from = reader.rest();
+  for (Value field; reader.next_field(field); from = reader.rest()) {
+    if (field.key == "step") return from.substr(0, from.size() - reader.rest().size());
+  }
+  return {};
+}
 
 // Levels are for the callers of log functions, so the consumer need not be asked.
 template <class Apply>
@@ -76,8 +94,12 @@ class CoreConfiguration final : public Configuration {
   void set_context(int rank, std::string fields, std::uint64_t version) override {
     mirror().rank.store(rank);
     watcher().resume();
-    change([fields = std::move(fields), version]() mutable {
-      if (fields != mirror().context) ++mirror().context_changes;
+    const bool is_main = pthread_self() == mirror().main_thread.load();
+    change([fields = std::move(fields), version, is_main]() mutable {
+      const std::string_view before = mirror().context;
+      if (fields != before) ++mirror().activity.context_changes;
+      const auto telling_part = is_main ? programs_fields : step_field;
+      if (telling_part(fields) != telling_part(before)) ++mirror().activity.main;
       mirror().context.swap(fields);
       mirror().context_version = version;
     });

@@ -23,9 +23,14 @@ Sink& sink_of(SinkId id) {
   return *Process::get().sinks.at(id);
 }
 
-// Under the consumer's lock. A line shows that the program is making progress.
-void count_line() {
-  ++mirror().python_lines;
+// Under the consumer's lock. A QueueListener's thread may write the main thread's `record`.
+void count_line(const Record* record = nullptr) {
+  const std::uint64_t main = mirror().main_thread.load();
+  ++mirror().activity.lines;
+  if (pthread_self() == main ||
+      (record != nullptr && record->thread == main && record->pid == getpid())) {
+    ++mirror().activity.main;
+  }
   watcher().resume();
 }
 
@@ -40,7 +45,6 @@ Written write_through(SinkId id, Serial serial, const Add& add) {
     is_added = add(sink);
   }
   if (!is_added) return Written::No;
-  count_line();
   consumer().write_sinks(SinkWriter::Which::Unbuffered);
   const bool is_done = !must_wait(sink);
   // A native record never waits long, since the files' lines come after it.
@@ -153,17 +157,21 @@ class CoreSinkControl final : public SinkControl {
     if (sink.settings().buffered && !must_wait(sink) && stages.wake_drain()) {
       stages.writer.without_writing([&] { is_added = stages.writer.add(sink, record, serial); });
     }
-    if (is_added) count_line();
+    if (is_added) count_line(&record);
     return is_added;
   }
 
   Written write_record(SinkId id, const Record& record, Serial serial) override {
-    const auto add = [&](Sink& sink) { return pipeline().writer.add(sink, record, serial); };
+    const auto add = [&](Sink& sink) {
+      count_line(&record);
+      return pipeline().writer.add(sink, record, serial);
+    };
     return write_through(id, serial, add);
   }
 
   Written write_line(SinkId id, std::string_view line, int level, Serial serial) override {
     const auto add = [&](Sink& sink) {
+      count_line();
       pipeline().writer.add_line(sink, line, level, serial);
       return true;
     };
@@ -173,6 +181,7 @@ class CoreSinkControl final : public SinkControl {
   void write_event(const Event& event) override {
     change([] { mirror().writes_events = true; });
     write_through(0, 0, [&](Sink&) {
+      ++mirror().activity.events;
       consumer().write_event(event);
       return true;
     });

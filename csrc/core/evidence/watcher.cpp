@@ -1,6 +1,7 @@
 #include "core/evidence/watcher.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "core/base/config_mutex.h"
@@ -25,21 +26,26 @@ bool differs_by_percent(std::uint64_t one, std::uint64_t other, std::uint64_t pe
   return (std::max(one, other) - std::min(one, other)) * 100 > other * percent;
 }
 
-void begin_event(Buffer& json, std::string_view name, Nanoseconds idle) {
-  json.clear();
-  json.append(R"({"event":")");
-  json.append(name);
-  json.append(R"(","idle":)");
-  append_decimal(json, idle / kSecond);
-  append_fraction(json, static_cast<std::uint64_t>(idle % kSecond / kMillisecond), 1000);
+void append_seconds(Buffer& json, Nanoseconds time) {
+  append_decimal(json, time / kSecond);
+  append_fraction(json, static_cast<std::uint64_t>(time % kSecond / kMillisecond), 1000);
 }
 
-// As a pool's or a DataLoader's worker does when it has nothing to do. Its main thread comes first.
+// As a pool's or a DataLoader's worker does when it has nothing to do. A task or a dataset that
+// waits on a queue of its own has frames between the two. The main thread comes first.
 bool waits_for_work(std::string_view stacks) {
-  const std::string_view main = stacks.substr(0, stacks.find(R"("handling":)"));
-  const std::size_t in_queue = main.find(R"(/multiprocessing/queues.py",)");
-  return in_queue != std::string_view::npos &&
-         main.find(R"(,"get"])", in_queue) != std::string_view::npos;
+  constexpr std::string_view kGet = R"(,"get"])";
+  constexpr std::array<std::string_view, 3> kLoops{R"(,"_worker_loop"])",
+                                                   R"(/multiprocessing/pool.py",)",
+                                                   R"(/concurrent/futures/process.py",)"};
+  std::string_view main = stacks.substr(0, stacks.find(R"("handling":)"));
+  main = main.substr(0, main.find(R"(,"_bootstrap"])"));  // the rest is its parent's
+  const std::size_t get = main.find(kGet, main.find(R"(/multiprocessing/queues.py",)"));
+  if (get == std::string_view::npos) return false;
+  const std::string_view callers = main.substr(get + kGet.size());
+  std::size_t loop = std::string_view::npos;
+  for (const std::string_view mark : kLoops) loop = std::min(loop, callers.find(mark));
+  return loop == std::string_view::npos || loop < callers.find(R"("])");
 }
 
 }  // namespace
@@ -128,12 +134,12 @@ void Watcher::take_settings() {
   }
   close_files();
   if (!settings_) return;
-  began_at_ = active_at_ = monotonic_now();
+  began_at_ = monotonic_now();
   next_look_ = began_at_ + tick_of(*settings_);
-  next_stall_ = settings_->stall;
+  idle_ = quiet_ = {began_at_, settings_->stall};
   status_written_at_ = 0;
   // New settings count as progress, and must not hide a step that comes before the next look.
-  if (activity_) activity_->count = UINT64_MAX;
+  if (counters_) counters_->main = UINT64_MAX;
 }
 
 void Watcher::close_files() {
@@ -141,31 +147,35 @@ void Watcher::close_files() {
   ranks_status_.close();
 }
 
-std::optional<Watcher::Activity> Watcher::read_activity() {
+std::optional<Watcher::Counters> Watcher::read_counters() {
   const TimedGuard guard(pipeline_.consumer.lock(), monotonic_now() + kLongestTick);
   if (!guard) return std::nullopt;
-  return Activity{mirror_.context_changes,
-                  pipeline_.rings.counters.taken() + mirror_.python_lines + collectives_.load()};
+  const Activity& activity = mirror_.activity;
+  const std::uint64_t main = activity.main + collectives_.load();
+  const std::uint64_t others =
+      pipeline_.rings.counters.taken() + activity.lines + activity.context_changes;
+  return Counters{activity.context_changes, main + activity.events, main + activity.events + others,
+                  main != 0};
 }
 
 void Watcher::look(Nanoseconds now) {
-  const std::optional<Activity> activity = read_activity();
-  if (!activity) return;
-  const bool has_new_context = activity_ && activity->context != activity_->context;
-  const bool has_moved = !activity_ || has_new_context || activity->count != activity_->count;
-  activity_ = activity;
-  if (has_moved) {
-    active_at_ = now;
-    next_stall_ = settings_->stall;
-  }
+  const std::optional<Counters> counters = read_counters();
+  if (!counters) return;
+  const std::optional<Counters> before = std::exchange(counters_, counters);
+  const bool has_new_context = before && counters->context != before->context;
+  const bool has_main_moved = !before || counters->main != before->main;
+  const bool has_any_moved = has_main_moved || counters->all != before->all;
+  const bool has_moved = counters->has_had_main ? has_main_moved : has_any_moved;
+  if (has_moved) idle_ = {now, settings_->stall};
+  if (has_any_moved) quiet_ = {now, settings_->stall};
   if (!stacks_with_texts_.empty() &&
       (has_moved || !evidence_.are_still_handled(stacks_with_texts_.view()))) {
     withdraw_texts();
   }
-  if (is_stall_due(now)) record_stall(now - active_at_);
+  if (is_stall_due(now)) record_stall(now);
   if (settings_->is_worker) return;
   record_progress(now, has_new_context, has_moved && is_stalled_.exchange(false));
-  if (!has_moved && settings_->stall != kNever) ask_for_collectives(false);
+  if (!has_main_moved && settings_->stall != kNever) ask_for_collectives(false);
   if (now >= fault_shown_until_.load()) {
     fault_shown_until_.store(kNever);
     evidence_.status.set(Part::Signal, {});
@@ -173,25 +183,57 @@ void Watcher::look(Nanoseconds now) {
   settings_->after_each_look();
 }
 
-bool Watcher::is_stall_due(Nanoseconds now) {
-  const Nanoseconds idle = now - active_at_;
-  if (idle < settings_->stall) return false;
-  if (settings_->is_worker && !has_rank_stalled()) {
-    next_stall_ = idle;  // a worker that never logs has been idle since it began
-    return false;
-  }
-  if (idle < next_stall_) return false;
-  while (next_stall_ <= idle) next_stall_ *= 2;
+bool Watcher::IdleTimer::take_due(Nanoseconds now) {
+  if (now - since < next_stall) return false;
+  while (next_stall <= now - since) next_stall *= 2;
   return true;
 }
 
-bool Watcher::has_rank_stalled() {
-  const int file = ranks_status_.get_or_open(settings_->status_path.c_str(), O_RDONLY);
-  return read_file(file, line_).find(R"({"event":"stall")") != std::string_view::npos;
+bool Watcher::is_stall_due(Nanoseconds now) {
+  const bool is_idle = now - idle_.since >= settings_->stall;
+  if (settings_->is_worker && (is_idle || !has_seen_rank_move_)) {
+    const RankState rank = read_rank_state();
+    has_seen_rank_move_ |= rank == RankState::Moves;
+    // A rank that works on another thread may start new workers for days, all in one stall.
+    if (rank == RankState::Moves || (rank == RankState::StalledButLogs && !has_seen_rank_move_)) {
+      // A worker that never logs has been idle since it began.
+      for (IdleTimer* timer : {&idle_, &quiet_})
+        timer->next_stall = std::max(settings_->stall, now - timer->since);
+      return false;
+    }
+  }
+  const bool is_due = idle_.take_due(now);
+  const bool has_logged_in_stall = quiet_.since - idle_.since >= settings_->stall;
+  return (has_logged_in_stall && quiet_.take_due(now)) || is_due;
 }
 
-void Watcher::record_stall(Nanoseconds idle) {
-  begin_event(json_, "stall", idle);
+Watcher::RankState Watcher::read_rank_state() {
+  const int file = ranks_status_.get_or_open(settings_->status_path.c_str(), O_RDONLY);
+  std::string_view text = read_file(file, line_);
+  const std::size_t stall = text.find(R"({"event":"stall")");
+  if (stall == std::string_view::npos) return RankState::Moves;
+  text.remove_prefix(stall);
+  const std::size_t quiet = text.find(R"("quiet":)");
+  const bool logs =
+      quiet < text.find(R"("threads":)") &&
+      static_cast<Nanoseconds>(to_number(text.substr(quiet + 8)).value_or(0)) * kSecond <
+          settings_->stall;
+  return logs ? RankState::StalledButLogs : RankState::Stalled;
+}
+
+void Watcher::begin_event(std::string_view name, Nanoseconds now) {
+  json_.clear();
+  json_.append(R"({"event":")");
+  json_.append(name);
+  json_.append(R"(","idle":)");
+  append_seconds(json_, now - idle_.since);
+  if (quiet_.since == idle_.since) return;
+  json_.append(R"(,"quiet":)");
+  append_seconds(json_, now - quiet_.since);
+}
+
+void Watcher::record_stall(Nanoseconds now) {
+  begin_event("stall", now);
   evidence_.append_stacks(json_);
   json_.append('}');
   if (json_.failed() || (settings_->is_worker && waits_for_work(json_.view()))) return;
@@ -233,7 +275,7 @@ void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_aft
     for (const Part part : {Part::Collectives, Part::Tasks, Part::Stall})
       evidence_.status.set(part, {});
   }
-  begin_event(json_, "progress", now - active_at_);
+  begin_event("progress", now);
   gauge_.append_json(json_, settings_->memory);
   json_.append('}');
   const Event event{20, "progress", json_.view()};

@@ -47,11 +47,23 @@ class Watcher {
   bool is_in_worker() const { return is_in_worker_.load(); }
 
  private:
-  // The counters that show whether the program is making progress.
-  struct Activity {
-    std::uint64_t context = 0;  // how often it has changed
-    std::uint64_t count = 0;    // of records and collectives
+  // Only their changes mean anything.
+  struct Counters {
+    std::uint64_t context = 0;
+    std::uint64_t main = 0;     // steps, collectives, events and the main thread's records
+    std::uint64_t all = 0;      // those, and whatever the other threads log or set
+    bool has_had_main = false;  // events aside. Until then, all of it is progress
   };
+
+  // The time since something last happened. A stall is due each time that it has doubled.
+  struct IdleTimer {
+    Nanoseconds since = 0;
+    Nanoseconds next_stall = 0;
+
+    bool take_due(Nanoseconds now);
+  };
+
+  enum class RankState : std::uint8_t { Moves, StalledButLogs, Stalled };
 
   template <class Work>
   bool with_consumer_lock(const Work& work);
@@ -60,11 +72,12 @@ class Watcher {
   void run();
   void take_settings();
   void close_files();
-  std::optional<Activity> read_activity();
+  std::optional<Counters> read_counters();
   void look(Nanoseconds now);
   bool is_stall_due(Nanoseconds now);
-  bool has_rank_stalled();
-  void record_stall(Nanoseconds idle);
+  RankState read_rank_state();
+  void begin_event(std::string_view name, Nanoseconds now);
+  void record_stall(Nanoseconds now);
   void withdraw_texts();
   void record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall);
 
@@ -87,9 +100,11 @@ class Watcher {
   KnownDescriptor ranks_status_;
   Nanoseconds began_at_ = 0;
   Nanoseconds next_look_ = 0;
-  std::optional<Activity> activity_;
-  Nanoseconds active_at_ = 0;
-  Nanoseconds next_stall_ = 0;  // the idle time at which the next stall is recorded
+  std::optional<Counters> counters_;
+  IdleTimer idle_;
+  // Of all threads. If the real work is another thread's, this one tells when that hangs.
+  IdleTimer quiet_;
+  bool has_seen_rank_move_ = false;  // in a worker
   bool is_stall_in_file_ = false;
   Nanoseconds status_written_at_ = 0;
   std::uint64_t memory_in_status_ = 0;

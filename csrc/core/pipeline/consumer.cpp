@@ -131,7 +131,9 @@ bool Consumer::take_records(std::uint64_t cutoff, Nanoseconds deadline, std::uin
   heads_.clear();
   rings_.producers.for_each([&](Producer& producer) {
     const char* record = producer.ring.peek();
-    if (record != nullptr) heads_.append_object(Head{header_of(record).ticks, &producer});
+    if (record == nullptr) return;
+    heads_.append_object(Head{header_of(record).ticks, &producer});
+    if (producer.thread == mirror_.main_thread.load()) ++mirror_.activity.main;
   });
   if (heads_.empty()) return true;
   rings_.clock.follow(rings_.clock.ticks());

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/base/clock.h"
+#include "core/pipeline/activity.h"
 #include "core/registry/levels.h"
 #include "core/stacks/python_stacks.h"
 
@@ -54,7 +55,7 @@ struct Mirror {
   std::atomic<bool> all_screened{false};  // by a custom record factory or logger class
   // False in a forked child until it has written its own `start`, so that it ends no one else's.
   std::atomic<bool> writes_events{false};
-  std::uint64_t python_lines = 0;  // given to our sinks; under the consumer's lock alone
+  Activity activity;  // under the consumer's lock alone
 
   // How long exit waits for a pipe's reader that pauses. It is short once Ctrl-C has ended such a
   // wait.
@@ -63,7 +64,6 @@ struct Mirror {
   std::atomic<int> rank{0};
   std::string context;  // encoded fields, the rank's among them
   std::atomic<std::uint64_t> context_version{0};
-  std::uint64_t context_changes = 0;  // the versions that differ from the one before
   std::string process_name = "MainProcess";
   double started = 0;
   std::map<int, std::string> level_names{kLevelNames.begin(), kLevelNames.end()};

@@ -172,6 +172,68 @@ def test_a_step_or_a_record_is_progress_and_the_same_step_is_not(watched, tmp_pa
     watched(code, timeout=60)
 
 
+BESIDE = """
+def beside(activity):
+    def repeat():
+        for turn in itertools.count():
+            if done.wait(0.01):
+                return
+            activity(turn)
+
+    threading.Thread(target=repeat, daemon=True).start()
+
+import itertools
+done = threading.Event()
+hybridlog.setup(log_dir=".", stall_seconds=0.2)
+"""
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("hybridlog.set_context(step=1)", "logging.info('gpu_util=100')"),
+        ("logging.info('begin')", "free.info(b'gpu_util=100')"),
+        ("probe.info(b'begin')", "hybridlog.set_context(gpu_util=turn)"),
+    ],
+)
+def test_a_thread_that_logs_metrics_hides_no_stall(watched, tmp_path, own, other):
+    code = f"beside(lambda turn: {other})\n{own}\nwait_for(lambda: len(recorded('stall')) == 3)"
+    watched(BESIDE + code, timeout=60)
+    stall = events(tmp_path, "stall")[2]
+    assert stall["quiet"] < stall["idle"]
+    assert python_lines(tmp_path, main_thread(stall)["python"])[-1].startswith("wait_for(")
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("pass", "logging.info('on')"),
+        extended("logging.info('begin')", "hybridlog.set_context(step=turn)"),
+    ],
+)
+def test_a_trainer_on_another_thread_makes_progress(watched, tmp_path, own, other):
+    code = f"{own}\nbeside(lambda turn: {other} or turn < 150 or done.set())\ndone.wait()"
+    watched(BESIDE.replace("0.2", "1") + code, timeout=60)
+    assert events(tmp_path, "stall") == []
+
+
+@pytest.mark.extended
+def test_stacks_are_taken_again_when_the_thread_that_logged_through_a_stall_hangs(
+    watched, tmp_path
+):
+    code = """
+logging.info("begin")
+beside(lambda turn: logging.info("on"))
+wait_for(lambda: any(stall["hybridlog"]["idle"] >= 1.6 for stall in recorded("stall")))
+done.set()
+hung = lambda: [each for each in recorded("stall") if each["hybridlog"].get("quiet", 0) >= 0.2]
+wait_for(lambda: len(hung()) >= 2)
+"""
+    watched(BESIDE + code, timeout=60)
+    first, second = [each for each in events(tmp_path, "stall") if each.get("quiet", 0) >= 0.2][-2:]
+    assert second["idle"] < 2 * first["idle"] - 1  # sooner than the stall's own time has doubled
+
+
 @pytest.mark.extended
 @pytest.mark.parametrize(
     ("argument", "variable"), [("None", ""), (0.01, "never"), (0.01, "0"), (0.01, "600")]
@@ -290,6 +352,43 @@ def test_a_worker_records_a_stall_only_if_it_is_busy_and_its_rank_has_stalled(
     assert {stall["pid"] for stall in workers} == {busy}
     assert python_lines(tmp_path, main_thread(workers[-1])["python"])[0] == "time.sleep(600)"
     assert not any("threads" in event for event in events(tmp_path, "signal"))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    "start",
+    [
+        "(pool := multiprocessing.Pool(2)).apply_async(read_shard, [0])",
+        "concurrent.futures.ProcessPoolExecutor(2).submit(read_shard, 0)",
+        pytest.param(
+            "iter(__import__('torch').utils.data.DataLoader(Shards(), num_workers=2))",
+            marks=pytest.mark.torch,
+        ),
+    ],
+)
+def test_a_worker_that_waits_on_a_queue_of_its_own_is_not_idle(watched, tmp_path, start):
+    code = f"""
+import concurrent.futures, multiprocessing
+multiprocessing.set_start_method("fork")
+
+def read_shard(index):
+    print(os.getpid(), flush=True)
+    multiprocessing.Queue().get()
+
+class Shards:
+    __len__ = lambda self: 1
+    __getitem__ = lambda self, index: read_shard(index)
+
+hybridlog.setup(log_dir=".", stall_seconds=0.2)
+work = {start}
+wait_for(lambda: sum(each["pid"] != os.getpid() for each in recorded("stall")) >= 2)
+signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+[worker.kill() for worker in multiprocessing.active_children()]
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+    busy = int(watched(code, status=-signal.SIGKILL, timeout=120).stdout)
+    rank = events(tmp_path, "start")[0]["pid"]
+    assert {stall["pid"] for stall in events(tmp_path, "stall")} == {rank, busy}
 
 
 @pytest.mark.extended
