@@ -70,6 +70,11 @@ def inject(kind, job, programs, rank, step, random):
             if len(guilty) == job.size:
                 return None
         at, delay = inside[0], random.uniform(0, job.step_seconds / 2)
+        if kind == "none_yet" and job.pause != "none":
+            # The files show the pause until the watcher has looked again.
+            if job.step_seconds < 2:
+                return None
+            delay += 1
         # A pause in which nothing is logged cannot be told from a hang, until it is over.
         if kind in HEALTHY and job.pause == "first_logs" and random.random() < 0.5:
             ops, step = programs[0], 1

@@ -43,7 +43,7 @@ class Job:
     has_metrics_thread: bool = False
     captures_torch: bool = True
     stall_seconds: float = 60
-    missing_frames: float = 0  # the share of stacks that have no native frames
+    missing_frames: float = 0  # the share of stacks whose native frames are missing or cut short
 
     ending: str = "timeout"  # of a job that hangs
     patience: float = 200  # for how long nothing moves before somebody asks, cancels or kills

@@ -79,6 +79,9 @@ def judge(seed, version=3, folder=None):
 
 
 def _mistake(cluster, fault, verdict):
+    is_saving = cluster.ranks[0].op.kind == "sleep"
+    if fault.kind == "none_yet" and is_saving and (verdict.kind, verdict.rank) == ("stall", 0):
+        return None  # the others do wait for its checkpoint
     if verdict.rank is not None and verdict.rank not in fault.guilty:
         return "an innocent rank is named"
     # Of a job that was stopped from outside, `suspects` has the ranks that the signal hit.

@@ -144,7 +144,7 @@ class Recorder:
             if self.version == 2 and not (python or is_main or name == signalled):
                 continue
             if rank.random.random() < self.job.missing_frames:
-                native = ()
+                native = _cut_short(native, name == signalled)
             indexes = [libraries.setdefault(library, len(libraries)) for library in native]
             thread = {"id": self._thread_id(name), "name": name, "main": is_main}
             thread |= {"signalled": name == signalled, "native": [[i, 4096] for i in indexes]}
@@ -215,6 +215,14 @@ class Recorder:
             file.write("".join(texts).encode())
         modified = began.timestamp() + max(time for time, _ in lines)
         os.utime(path, (modified, modified))
+
+
+def _cut_short(native, is_signalled):
+    """A waiting thread's frames end inside the C library. A computing one has none, unless the
+    signal has stopped it."""
+    if native[0] == "c":
+        return native[:1]
+    return native if is_signalled else ()
 
 
 def _as_runs(ranks):
