@@ -1,0 +1,28 @@
+"""The properties of a verdict (simulator/judge.py), over jobs with random shapes and faults.
+
+To look at a seed that fails, run `python -m simulator SEED --out FOLDER` in tests/python.
+"""
+
+import pytest
+from simulator.judge import judge, table, untold_share
+
+extended = pytest.mark.extended
+
+
+def assert_no_mistake(outcomes):
+    wrong = [str(outcome) for outcome in outcomes if outcome.mistake]
+    assert not wrong, "\n".join([f"{len(wrong)} are wrong:", *wrong[:20]])
+
+
+@pytest.mark.parametrize(
+    "seeds", [pytest.param(range(220), id="few"), pytest.param(range(220, 2000), marks=extended)]
+)
+def test_no_innocent_rank_is_blamed_and_nine_in_ten_faults_on_a_host_are_found(seeds):
+    outcomes = [judge(seed) for seed in seeds]
+    assert_no_mistake(outcomes)
+    assert untold_share(outcomes) < 0.1, table(outcomes)
+
+
+@extended
+def test_files_of_version_2_blame_no_innocent_rank():
+    assert_no_mistake([judge(seed, version=2) for seed in range(220)])
