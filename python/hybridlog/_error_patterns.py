@@ -53,7 +53,10 @@ _SYMPTOMS: dict[Symptom, str] = {
 # Only NCCL's own threads say these, in torch's log.
 ONLY_LOGGED = ("watchdog stuck", "told to dump")
 # Another's error may quote torch's, with its type or the place in gloo's source.
-_TORCHS_ERROR = re.compile(r"\b(RuntimeError|Dist\w{0,9}Error|c10::\w+):|\bgloo/[\w/]+\.cc:\d")
+_TORCHS_ERROR = re.compile(
+    r"\b(RuntimeError|AcceleratorError|Dist\w{0,9}Error|c10::\w+):|\bgloo/[\w/]+\.cc:\d"
+)
+# A GPU faults on the memory of another that has gone, as well as on a broken link.
 _PEERS_MEMORY = re.compile(
     r"peer GPU memory over nvlink|cudaErrorContained|nvlink error", re.IGNORECASE
 )
@@ -86,7 +89,7 @@ class Work(NamedTuple):
 def withheld(text: str) -> str:
     """What stands for a text that may not be kept. The functions below make the same of both."""
     worker = _ABOUT_WORKER.search(text)
-    gist = cause_in(text) or symptom_in(text) or (worker and worker[0])
+    gist = symptom_in(text) or cause_in(text) or (worker and worker[0])
     return f"<withheld: {gist}>" if gist else "<withheld>"
 
 
@@ -103,6 +106,8 @@ def cause_in(text: str) -> Cause | None:
 
 def symptom_in(text: str) -> Symptom | None:
     """A rank's own CUDA error may reach it by way of NCCL, and is no symptom for that."""
+    if _PEERS_MEMORY.search(text):
+        return "lost a peer"
     symptom = _first_in(text, _SYMPTOMS, re.IGNORECASE)
     return None if symptom and cause_in(text) else symptom
 
@@ -110,11 +115,6 @@ def symptom_in(text: str) -> Symptom | None:
 def is_torchs(text: str) -> bool:
     """`text` begins with the error's type."""
     return bool(_TORCHS_ERROR.search(text))
-
-
-def is_about_peers_memory(text: str) -> bool:
-    """A GPU faults on the memory of another that has gone, as well as on a broken link."""
-    return bool(_PEERS_MEMORY.search(text))
 
 
 def reason_in(text: str) -> int:

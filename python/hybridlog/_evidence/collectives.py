@@ -135,6 +135,7 @@ def _describe(backends: list[_Backend], reading: _Reading) -> dict[str, object]:
             "members": _as_runs(members[backend.group]),
             "backend": backend.kind,
             **progress._asdict(),
+            "has_sends": backend.sequence > progress.entered,
         }
         for at, (backend, progress) in enumerate(groups)
         if at < _MOST_GROUPS

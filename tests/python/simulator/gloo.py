@@ -142,7 +142,8 @@ class GlooRank(Rank):
         pending = [work.number - 1 for work in works if work.is_pending]
         first = max(0, min([*pending, len(works) - 4]))
         last = [_described(work) | {"thread": None} for work in works[first : first + 4]]
-        return {"entered": len(works), "completed": done, "last": last}
+        has_sends = bool(self.sends[group])
+        return {"entered": len(works), "completed": done, "last": last, "has_sends": has_sends}
 
 
 def _described(work):

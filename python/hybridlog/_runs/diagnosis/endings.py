@@ -10,12 +10,19 @@ from hybridlog._error_patterns import (
     Symptom,
     Work,
     has_unfinished_work,
-    is_about_peers_memory,
     work_in,
 )
 from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall
 from hybridlog._runs.model.processes import GRACE, NOTICED_WITHIN, Process
-from hybridlog._runs.stacks.collectives import GPU, UNNAMED, Call, call_in, is_torchs_call, waits_in
+from hybridlog._runs.stacks.collectives import (
+    GPU,
+    UNNAMED,
+    Call,
+    call_in,
+    is_torchs_call,
+    shows_native_calls,
+    waits_in,
+)
 from hybridlog._runs.stacks.errors import CTRL_C, LIGHTNINGS_HANDLER, Error
 from hybridlog._runs.stacks.frames import Frame
 from hybridlog._runs.stacks.snapshots import Thread
@@ -96,13 +103,6 @@ class Ending:
     def is_bare_exit(self) -> bool:
         """Whether it exited with an error, and left no word of which."""
         return self.end == "exception" and isinstance(self.event, Exit)
-
-    @property
-    def may_be_effect(self) -> bool:
-        """Whether its error, though unknown, is of a kind that another rank can bring about."""
-        logged = self.process.logged_error
-        texts = [error.text for error in self.errors] + ([logged.text] if logged else [])
-        return bool(self.waits_in) or any(map(is_about_peers_memory, texts))
 
     @property
     def may_hide_timeout(self) -> bool:
@@ -240,8 +240,7 @@ def _with_crash(ending: Ending, crashed: Thread | None) -> Ending:
 
 def _after_watchdog(ending: Ending) -> Call | None:
     """NCCL's watchdog tells of the GPU, so a rank's host may be stuck somewhere all the same."""
-    thread = ending.thread
-    return ending.waits_in or (None if thread and thread.native and not thread.has_crashed else GPU)
+    return ending.waits_in or (None if shows_native_calls(ending.thread) else GPU)
 
 
 def _thread_of(error: Error) -> Thread | None:
@@ -290,6 +289,7 @@ def _with_errors(ending: Ending, chain: Sequence[Error], routine: _Signatures) -
                 thread=_thread_of(error),
                 waits_in=call_in(error.frames),
                 work=work_in(error.text),
+                cause=error.cause,
             )
         if (raised and number == len(chain)) or not _is_routine(error, routine):
             own.append(error)
@@ -351,9 +351,11 @@ def _with_earlier_error(ending: Ending) -> Ending:
         ending = replace(ending, thread=main, waits_in=waits_in(main) if main else None)
     if logged.symptom == "watchdog stuck":
         # That says nothing of the rank: it also sticks on a lock that a waiting thread holds.
-        return replace(ending, symptom=logged.symptom, time=logged.time)
+        waited = _after_watchdog(ending) if ending.thread else None
+        return replace(ending, symptom=logged.symptom, time=logged.time, waits_in=waited)
     waited = _after_watchdog(ending) if logged.work else ending.waits_in or UNNAMED
-    return _explained(replace(ending, work=logged.work), logged.time, logged.symptom, waited)
+    ending = _explained(ending, logged.time, logged.symptom, waited)
+    return replace(ending, work=logged.work, cause=logged.cause)
 
 
 def _may_explain(time: datetime, ending: Ending) -> bool:

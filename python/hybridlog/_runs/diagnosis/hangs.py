@@ -8,7 +8,7 @@ from hybridlog._error_patterns import Cause
 from hybridlog._runs.diagnosis.endings import Ending, Kind, cause_of
 from hybridlog._runs.diagnosis.findings import Finding, Problem, about
 from hybridlog._runs.diagnosis.mismatches import call_place, find_mismatch
-from hybridlog._runs.diagnosis.situation import Situation, earliest
+from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest
 from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.diagnosis.without_stacks import came_too_late, set_apart
 from hybridlog._runs.diagnosis.workers import in_stuck_worker
@@ -135,8 +135,9 @@ def _stuck(situation: Situation) -> tuple[list[State], bool]:
 
 def _left_early(situation: Situation) -> Finding | None:
     """The waits end at a rank that has exited with status 0."""
-    missed = situation.is_held_up or (situation.lost_a_peer and not situation.is_stopped_first)
-    if not missed or situation.missing or situation.mismatched:
+    stop = earliest(situation.terminated) if situation.terminated else None
+    missed = [one for one in situation.lost_a_peer if not (stop and clearly_before(stop, one))]
+    if not (missed or situation.is_held_up) or situation.missing or situation.mismatched:
         return None
     if not (
         gone := [one.ending for one in situation.graph.ends("gone") if one.ending.end == "finished"]

@@ -60,7 +60,7 @@ def own_fault(situation: Situation) -> Finding | None:
         everyone = ranks_of(situation.endings)
         return Finding("bare_exits", "exception", earliest(faults).time, None, everyone, faults)
     # An unknown error out of a collective may be the effect of another that was slower to show.
-    faults = [one for one in faults if not one.may_be_effect] or faults
+    faults = [one for one in faults if not one.waits_in] or faults
     alike = first_alike(faults)
     origin = origin_of(alike, faults) if len(alike) > 1 else Origin(alike[0])
     if origin is None:
@@ -112,6 +112,8 @@ def lost_a_peer(situation: Situation) -> Finding | None:
     found = Finding(
         "lost_a_peer", first.kind, first.time, None, situation.missing or ranks_of(absent), subjects
     )
+    if first.cause:  # a GPU's error, which may as well be of its own link
+        found = replace(found, cause=first.cause, suspects=())
     return replace(found, traceback=first.traceback, absent=absent)
 
 
@@ -149,7 +151,7 @@ def _of_own_end(problem: Problem, endings: Sequence[Ending]) -> Finding:
 def _died_first(situation: Situation) -> bool:
     """A kill leaves no time, so only what it did to the others can place it."""
     faults, fault = situation.faults, earliest(situation.faults)
-    if all(one.may_be_effect for one in faults):
+    if all(one.waits_in for one in faults):
         return True
     if all(one.end != "killed" or clearly_before(fault, one) for one in situation.vanished):
         return False

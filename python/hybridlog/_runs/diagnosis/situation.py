@@ -74,7 +74,7 @@ class Situation:
     @cached_property
     def vanished(self) -> list[Ending]:
         """The ranks that are gone without a word, and may have been so before the rest."""
-        effects = self.effects + [one for one in self.faults if one.may_be_effect]
+        effects = self.effects
         # Another host's rank with no end may just be running, unless its peers say otherwise.
         vanished = self.with_end("killed") or (self.with_end("unknown") if effects else [])
         first = earliest(effects) if effects else None
@@ -118,7 +118,8 @@ class Situation:
         if self.faults or self.attempt.world_size == 1:
             return False
         if self.vanished:  # a scheduler's SIGKILL takes all, and the out-of-memory killer one
-            cut_short = len(self.vanished) == len(self.with_end("killed")) == len(self.endings)
+            running = len(self.endings) - len(self.with_end("finished"))
+            cut_short = len(self.vanished) == len(self.with_end("killed")) == running
         else:
             cut_short = self.is_ongoing or self.is_stopped_first
         return cut_short and any(state.stall for state in self.graph.waits)

@@ -93,7 +93,8 @@ def _at_timeout(ending: Ending, timeout: Ending | None) -> State:
     if then is None or ending.symptom == "timed out":
         return State(ending, "stuck", ending.thread, ending.waits_in, stall)
     if ending.thread and ending.thread.python[:1] == then.python[:1]:
-        return State(ending, "stuck", ending.thread, ending.waits_in, stall)
+        thread = then if ending.raised else ending.thread
+        return State(ending, "stuck", thread, waits_in(then) or ending.waits_in, stall)
     return State(ending, "stuck", then, waits_in(then), stall, is_late=True)
 
 

@@ -8,7 +8,7 @@ from itertools import chain, takewhile
 from hybridlog._runs.diagnosis.cycles import on_every_cycle
 from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.model.groups import Group
-from hybridlog._runs.stacks.collectives import BACKWARD, GPU, UNNAMED, Call
+from hybridlog._runs.stacks.collectives import BACKWARD, GPU, UNNAMED, Call, shows_native_calls
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +83,11 @@ class Graph:
         # The counts alone say that the rest wait, as they do if they poll. But a stack that
         # shows no wait counts for more than one that might be hiding one.
         last = [state for state in found if state not in self.waits]
-        if all(_shows_native_frames(state) or state.doing != "stuck" for state in last):
+        if all(shows_native_calls(state.thread) or state.doing != "stuck" for state in last):
             return last or found
-        return [state for state in found if state not in self.waits or _shows_native_frames(state)]
+        return [
+            state for state in found if state not in self.waits or shows_native_calls(state.thread)
+        ]
 
     def deadlocked(self) -> list[State]:
         """Correct ranks form no cycle among themselves, so the wrong one lies on all of them."""
@@ -111,8 +113,9 @@ class Graph:
             thread, groups = state.thread, state.counts.groups if state.counts else ()
             if thread is None or state.ending.symptom == "timed out":
                 continue
-            if state.doing == "stuck" and thread.python and not thread.native:
-                if call := usual.get(thread.python[:1]):
+            if state.doing == "stuck" and thread.python and not shows_native_calls(thread):
+                hidden = UNNAMED if any(one.may_hide_wait for one in groups) else None
+                if call := usual.get(thread.python[:1], hidden):
                     state.doing, state.call = "waiting", call
             elif state.call == BACKWARD and not state.ending.symptom:
                 # It sleeps there for its peers, or else for a thread that the files may lack.
@@ -154,16 +157,16 @@ class Graph:
             targets = (
                 rank
                 for rank in members or self._world
-                if (entered[rank] < group.entered if rank in entered else self._may_lag(rank))
+                if (
+                    entered[rank] < group.entered
+                    if rank in entered
+                    else self._may_lag(rank, members)
+                )
             )
             self._made[key] = Wait(call, members, tuple(targets), group.is_exact)
         return self._made[key]
 
-    def _may_lag(self, rank: int) -> bool:
+    def _may_lag(self, rank: int, members: object) -> bool:
         """Of a rank that has not told of a group."""
         state = self.states.get(rank)
-        return state is None or not (state.counts or state.doing == "waiting")
-
-
-def _shows_native_frames(state: State) -> bool:
-    return bool(state.thread and state.thread.native)
+        return state is None or not (state.doing == "waiting" or (state.counts and not members))

@@ -11,7 +11,7 @@ from hybridlog._runs.text.humanize import shortened
 
 # The others may take inputs whose shapes differ from rank to rank.
 _EQUAL_SHAPES = ("all_reduce", "broadcast", "reduce")
-_MOST_GROUPS, _MOST_CALLS, _MOST_RUNS = 32, 16, 4096
+_MOST_GROUPS, _MOST_CALLS, _MOST_RUNS = 256, 16, 4096
 
 _Value = TypeVar("_Value", bound=Hashable)
 
@@ -32,6 +32,7 @@ class Group(NamedTuple):
     completed: int | None
     last: tuple[Made, ...]
     is_exact: bool  # `entered` has no sends in it, so the members' can be compared
+    may_hide_wait: bool  # it may be waiting for something in the group, such as a send
 
 
 class Blocked(NamedTuple):
@@ -81,7 +82,10 @@ def _group(group: Record) -> Group:
     is_exact = members is not None and (
         bool(last) or completed is not None or group.get("backend") != "gloo"
     )
-    return _shared(Group(name, size, members, entered, completed, _shared(last), is_exact))
+    may_hide_wait = members is not None and (completed != entered or group.get("has_sends") is True)
+    return _shared(
+        Group(name, size, members, entered, completed, _shared(last), is_exact, may_hide_wait)
+    )
 
 
 def _members(runs: object) -> tuple[range, ...] | None:

@@ -220,7 +220,7 @@ def _is_further(step: object, process: Process) -> bool:
     if not (isinstance(step, int | float) and isinstance(process.step, int | float)):
         return False
     steps = [one.step for one in process.series if one.step is not None and one.step != step]
-    return step != process.step and all(map(le, steps, [*steps[1:], step]))
+    return step > process.step and all(map(le, steps, [*steps[1:], step]))
 
 
 def _goes_on(known: Process, started: Process) -> bool:

@@ -229,6 +229,7 @@ class _Clauses:
     def lost_a_peer(self) -> list[str]:
         return [
             who(self.subjects, "lost a peer") + in_step(self.subjects),
+            describe.error_text(self.subjects[0].raised)[2:] if self.finding.cause else "",
             no_records(self.diagnosis.missing),
             "the files cannot tell what failed first",
             *self._places(self.finding.absent),

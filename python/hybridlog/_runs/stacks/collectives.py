@@ -17,6 +17,7 @@ _TORCHS_CALLS = re.compile(
 _NATIVE_WAIT = re.compile(
     r"^(lib(c|pthread|stdc\+\+)[-.][^/]*/)+libtorch_(cpu|cuda|hip)\.so|(^|/)lib[nr]ccl[-.]"
 )
+_C_LIBRARY = re.compile(r"/lib(c|pthread|stdc\+\+)[-.][^/]*$")
 # The other parts of torch, such as `jit` and `load`, wait for a disk or a thread and not for peers.
 _NO_PEERS = re.compile(r"/torch/(?!distributed/|nn/parallel/|autograd/|_(ops|tensor)\.py)")
 
@@ -71,6 +72,12 @@ def waits_in(thread: Thread) -> Call | None:
         return None
     names = (library.path.rpartition("/")[2] if library else "" for library, _ in thread.native)
     return call_in(thread.python) if _NATIVE_WAIT.search("/".join(names)) else None
+
+
+def shows_native_calls(thread: Thread | None) -> bool:
+    """Whether a native wait would show. Native frames may be missing, or end in the C library."""
+    paths = (library.path for library, _ in (thread.native if thread else ()) if library)
+    return not all(map(_C_LIBRARY.search, paths))
 
 
 def waits_for_gpu(thread: Thread) -> bool:
