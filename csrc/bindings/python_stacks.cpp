@@ -7,6 +7,7 @@
 
 #include <Python.h>
 #include <frameobject.h>
+#include <pthread.h>
 
 #if PY_VERSION_HEX >= 0x030F0000
 #define HYBRIDLOG_KNOWS_FRAMES 0
@@ -39,6 +40,7 @@ using core::peek;
 using core::PythonText;
 
 constexpr std::size_t kMostFrames = 100;
+constexpr std::size_t kMostHashedFrames = 24;
 constexpr std::size_t kMostTracebackFrames = 32;
 constexpr int kMostExceptions = 4;
 
@@ -137,17 +139,24 @@ void visit_frame(const Frame& frame, core::PythonStackVisitor& visitor) {
   if (file && function) visitor.frame(*file, line_of(code, frame.offset), *function);
 }
 
+Address innermost_frame(const PyThreadState& thread) {
+#if PY_VERSION_HEX >= 0x030D0000
+  return address_of(thread.current_frame);
+#elif PY_VERSION_HEX >= 0x030B0000
+  Address frame = 0;
+  peek(address_of(thread.cframe) + offsetof(_PyCFrame, current_frame), frame);
+  return frame;
+#else
+  return address_of(thread.frame);
+#endif
+}
+
 // Returns what PythonStacks::visit() does.
 Address visit_frames(const PyThreadState& thread, core::PythonStackVisitor& visitor) {
+  Address at = innermost_frame(thread);
 #if PY_VERSION_HEX >= 0x030D0000
-  Address at = address_of(thread.current_frame);
   Address native = 0;
-#elif PY_VERSION_HEX >= 0x030B0000
-  Address at = 0;
-  Address native = address_of(thread.cframe);
-  peek(native + offsetof(_PyCFrame, current_frame), at);
 #else
-  Address at = address_of(thread.frame);
   Address native = address_of(thread.cframe);
 #endif
   // Deep in a recursion, the mark may lie far out.
@@ -229,14 +238,41 @@ Address first_thread() {
   return interpreter != nullptr ? address_of(PyInterpreterState_ThreadHead(interpreter)) : 0;
 }
 
+int kernel_id_of(const PyThreadState& thread) {
+#if PY_VERSION_HEX >= 0x030B0000
+  return static_cast<int>(thread.native_thread_id);
+#else
+  // The kernel's id is part of a thread's clock id. The C library reads it from its own structure,
+  // which may be gone, and so gets a copy.
+  std::array<Address, 128> copy{};
+  clockid_t clock = 0;
+  const bool is_known = core::peek_some(thread.thread_id, copy.data(), sizeof(copy)) != 0 &&
+                        pthread_getcpuclockid(reinterpret_cast<pthread_t>(&copy), &clock) == 0;
+  return is_known ? ~(clock >> 3) : 0;
+#endif
+}
+
 bool read_thread(Address address, core::PythonThread& thread) {
   PyThreadState state{};
   if (!peek(address, state) || state.interp != PyInterpreterState_Main()) return false;
-  thread = {address, address_of(state.next), state.thread_id};
-#if PY_VERSION_HEX >= 0x030B0000
-  thread.kernel_id = static_cast<int>(state.native_thread_id);
-#endif
+  thread = {address, address_of(state.next), state.thread_id, kernel_id_of(state)};
   return true;
+}
+
+std::uint64_t hash_frames(const core::PythonThread& thread) {
+  constexpr std::uint64_t kMixer = 0x9E3779B97F4A7C15;
+  PyThreadState state{};
+  if (!peek(thread.state, state)) return 0;
+  // No two threads that handle an exception count as the same.
+  std::uint64_t hash = address_of(exception_being_handled(state));
+  Address at = innermost_frame(state);
+  for (std::size_t depth = 0; at != 0 && depth < kMostHashedFrames; ++depth) {
+    const Frame frame = frame_at(at).value_or(Frame{});
+    if (frame.code != 0)
+      hash = (((hash + frame.code) * kMixer) + static_cast<std::uint64_t>(frame.offset)) * kMixer;
+    at = frame.previous;
+  }
+  return hash;
 }
 
 Address visit(const core::PythonThread& thread, core::PythonStackVisitor& visitor) {
@@ -247,12 +283,18 @@ Address visit(const core::PythonThread& thread, core::PythonStackVisitor& visito
   return native;
 }
 
+void visit_handled(const core::PythonThread& thread, core::PythonStackVisitor& visitor) {
+  PyThreadState state{};
+  if (peek(thread.state, state)) visit_exceptions(exception_being_handled(state), visitor);
+}
+
 }  // namespace
 
-const core::PythonStacks kPythonStacks{first_thread, read_thread, visit};
+const core::PythonStacks kPythonStacks{first_thread, read_thread, hash_frames, visit,
+                                       visit_handled};
 #else
 // A CPython that is newer than this code gets native stacks alone.
-const core::PythonStacks kPythonStacks{[] { return core::Address{0}; }, nullptr, nullptr};
+const core::PythonStacks kPythonStacks{};
 #endif
 
 }  // namespace hybridlog::bindings

@@ -103,7 +103,16 @@ void append_identity(Buffer& out, const Library& library, bool is_deleted) {
 
 }  // namespace
 
-Libraries::Libraries() { read_file("/proc/self/maps", maps_); }
+// Each frame is looked up in these lines, so the two that each thread's stack has are left out.
+Libraries::Libraries() {
+  Buffer all;
+  for (std::string_view rest = read_file("/proc/self/maps", all); !rest.empty();) {
+    const std::string_view line = take_line(rest);
+    if (line.find_first_of("x/[") == std::string_view::npos) continue;  // no code, and no name
+    maps_.append(line);
+    maps_.append('\n');
+  }
+}
 
 bool Libraries::is_code(Address address) const { return find_code(maps_.view(), address).exists; }
 

@@ -20,7 +20,7 @@ struct PythonThread {
   Address state = 0;
   Address next = 0;
   std::uint64_t ident = 0;  // threading.get_ident()
-  int kernel_id = 0;        // 0 if the interpreter does not keep it
+  int kernel_id = 0;
 };
 
 // Is told a thread's frames, and then each exception that it handles with the frames of that.
@@ -31,11 +31,17 @@ class PythonStackVisitor {
   virtual void exception(std::string_view type, PythonText text) = 0;
 };
 
+// All are null for a CPython whose structures are not known.
 struct PythonStacks {
   Address (*first_thread)();
   bool (*read_thread)(Address state, PythonThread& thread);
+  // Quicker than visit(). It is the same for threads whose inner frames are at the same
+  // instructions, unless they handle an exception. It is 0 for one that has no frame.
+  std::uint64_t (*hash_frames)(const PythonThread& thread);
   // Returns an address in the native frame that runs the innermost Python one, or 0.
   Address (*visit)(const PythonThread& thread, PythonStackVisitor& visitor);
+  // The same, less the thread's own frames.
+  void (*visit_handled)(const PythonThread& thread, PythonStackVisitor& visitor);
 };
 
 }  // namespace hybridlog::core

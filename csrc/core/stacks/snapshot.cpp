@@ -11,10 +11,41 @@
 namespace hybridlog::core {
 namespace {
 
-constexpr std::size_t kMostThreads = 1024;  // also ends a list that has become a circle
+constexpr std::size_t kMostThreads = 65536;  // also ends a list that has become a circle
 constexpr std::size_t kMostBytes = std::size_t{128} << 10;
+constexpr std::size_t kMostBytesWithRepeats = std::size_t{16} << 10;
+// Looking through thousands of threads may go on for this long after the request's deadline.
+constexpr Nanoseconds kSearchTime = kSecond / 2;
+constexpr std::size_t kThreadsAtAnyRate = 256;
+// On an accelerator, torch runs backward on these. Python knows them even while they run only C++.
+constexpr std::string_view kAutogradThread = "pt_autograd_";
 constexpr int kTries = 40;
 constexpr int kReadingsInMotion = 6;
+
+// Of a buffer that is used as an array.
+template <class T>
+const T* first(const Buffer& array) {
+  return reinterpret_cast<const T*>(array.data());
+}
+template <class T>
+const T* last(const Buffer& array) {
+  return reinterpret_cast<const T*>(array.end());
+}
+
+bool starts_with(std::string_view text, std::string_view start) {
+  return text.rfind(start, 0) == 0;
+}
+
+// Newest first.
+void list_threads(const PythonStacks& python, Buffer& threads) {
+  PythonThread thread;
+  thread.next = python.first_thread != nullptr ? python.first_thread() : 0;
+  for (std::size_t count = 0;
+       thread.next != 0 && count < kMostThreads && python.read_thread(thread.next, thread);
+       ++count) {
+    threads.append_object(thread);
+  }
+}
 
 // Writes `"python":[...],"handling":[...]`.
 class PythonJson final : public PythonStackVisitor {
@@ -97,47 +128,71 @@ class Snapshot {
   Snapshot(Buffer& out, const SnapshotRequest& request) : out_(out), request_(request) {}
 
   void append() {
+    if (!can_peek_) {
+      out_.append(R"(,"unreadable":"stacks")");
+    } else if (request_.python != nullptr && request_.python->first_thread == nullptr) {
+      out_.append(R"(,"unreadable":"python")");
+    }
     out_.append(R"(,"threads":[)");
     start_ = out_.size();
-    list_threads();
+    if (request_.python != nullptr) list_threads(*request_.python, threads_);
     // These two first, in case time or room runs out.
-    const int signalled = request_.interrupted != nullptr ? own_id_ : 0;
-    const int main = getpid();
-    if (signalled != 0) append_thread(find(signalled));
-    if (main != signalled) append_thread(find(main));
-    for (const ThreadFacts* thread = first(); thread != last(); ++thread) {
-      const int id = thread->python.kernel_id;
-      if (id != main && id != own_id_ && out_.size() - start_ < kMostBytes) append_thread(*thread);
-    }
+    if (request_.interrupted != nullptr) append_thread(find(own_id_));
+    if (main_id_ != own_id_) append_thread(find(main_id_));
+    append_other_threads();
     out_.append(R"(],"libraries":)");
     libraries_.append_json(out_);
   }
 
  private:
-  const ThreadFacts* first() const { return reinterpret_cast<ThreadFacts*>(threads_.data()); }
-  const ThreadFacts* last() const { return reinterpret_cast<ThreadFacts*>(threads_.end()); }
+  // A thread that is starting has its creator's ids for a moment. The older state comes later in
+  // the list.
+  PythonThread find(int id) const {
+    for (const PythonThread* thread = last<PythonThread>(threads_);
+         thread != first<PythonThread>(threads_);) {
+      if ((--thread)->kernel_id == id) return *thread;
+    }
+    PythonThread native;
+    native.kernel_id = id;
+    return native;
+  }
 
-  void list_threads() {
-    Address state = request_.python != nullptr ? request_.python->first_thread() : 0;
-    for (std::size_t count = 0; state != 0 && count < kMostThreads; ++count) {
-      ThreadFacts thread;
-      if (!request_.python->read_thread(state, thread.python)) return;
-      request_.identify(thread);
-      threads_.append_object(thread);
-      state = thread.python.next;
+  // Oldest first. A thread whose frames are those of an earlier one waits for the room that is
+  // left, so that a large pool cannot crowd out the thread that matters.
+  void append_other_threads() {
+    std::size_t count = 0;
+    const auto may_go_on = [&](std::size_t most_bytes) {
+      return size() < most_bytes && (++count <= kThreadsAtAnyRate ||
+                                     monotonic_now() < request_.deadline.load() + kSearchTime);
+    };
+    Buffer hashes;
+    Buffer repeats;
+    for (const PythonThread* thread = last<PythonThread>(threads_);
+         thread != first<PythonThread>(threads_) && may_go_on(kMostBytes);) {
+      const int id = (--thread)->kernel_id;
+      if (id == main_id_ || id == own_id_) continue;
+      const std::uint64_t hash = request_.python->hash_frames(*thread);
+      const auto* const end = last<std::uint64_t>(hashes);
+      if (std::find(first<std::uint64_t>(hashes), end, hash) == end) {
+        hashes.append_object(hash);
+        append_thread(*thread);
+      } else if (hash != 0) {
+        repeats.append_object(*thread);
+      } else if (starts_with(kernels_name(id), kAutogradThread)) {
+        append_thread(*thread);
+      }
+    }
+    for (const PythonThread* thread = first<PythonThread>(repeats);
+         thread != last<PythonThread>(repeats) && may_go_on(kMostBytesWithRepeats); ++thread) {
+      append_thread(*thread);
     }
   }
 
-  // A thread that is starting has its creator's ids for a moment. The older state comes later in
-  // the list.
-  ThreadFacts find(int id) const {
-    for (const ThreadFacts* thread = last(); thread != first();) {
-      if ((--thread)->python.kernel_id == id) return *thread;
-    }
-    ThreadFacts native;
-    native.python.kernel_id = id;
-    request_.identify(native);
-    return native;
+  std::size_t size() const { return out_.size() - start_; }
+
+  std::string_view kernels_name(int id) {
+    std::string_view file = read_thread_file(id, "/comm", name_);
+    return take_line(file);
   }
 
   Address read_python(const PythonThread& thread, PythonJson& json) {
@@ -157,6 +212,7 @@ class Snapshot {
 
   // Both stacks are of one moment. A thread that will not stand still gets Python's alone.
   Address read_stacks(const PythonThread& thread) {
+    if (!can_peek_) return 0;
     if (thread.kernel_id == own_id_) {
       native_.use_in_place(Registers::of(*request_.interrupted), request_.is_raised);
       return read_python(thread, python_);
@@ -174,16 +230,21 @@ class Snapshot {
     return 0;
   }
 
-  void append_thread(const ThreadFacts& thread) {
-    const int id = thread.python.kernel_id;
-    const Address end = read_stacks(thread.python);
-    if (python_.is_empty() && id != own_id_ && !thread.is_main) return;
+  void append_thread(const PythonThread& python) {
+    ThreadFacts thread{python};
+    request_.identify(thread);
+    const int id = python.kernel_id;
+    const Address end = read_stacks(python);
+    // `threading` makes up such a name for a thread that it did not start.
+    std::string_view name = thread.name.data();
+    if (name.empty() || starts_with(name, "Dummy-")) name = kernels_name(id);
+    if (python_.is_empty() && id != own_id_ && !thread.is_main &&
+        !starts_with(name, kAutogradThread)) {
+      return;
+    }
     out_.append(out_.size() == start_ ? R"({"id":)" : R"(,{"id":)");
     append_decimal(out_, id);
     out_.append(R"(,"name":)");
-    Buffer kernels_name;
-    std::string_view name = thread.name.data();
-    if (name.empty()) name = read_thread_file(id, "/comm", kernels_name);
     append_json_string(out_, take_line(name));
     out_.append(thread.is_main ? R"(,"main":true)" : R"(,"main":false)");
     out_.append(id == own_id_ ? R"(,"signalled":true)" : R"(,"signalled":false)");
@@ -197,8 +258,11 @@ class Snapshot {
   Buffer& out_;
   const SnapshotRequest& request_;
   const int own_id_ = static_cast<int>(syscall(SYS_gettid));
+  const int main_id_ = getpid();
+  const bool can_peek_ = can_peek();
   std::size_t start_ = 0;
   Buffer threads_;
+  Buffer name_;
   Libraries libraries_;
   NativeStack native_;
   PythonJson python_;
@@ -211,16 +275,14 @@ void append_snapshot(Buffer& out, const SnapshotRequest& request) {
 }
 
 void append_handled_exceptions(Buffer& out, const PythonStacks& python) {
+  Buffer threads;
+  list_threads(python, threads);
   PythonJson json;
-  PythonThread thread;
-  thread.next = python.first_thread();
-  for (std::size_t count = 0;
-       thread.next != 0 && count < kMostThreads && python.read_thread(thread.next, thread);
-       ++count) {
+  std::for_each(first<PythonThread>(threads), last<PythonThread>(threads), [&](const auto& thread) {
     json.clear();
-    python.visit(thread, json);
+    python.visit_handled(thread, json);
     json.append_to(out);
-  }
+  });
 }
 
 }  // namespace hybridlog::core

@@ -15,7 +15,7 @@
 namespace hybridlog::core {
 
 struct ThreadFacts {
-  PythonThread python;  // with its kernel_id filled in, where that is known
+  PythonThread python;
   bool is_main = false;
   std::array<char, 64> name{};  // empty if Python has none for it
 };
@@ -32,9 +32,10 @@ struct SnapshotRequest {
   bool may_signal = true;                   // see stopped_thread.h
 };
 
-// Appends `,"threads":[...],"libraries":[...]`; one thread at a time.
+// Appends `,"threads":[...],"libraries":[...]`, after `unreadable` if that applies. One thread at a
+// time.
 void append_snapshot(Buffer& out, const SnapshotRequest& request);
-// Appends each thread's `python` and `handling`, and stops no thread for it. The same rule holds.
+// Appends each thread's `handling`, and stops no thread for it. The same rule holds.
 void append_handled_exceptions(Buffer& out, const PythonStacks& python);
 
 }  // namespace hybridlog::core
