@@ -5,7 +5,7 @@
 #include <Python.h>
 #include <frameobject.h>
 
-#if PY_VERSION_HEX < 0x030F0000
+#if PY_VERSION_HEX < 0x03100000
 #include <internal/pycore_context.h>
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe_structs.h>
@@ -16,7 +16,7 @@
 
 namespace hybridlog::bindings {
 
-#if PY_VERSION_HEX < 0x030F0000
+#if PY_VERSION_HEX < 0x03100000
 namespace {
 
 Position position_in(const PyThreadState& thread) {

@@ -9,7 +9,7 @@
 #include <frameobject.h>
 #include <pthread.h>
 
-#if PY_VERSION_HEX >= 0x030F0000
+#if PY_VERSION_HEX >= 0x03100000
 #define HYBRIDLOG_KNOWS_FRAMES 0
 #else
 #define HYBRIDLOG_KNOWS_FRAMES 1

@@ -243,7 +243,7 @@ def _check_hooks() -> None:
     if pushed != ["setLevel", "disable"]:
         raise ImportError(
             "hybridlog cannot follow levels in this Python's `logging`: its hooks on setLevel() "
-            "and disable() did not fire. It supports CPython 3.10 to 3.14."
+            "and disable() did not fire. It supports CPython 3.10 to 3.15."
         )
 
 
