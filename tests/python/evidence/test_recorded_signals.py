@@ -302,3 +302,53 @@ def test_signals_are_left_alone_on_request_and_without_files(watched, log_dir, v
     """
     crashes = ["SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV"] if caught else []
     assert watched(code, env=variables).stdout == f"{crashes + caught}\n"
+
+
+READ_TRUNCATED = """
+import mmap, multiprocessing
+
+def read_shard(_=None):
+    with open("shard", "w+b") as file:
+        file.truncate(4096)
+        mapped = mmap.mmap(file.fileno(), 0)
+        file.truncate(0)
+        return mapped[0]
+
+if __name__ == "__main__":
+    hybridlog.setup(log_dir=".")
+    context = multiprocessing.get_context(sys.argv[1])
+"""
+PARENTS = {
+    "EOFError": """
+    ours, theirs = context.Pipe()
+    context.Process(target=read_shard, args=(theirs,)).start()
+    theirs.close()
+    ours.recv()
+""",
+    "BrokenProcessPool": """
+    from concurrent.futures import ProcessPoolExecutor
+    ProcessPoolExecutor(1, context).submit(read_shard).result()
+""",
+    "RuntimeError": """
+    from torch.utils.data import DataLoader
+    list(DataLoader([0], num_workers=1, collate_fn=read_shard, multiprocessing_context=context))
+""",
+}
+
+
+@pytest.mark.parametrize(
+    ("method", "error"),
+    [
+        ("fork", "EOFError"),
+        extended("spawn", "BrokenProcessPool"),
+        extended("forkserver", "EOFError"),
+        pytest.param("fork", "RuntimeError", marks=[pytest.mark.torch, pytest.mark.extended]),
+    ],
+)
+def test_a_workers_bus_error_is_recorded_with_its_stack(watched, tmp_path, method, error):
+    watched(READ_TRUNCATED + PARENTS[error], method, status=1)
+    event, thread = signalled(tmp_path)
+    roles = {start["pid"]: start["role"] for start in events(tmp_path, "start")}
+    assert (event["signal"], roles[event["pid"]]) == ("SIGBUS", "worker")
+    assert python_lines(tmp_path, thread["python"])[0] == "return mapped[0]"
+    assert [each["type"] for each in events(tmp_path, "exception")] == [error]
