@@ -108,6 +108,10 @@ void bind_evidence(py::module_& module) {
              [&] { without_gil([&] { evidence.show_exception(std::nullopt); }); });
   module.def("withhold_exception_texts",
              [&](bool withholds) { evidence.withhold_exception_texts(withholds); });
+  module.def("set_exit_timer", [&](std::optional<double> seconds) {
+    const auto timeout = static_cast<core::Nanoseconds>(std::min(seconds.value_or(0), 1e9) * 1e9);
+    without_gil([&] { evidence.set_exit_timer(seconds ? timeout : core::kNever); });
+  });
   module.def("call_before_excepthook", [](py::object listener) {
     if (PySys_AddAuditHook(on_audit_event, listener.release().ptr()) != 0) PyErr_Clear();
   });

@@ -266,6 +266,9 @@ def withdraw_exception() -> None: ...
 def withhold_exception_texts(withholds: bool, /) -> None:
     """Whether stacks leave out the texts of the exceptions that threads are handling."""
 
+def set_exit_timer(seconds: float | None, /) -> None:
+    """In how many seconds faulthandler will end the process, or None if it will not."""
+
 def call_before_excepthook(listener: Callable[[BaseException], None], /) -> None:
     """From now on, for an exception that nothing has caught."""
 

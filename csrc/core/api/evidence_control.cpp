@@ -41,6 +41,8 @@ class CoreEvidenceControl final : public EvidenceControl {
   void withhold_exception_texts(bool withholds) override {
     evidence().withholds_texts.store(withholds);
   }
+
+  void set_exit_timer(Nanoseconds timeout) override { Process::get().exit_timer().set(timeout); }
 };
 
 }  // namespace

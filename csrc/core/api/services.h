@@ -119,6 +119,7 @@ class EvidenceControl {
   // Replaces the exception in the status file. Pass std::nullopt to remove it.
   virtual void show_exception(std::optional<Event> event) = 0;
   virtual void withhold_exception_texts(bool withholds) = 0;  // never waits
+  virtual void set_exit_timer(Nanoseconds timeout) = 0;       // see ExitTimer
 };
 
 // Other people's output: see output_capture.h and torch_capture.h.

@@ -15,7 +15,7 @@ namespace hybridlog::core {
 
 class StatusFile {
  public:
-  enum class Part : std::uint8_t { Progress, Stall, Collectives, Tasks, Signal, Exception };
+  enum class Part : std::uint8_t { Progress, Stall, Collectives, Tasks, Signal, Exception, End };
 
   // Deletes the previous file. The first set() creates the new one. Pass "" for no file.
   void use(const std::string& path);
@@ -30,7 +30,7 @@ class StatusFile {
   KnownDescriptor file_;
   bool exists_ = false;
   std::size_t size_ = 0;
-  std::array<Buffer, 6> lines_;
+  std::array<Buffer, 7> lines_;
   Buffer all_;
 };
 

@@ -83,6 +83,7 @@ void Process::make_parts() {
   pipeline_ = new Pipeline(registry, mirror, sinks, environment.buffer_cap, use_counter_);
   evidence_ = new Evidence(*pipeline_, mirror, environment.handle_signals);
   watcher_ = new Watcher(*pipeline_, mirror, *evidence_);
+  exit_timer_ = new ExitTimer(pipeline_->consumer, evidence_->status);
 }
 
 // The parent's threads are not here to finish what they were doing, and its records are its own.

@@ -5,6 +5,7 @@
 
 #include "core/environment/environment.h"
 #include "core/evidence/evidence.h"
+#include "core/evidence/exit_timer.h"
 #include "core/evidence/watcher.h"
 #include "core/pipeline/mirror.h"
 #include "core/pipeline/pipeline.h"
@@ -25,11 +26,13 @@ class Process {
   Pipeline& pipeline() { return *pipeline_; }
   Evidence& evidence() { return *evidence_; }
   Watcher& watcher() { return *watcher_; }
+  ExitTimer& exit_timer() { return *exit_timer_; }
 
   // A capture registers here, to give descriptors 1 and 2 back before the process ends. A signal
   // handler calls before_fatal_signal.
   std::atomic<void (*)(bool failing)> before_exit{[](bool) {}};
   std::atomic<void (*)(bool failing)> before_fatal_signal{[](bool) {}};
+  std::atomic<bool> has_captured_output{false};  // at any time
 
   // Prints what was wrong with the environment, unless Python has taken that over.
   void report_problems_once();
@@ -48,6 +51,7 @@ class Process {
   Pipeline* pipeline_ = nullptr;
   Evidence* evidence_ = nullptr;
   Watcher* watcher_ = nullptr;
+  ExitTimer* exit_timer_ = nullptr;
   std::atomic<bool> problems_reported_{false};
   std::atomic<bool> finished_{false};
 };

@@ -15,7 +15,7 @@ from typing import Any
 from hybridlog import _native
 from hybridlog._bridge import delivery, mirror
 from hybridlog._bridge.patch import caller_of_wrapper, has_hook, when_imported, wrap
-from hybridlog._evidence import exception_events
+from hybridlog._evidence import exception_events, exit_timer
 from hybridlog._evidence.exception_events import (
     EXIT,
     PRINTED,
@@ -244,3 +244,4 @@ def follow_caught() -> None:
     wrap(traceback, "print_exception", _on_print)
     wrap(threading, "excepthook", _on_thread_exception)
     _follow_exit()
+    exit_timer.follow()

@@ -210,8 +210,9 @@ class _Scanner:
 
 def _is_status_of(process: Process, record: Record) -> bool:
     kind = (event_of(record) or {}).get("event")
-    # A fault that another library's handler has may yet be mended.
-    counts = kind in _KINDS_OF_STATUS or (kind == "signal" and not process.alive)
+    # A fault that another library's handler has may yet be mended, and faulthandler's timer may
+    # yet be cancelled.
+    counts = kind in _KINDS_OF_STATUS or (kind in ("signal", "end") and not process.alive)
     return counts and writer_of(record) == (process.host, process.pid)
 
 
