@@ -308,6 +308,7 @@ int start_output_capture(std::array<int, 2> terminals) {
   }
   Process::get().before_exit = end_output_capture;
   Process::get().before_fatal_signal = abandon_output_capture;
+  Process::get().has_captured_output = true;
   Capture& current = get_capture();
   const std::lock_guard guard(current.control_lock);
   return current.start(terminals);

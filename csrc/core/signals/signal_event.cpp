@@ -2,6 +2,7 @@
 
 #include "core/format/numbers.h"
 #include "core/process/process.h"
+#include "core/signals/uncaught_exception.h"
 #include "core/stacks/exception_texts.h"
 
 namespace hybridlog::core {
@@ -48,6 +49,7 @@ SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const u
       !is_crash && is_sent && signal.si_pid == getppid() && watcher().is_in_worker();
   if (mirror().writes_events.load() && !is_routine && !is_over_quota_ &&
       !has_just_been_written(number_)) {
+    if (number_ == SIGABRT) append_uncaught_exception(json_, context);
     evidence().append_stacks(json_, &context, is_crash && is_sent);
     // A fault whose outcome is unknown goes to the status file alone.
     if (fate != Fate::Dies && !is_crash) erase_exception_texts(json_, size_without_stacks_);

@@ -112,7 +112,7 @@ class Program {
   }
 
   std::optional<FrameRules> run(Entry& function, Address code) {
-    location_ = function.pointer(encoding_);
+    rules_.function = location_ = function.pointer(encoding_);
     if (code - location_ >= function.pointer(encoding_ & 0x0F)) return std::nullopt;
     const std::uint64_t extra = function.number();
     function.skip_to(function.address() + extra);

@@ -28,6 +28,7 @@ struct FrameRules {
   std::array<Rule, Registers::kCount> registers;
   std::uint64_t return_register = 0;
   bool is_signal_frame = false;
+  Address function = 0;  // where it starts
 };
 
 // `index` is the library's .eh_frame_hdr. Returns std::nullopt if the table does not cover the

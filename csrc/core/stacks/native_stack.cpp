@@ -1,5 +1,7 @@
 #include "core/stacks/native_stack.h"
 
+#include <algorithm>
+
 #include "core/format/numbers.h"
 
 namespace hybridlog::core {
@@ -103,6 +105,19 @@ void NativeStack::append_json(Buffer& out, Libraries& libraries, Address end) co
     frame = *caller;
   }
   out.append(']');
+}
+
+bool NativeStack::is_inside(std::initializer_list<Address> functions, Libraries& libraries) const {
+  std::optional<Registers> frame = registers_;
+  for (int depth = 0; depth < kMostFrames && frame; ++depth) {
+    const Library* library = libraries.find(frame->place());
+    if (library == nullptr) break;
+    const std::optional<FrameRules> rules = find_frame_rules(library->frame_index, frame->place());
+    if (!rules) break;
+    if (std::count(functions.begin(), functions.end(), rules->function) != 0) return true;
+    frame = caller_of(*frame, *rules);
+  }
+  return false;
 }
 
 }  // namespace hybridlog::core

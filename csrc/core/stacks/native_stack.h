@@ -1,6 +1,8 @@
 // Walks a native stack. Safe in a signal handler, whatever the registers and the stack hold.
 #pragma once
 
+#include <initializer_list>
+
 #include "core/base/buffer.h"
 #include "core/stacks/frame_rules.h"
 #include "core/stacks/libraries.h"
@@ -19,6 +21,8 @@ class NativeStack {
 
   // `[library, address]` for each frame, up to the one that holds the stack address `end`.
   void append_json(Buffer& out, Libraries& libraries, Address end) const;
+  // Whether a frame belongs to a function that starts at one of these addresses.
+  bool is_inside(std::initializer_list<Address> functions, Libraries& libraries) const;
 
  private:
   std::optional<Address> load(Address from) const;
