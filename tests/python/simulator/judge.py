@@ -79,14 +79,14 @@ def judge(seed, version=3, folder=None):
 
 
 def _mistake(cluster, fault, verdict):
-    is_saving = cluster.ranks[0].op.kind == "sleep"
-    if fault.kind == "none_yet" and is_saving and (verdict.kind, verdict.rank) == ("stall", 0):
-        return None  # the others do wait for its checkpoint
-    if verdict.rank is not None and verdict.rank not in fault.guilty:
+    # While a healthy job runs, its ranks may well wait for the checkpoint of the first.
+    is_saving = fault.kind == "none_yet" and cluster.ranks[0].op.kind == "sleep"
+    guilty = {0} if is_saving else fault.guilty
+    if verdict.rank is not None and verdict.rank not in guilty:
         return "an innocent rank is named"
     # Of a job that was stopped from outside, `suspects` has the ranks that the signal hit.
     is_preempted = fault.kind == "preemption" and verdict.kind == "terminated"
-    if verdict.suspects and not verdict.suspects & fault.guilty and not is_preempted:
+    if verdict.suspects and not verdict.suspects & guilty and not is_preempted:
         return "all suspects are innocent"
     if fault.kind in HEALTHY:
         # While it runs, ranks that neither log nor count anything do look stalled.

@@ -51,6 +51,7 @@ def run(folder, rank, job):
             (folder / f"hangs{os.getpid()}").touch()
             time.sleep(600)
         elif op["kind"] == "exception":
+            time.sleep(0.5)  # gloo marks the last collective finished only after it returns
             raise getattr(builtins, op["value"][0])(op["value"][1])
 
 

@@ -28,6 +28,7 @@ class Recorder:
         self.has_status_file = True
         self.stopped_at = None
         self.steps, self.moves = [(0, None)], [0]  # the times of each new step, and of all progress
+        self.other_records = []  # the times of those that are no progress
         self.step_written_at = -PROGRESS_SECONDS
         self.thread_ids = {"MainThread": self.pid}
         self.next_stall, self.timer = self.job.stall_seconds, 0
@@ -56,6 +57,11 @@ class Recorder:
         # From version 3 on, other threads' records are no progress once the main one has made any.
         if thread == "MainThread" or self.version == 2:
             self.note_progress()
+        else:
+            self.other_records.append(self.clock.now)
+            if self.clock.now - self.moves[-1] >= self.job.stall_seconds:
+                wait = self.job.stall_seconds + LOOK_SECONDS
+                self.rank.later(wait, self._look_once_quiet, self.clock.now)
 
     def exception(self, kind, text):
         frames = reversed(self.rank.op.frames)
@@ -101,16 +107,31 @@ class Recorder:
     def _look(self, timer):
         if timer != self.timer:
             return
-        idle = self.clock.now - self.moves[-1]
-        if idle >= self.next_stall:
+        if self.clock.now - self.moves[-1] >= self.next_stall:
             self.next_stall *= 2
-            keys = {"idle": round(idle, 3)} | self._stacks(None)
-            message = "no new step, record or collective"
-            self.stall_lines = [self._event("stall", message, "WARNING", keys)]
-            if self.rank.runs_python:
-                self.stall_lines.append(self._collectives())
-            self.lines += self.stall_lines
+            self._write_stall()
         self._arm()
+
+    def _look_once_quiet(self, since):
+        """The stacks are taken again when a thread that logged during a stall stops too."""
+        if self.moves[-1] < since == self.other_records[-1]:
+            self._write_stall()
+
+    def _write_stall(self):
+        keys = self._idle(self.clock.now) | self._stacks(None)
+        message = "no new step, record or collective"
+        self.stall_lines = [self._event("stall", message, "WARNING", keys)]
+        if self.rank.runs_python:
+            self.stall_lines.append(self._collectives())
+        self.lines += self.stall_lines
+
+    def _idle(self, time):
+        moved = max(moved for moved in self.moves if moved <= time)
+        logged = max((logged for logged in self.other_records if logged <= time), default=0)
+        since = {"idle": moved, "quiet": logged} if logged > moved else {"idle": moved}
+        return {
+            k: round(time - at, 3) if time - at > LOOK_SECONDS else 0 for k, at in since.items()
+        }
 
     def _end_stall(self):
         self.stall_lines = []
@@ -120,9 +141,7 @@ class Recorder:
         self.lines.append(self._progress(self.clock.now))
 
     def _progress(self, time):
-        idle = time - max(moved for moved in self.moves if moved <= time)
-        keys = {"idle": round(idle, 3) if idle > LOOK_SECONDS else 0} | _MEMORY
-        _, record = self._event("progress", "progress", "INFO", keys)
+        _, record = self._event("progress", "progress", "INFO", self._idle(time) | _MEMORY)
         step = next(step for since, step in reversed(self.steps) if since <= time)
         record.pop("step", None)
         return time, record | ({"step": step} if step else {})
