@@ -10,8 +10,10 @@ from run_files import report_json
 from .cluster import Cluster, draw
 from .faults import ELSEWHERE, HEALTHY, IN_THE_CALLS, KINDS, ON_A_HOST, Fault
 from .jobs import Job
+from .stacks import AFTER_SAVING, SAVING
 
 RENUMBERED = 4  # one seed in this many is also run with other numbers
+_AT_CHECKPOINT = {SAVING[0], AFTER_SAVING[0]}
 
 
 class Verdict(NamedTuple):
@@ -79,9 +81,7 @@ def judge(seed, version=3, folder=None):
 
 
 def _mistake(cluster, fault, verdict):
-    # While a healthy job runs, its ranks may well wait for the checkpoint of the first.
-    is_saving = fault.kind == "none_yet" and cluster.ranks[0].op.kind == "sleep"
-    guilty = {0} if is_saving else fault.guilty
+    guilty = _savers(cluster) if fault.kind == "none_yet" else fault.guilty
     if verdict.rank is not None and verdict.rank not in guilty:
         return "an innocent rank is named"
     # Of a job that was stopped from outside, `suspects` has the ranks that the signal hit.
@@ -97,6 +97,15 @@ def _mistake(cluster, fault, verdict):
     # In version 2, a thread that logs hides every stall.
     is_hidden = cluster.version == 2 and cluster.job.has_metrics_thread
     return None if verdict.kind or is_hidden else "a job that hangs has no failure and no stall"
+
+
+def _savers(cluster):
+    """The ranks whose checkpoint the others wait for, as far as the files show: a stall lasts until
+    its rank's next step, record or collective."""
+    stalls = (line["hybridlog"] for r in cluster.ranks for _, line in r.recorder.stall_lines[:1])
+    if not any(set(stall["threads"][0]["python"]) & _AT_CHECKPOINT for stall in stalls):
+        return set()
+    return set(range(cluster.job.size if cluster.job.pause == "all" else 1))
 
 
 def untold_share(outcomes, kinds=ON_A_HOST):

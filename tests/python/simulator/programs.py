@@ -41,7 +41,7 @@ def program(job, rank):
         if job.logs == "all" or (job.logs == "first" and rank == 0):
             ops.append(Op("log", in_loop(61), f"step {step} is done"))
         if step == 1 and job.pause != "none":
-            ops += [*_checkpoint(job, rank), barrier(groups["world"], in_loop(71))]
+            ops += [*_checkpoint(job, rank), barrier(groups["world"], stacks.AFTER_SAVING)]
     return [*ops, barrier(groups["world"], stacks.in_script(92))]
 
 

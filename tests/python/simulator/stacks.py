@@ -71,6 +71,7 @@ CUSTOM_BACKWARD = (
 OPTIMIZER = ((f"{TORCH}/optim/adam.py", 247, "step"), *in_loop(55))
 REPLAY = ((f"{TORCH}/cuda/graphs.py", 143, "replay"), *in_loop(28))
 SAVING = ((f"{TORCH}/serialization.py", 1268, "_save"), ("/job/io.py", 12, "save"), *in_loop(70))
+AFTER_SAVING = in_loop(71)
 JOINING = ((f"{_PYTHON}/threading.py", 1119, "join"), *in_loop(24))
 UPLOADING = in_thread("/job/io.py", 27, "upload")
 METRICS = in_thread("/job/metrics.py", 9, "report")

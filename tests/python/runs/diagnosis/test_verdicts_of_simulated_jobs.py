@@ -3,10 +3,9 @@
 To look at a seed that fails, run `python -m simulator SEED --out FOLDER` in tests/python.
 """
 
+import harness
 import pytest
 from simulator.judge import judge, table, untold_share
-
-extended = pytest.mark.extended
 
 
 def assert_no_mistake(outcomes):
@@ -15,7 +14,9 @@ def assert_no_mistake(outcomes):
 
 
 @pytest.mark.parametrize(
-    "seeds", [pytest.param(range(220), id="few"), pytest.param(range(220, 2000), marks=extended)]
+    "seeds",
+    [range(220), harness.extended(range(220, 1100)), harness.extended(range(1100, 2000))],
+    ids=lambda seeds: f"{seeds[0]}-{seeds[-1]}",
 )
 def test_no_innocent_rank_is_blamed_and_nine_in_ten_faults_on_a_host_are_found(seeds):
     outcomes = [judge(seed) for seed in seeds]
@@ -23,6 +24,6 @@ def test_no_innocent_rank_is_blamed_and_nine_in_ten_faults_on_a_host_are_found(s
     assert untold_share(outcomes) < 0.1, table(outcomes)
 
 
-@extended
+@pytest.mark.extended
 def test_files_of_version_2_blame_no_innocent_rank():
     assert_no_mistake([judge(seed, version=2) for seed in range(220)])
