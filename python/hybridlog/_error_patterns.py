@@ -54,7 +54,8 @@ _SYMPTOMS: dict[Symptom, str] = {
 ONLY_LOGGED = ("watchdog stuck", "told to dump")
 # Another's error may quote torch's, with its type or the place in gloo's source.
 _TORCHS_ERROR = re.compile(
-    r"\b(RuntimeError|AcceleratorError|Dist\w{0,9}Error|c10::\w+):|\bgloo/[\w/]+\.cc:\d"
+    r"\b(RuntimeError|AcceleratorError|Dist\w{0,9}Error|c10::\w+):"
+    r"|\bgloo/[\w/]+\.cc:\d|WorkNCCL\(|\[PG ID \d"
 )
 # A GPU faults on the memory of another that has gone, as well as on a broken link.
 _PEERS_MEMORY = re.compile(

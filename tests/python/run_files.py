@@ -130,11 +130,51 @@ def started(folder, count=4, seconds=0, first_pid=100, **keys):
 
 def started_with_evidence(folder, count=4, *, now=None):
     """The same, in version 2. For a job that still runs, `now` is the present in its seconds."""
-    shift = 0 if now is None else (datetime.now(timezone.utc) - BEGAN).total_seconds() - now
+    shift = _shift(now)
     ranks = [Writer(folder, rank, count, clock_error=shift) for rank in range(count)]
     for number, rank in enumerate(ranks):
         rank.start(version=2, status_file=f"rank{number}.1.status").log(1, "forward", step=41)
     return ranks
+
+
+class Member(Writer):
+    """A rank of gloo that writes version 3. A group is given as its members, evenly spaced."""
+
+    def counts(self, seconds, entered, unfinished=None, calls=(), **keys):
+        groups = [
+            {"group": str(members), "size": len(members), "backend": "gloo", "last": []}
+            | {"members": [[members[0], members[-1], members[1] - members[0]]]}
+            | {"entered": count, "completed": count - (members == unfinished)}
+            | keys
+            for members, count in entered.items()
+        ]
+        return self.event(seconds, "collectives", groups=groups, calls=calls)
+
+    def waits(self, name, number, members, peer=None, also=None):
+        """`also` has the counts of its other groups."""
+        members = tuple(members)
+        call = {"thread": None, "name": name, "group": str(members), "peer": peer}
+        unfinished = members if peer is None else None
+        self.stall(61, in_collective(name))
+        return self.counts(61.1, {members: number} | (also or {}), unfinished, [call])
+
+    def is_stuck(self, places, entered, native=("/env/lib/libpython3.11.so.1.0",), **keys):
+        return self.stall(61, places, native=native).counts(61.1, entered, **keys)
+
+
+def started_with_members(folder, count=4, *, hosts=1, now=None):
+    """The same, in version 3."""
+    ranks = [
+        Member(folder, rank, count, host=f"node{rank * hosts // count}", clock_error=_shift(now))
+        for rank in range(count)
+    ]
+    for number, rank in enumerate(ranks):
+        rank.start(version=3, status_file=f"rank{number}.1.status", main_thread=1)
+    return [rank.log(1, "forward", step=41) for rank in ranks]
+
+
+def _shift(now):
+    return 0 if now is None else (datetime.now(timezone.utc) - BEGAN).total_seconds() - now
 
 
 class Result(NamedTuple):

@@ -48,10 +48,9 @@ def _contents(
 ) -> Report:
     if not attempts:
         raise InputError("these files hold the records of workers only, and of no rank")
-    number = len(attempts) if chosen is None else chosen
     now = datetime.now(timezone.utc)
     unchanged_for = timedelta(seconds=now.timestamp() - max(file.modified for file in files))
-    diagnosis = diagnose(attempts, number, now, unchanged_for if chosen is None else None)
+    diagnosis = diagnose(attempts, chosen, now, unchanged_for)
     if diagnosis.missing:
         notes.add(no_records(diagnosis.missing))
 

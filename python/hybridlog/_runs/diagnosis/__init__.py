@@ -10,11 +10,10 @@ from hybridlog._runs.diagnosis.situation import Situation
 from hybridlog._runs.model.attempts import Attempt, numbered
 from hybridlog._runs.stacks.frames import Address
 from hybridlog._runs.stacks.places import outside_platform
-from hybridlog._runs.stacks.threads import is_in_users_code
 
 # Older files than this may not be those of the job that the user has in mind.
 _OLD = timedelta(minutes=1)
-_MOST_EARLIER_FAILURES = 3
+_MOST_OTHERS = 3
 
 
 class Diagnosis:
@@ -27,31 +26,21 @@ class Diagnosis:
         self.missing = situation.missing  # the ranks that have no records
         self.finding = finding = find(situation)
         self.states = situation.graph.states  # by rank
-        self.waits = (
-            situation.graph.waits if finding and (finding.is_held_up or finding.parties) else {}
-        )
+        has_halted = finding and (situation.is_held_up or finding.parties)
+        self.waits = situation.graph.waits if has_halted else {}
         # A rank that finished, or that makes progress, has none.
         self.stacks = {one.ending: one.thread for one in self.states.values() if one.thread}
-        if finding and finding.problem == "killed" and not finding.stacks:
-            self.stacks = {
-                one: at for one, at in self.stacks.items() if one not in finding.subjects
-            }
-        # The rest of the suspects' threads, if they are in the user's code.
-        self.other_stacks = [
-            (one.rank, thread)
-            for one in (finding.subjects if finding else ())
-            for thread in (one.thread, *one.other_threads)
-            if thread
-            and one in self.stacks
-            and thread is not self.stacks[one]
-            and is_in_users_code(thread)
-            and not (thread.is_main and self.stacks[one].is_main)
-            and not (thread.is_signalled and self.stacks[one].has_crashed)
+        suspects = [
+            self.states[rank]
+            for rank in (finding.suspects if finding else ())
+            if rank in self.states
         ]
+        self.other_stacks = [(one.rank, thread) for one in suspects for thread in one.other_threads]
         self.is_ongoing = situation.is_ongoing  # nothing has failed, so a finding is only a stall
         self.failure = None if self.is_ongoing else self.finding
         self.remarks = remarks_on(situation, self.finding)
         self.earlier_failures: list[Diagnosis] = []  # those that led up to it, latest first
+        self.concurrent: list[Diagnosis] = []  # other jobs that wrote to the files meanwhile
         self.age: timedelta | None = None  # of the files, if they may be an earlier job's
 
     def idle_time(self, endings: Sequence[Ending]) -> timedelta:
@@ -67,25 +56,30 @@ class Diagnosis:
         for native in {thread.native: None for thread in shown}:
             yield from native
         threads = [one.thread for remark in self.remarks for one in remark.subjects[:1]]
-        for one in (self, *self.earlier_failures):
+        for one in (self, *self.earlier_failures, *self.concurrent):
             threads += [*one.stacks.values(), *(one.finding.stacks if one.finding else ())]
         for native in {thread.native: None for thread in threads if thread}:
             yield from outside_platform(native)
 
 
 def diagnose(
-    attempts: Sequence[Attempt], number: int, now: datetime, unchanged_for: timedelta | None
+    attempts: Sequence[Attempt], chosen: int | None, now: datetime, unchanged_for: timedelta
 ) -> Diagnosis:
-    """`unchanged_for` is the time since a file last changed; None if the user chose `number`."""
-    diagnosis = Diagnosis(attempts, number, now)
-    for earlier in range(number - 1, 0, -1)[:_MOST_EARLIER_FAILURES]:
+    """Of the latest attempt, unless one is chosen. `unchanged_for` is the newest file's age."""
+    diagnosis = Diagnosis(attempts, len(attempts) if chosen is None else chosen, now)
+    numbers = [attempts.index(one) + 1 for one in diagnosis.attempt.concurrent[-_MOST_OTHERS:]]
+    together = [diagnosis, *(Diagnosis(attempts, number, now) for number in numbers)]
+    if chosen is None:  # a job that goes well must not hide one that fails beside it
+        diagnosis = max(together, key=lambda one: (bool(one.failure), bool(one.finding)))
+    diagnosis.concurrent = [one for one in together if one is not diagnosis]
+    for earlier in range(min(one.number for one in together) - 1, 0, -1)[:_MOST_OTHERS]:
         if not (before := Diagnosis(attempts, earlier, now)).failure:
             break
         diagnosis.earlier_failures.append(before)
     # A job that dies before `setup()` leaves an earlier job's files as the latest. But whoever has
     # just copied the files of a failure knows which they are.
     age = now - diagnosis.attempt.last_seen
-    is_known = unchanged_for is None or (unchanged_for <= _OLD and diagnosis.failure)
+    is_known = chosen is not None or (unchanged_for <= _OLD and diagnosis.failure)
     is_fresh = age <= _OLD or any(one.end == "running" for one in diagnosis.endings)
     diagnosis.age = None if is_known or is_fresh else age
     return diagnosis

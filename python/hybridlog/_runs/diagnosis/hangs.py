@@ -7,7 +7,7 @@ from datetime import datetime
 from hybridlog._error_patterns import Cause
 from hybridlog._runs.diagnosis.endings import Ending, Kind, cause_of
 from hybridlog._runs.diagnosis.findings import Finding, Problem, about
-from hybridlog._runs.diagnosis.mismatches import call_place, find_mismatch
+from hybridlog._runs.diagnosis.mismatches import call_place, find_mismatch, out_of_work
 from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest
 from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.diagnosis.without_stacks import came_too_late, set_apart
@@ -158,15 +158,16 @@ def _mismatch(situation: Situation) -> Finding | None:
     if not (situation.is_held_up or proof) or situation.missing:
         return None
     found = find_mismatch(situation.graph, bool(proof))
-    if found is None and not proof:
+    uneven = out_of_work(situation.graph, found)
+    if not (found or uneven or proof):
         return None
     states = situation.graph.states
     members = [states[rank] for rank in found.members] if found else [*states.values()]
-    odd = (found and (found.out_of_work or found.odd)) or members
+    odd = uneven[0].states if uneven else (found and found.odd) or members
     subjects = [one.ending for one in odd]
     first = earliest(proof or subjects)
     time = first.time if proof else min(situation.trouble_time, _stalled_since(situation, odd))
-    parties = found.parties if found else []
+    parties = uneven or (found.parties if found else [])
     stacks = {
         state: stack
         for party in parties
@@ -175,7 +176,7 @@ def _mismatch(situation: Situation) -> Finding | None:
     return replace(
         about("mismatch", first.kind if proof else "stalled", time, subjects),
         stacks=[stacks.get(one) for one in odd],
-        cause="uneven_work" if found and found.out_of_work else "collective_mismatch",
+        cause="uneven_work" if uneven else "collective_mismatch",
         traceback=subjects[0].traceback if len(subjects) == 1 else first.traceback,
         parties=parties,
         witnesses=[one for one in proof if one.end == "signal"],

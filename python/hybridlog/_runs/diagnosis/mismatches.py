@@ -7,11 +7,12 @@ from typing import NamedTuple
 from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.diagnosis.waits import Graph
 from hybridlog._runs.model.groups import Group
-from hybridlog._runs.stacks.collectives import BARRIER, GPU, UNNAMED, Call
+from hybridlog._runs.stacks.collectives import BACKWARD, BARRIER, GPU, UNNAMED, Call
 from hybridlog._runs.stacks.frames import Frame, is_users, user_frame
 from hybridlog._runs.stacks.snapshots import Thread
 
-_LAST_CALLS = ("barrier", "monitored_barrier", "destroy_process_group")
+_DESTROY = Call("destroy_process_group")
+_LAST_CALLS = (BARRIER, Call("monitored_barrier"), _DESTROY)
 
 
 class Party(NamedTuple):
@@ -45,22 +46,46 @@ class Mismatch(NamedTuple):
         has_majority = 2 * len(most.states) > len(self.members)
         return [state for party in others for state in party.states] if has_majority else []
 
-    @property
-    def out_of_work(self) -> list[State]:
-        """Those that were at the program's closing call while the others were still training."""
-        for party, other in zip(self.parties, self.parties[-1:] + self.parties, strict=False):
-            if found := [one for one in party.states if _has_left_loop(one, other.states[0])]:
-                return found
-        return []
-
 
 def find_mismatch(graph: Graph, is_proven: bool) -> Mismatch | None:
     """`is_proven` if gloo has found one, which the files then only have to place."""
     for members, inside in _groups(graph):
-        found = _by_recorder(inside) or _by_error(inside) or _by_stack(inside, is_proven)
+        found = (
+            _by_recorder(inside)
+            or _by_error(inside)
+            or _by_stack(inside, is_proven)
+            or _by_barrier(inside)
+        )
         if found:
             return Mismatch(found, members)
     return None
+
+
+def out_of_work(graph: Graph, mismatch: Mismatch | None) -> list[Party]:
+    """Those that are at the program's closing call while others still train, and those others."""
+    parties = sorted(mismatch.parties if mismatch else (), key=lambda one: one.call != _DESTROY)
+    if parties and parties[0].call == _DESTROY:
+        return parties
+    last = max((step for one in graph.waiting if (step := _step(one)) is not None), default=0)
+    furthest = [one for one in graph.waiting if _step(one) == last]
+    stacks = {one.thread.python for one in furthest if one.thread}
+
+    def has_left_loop(state: State) -> bool:
+        step, thread, groups = _step(state), state.thread, graph.unfinished(state)
+        if state.call not in _LAST_CALLS or step is None or step >= last or not (thread and stacks):
+            return False
+        is_of_all = (
+            all(one.size >= len(graph.states) for one in groups) if groups else graph.is_flat
+        )
+        return is_of_all and all(_has_returned(thread.python, other) for other in stacks)
+
+    if not (done := [*filter(has_left_loop, graph.waiting)]):
+        return []
+    calls = {one.call or UNNAMED for one in furthest}
+    return [
+        Party(done[0].call or UNNAMED, done),
+        Party(calls.pop() if len(calls) == 1 else UNNAMED, furthest),
+    ]
 
 
 def call_place(thread: Thread | None) -> Frame | None:
@@ -121,39 +146,46 @@ def _by_error(inside: _Inside) -> list[Party]:
     return _split(made) if len(numbers) == 1 else []
 
 
-def _by_stack(inside: _Inside, is_proven: bool) -> list[Party]:
-    """Two lines may well call the same collective, so they must differ in more than the place."""
-    placed = {one: group for one, group in inside.items() if call_place(one.thread)}
-    # NCCL's barrier blocks, so a rank that has gone past its number did not call it.
-    has_barrier = any(one.call == BARRIER and group for one, group in placed.items())
-    calls = {
-        one: UNNAMED if one.call == GPU else one.call
-        for one, group in placed.items()
-        if one.call and one.call != UNNAMED and (one.call != GPU or (has_barrier and group))
-    }
-    spans = [_unfinished_numbers(one, group) for one in calls if (group := placed[one])]
-    # Over a broken link, some ranks get out of a collective and into the next.
-    if spans and max(first for first, _ in spans) > min(last for _, last in spans):
-        return []
+def _by_barrier(inside: _Inside) -> list[Party]:
+    """NCCL's barrier blocks, so a rank that has gone past it unfinished called something else."""
+    groups = {one: group for one, group in inside.items() if group and not group.last}
+    number = min((g.entered for one, g in groups.items() if one.call == BARRIER), default=0)
     return _split(
-        {one: (call, call_place(one.thread) if is_proven else None) for one, call in calls.items()}
+        {
+            one: (BARRIER if one.call == BARRIER and group.entered == number else UNNAMED, None)
+            for one, group in groups.items()
+            if one.call in (BARRIER, BACKWARD, GPU, UNNAMED)
+            and (group.completed or 0) < number <= group.entered
+        }
     )
 
 
+def _by_stack(inside: _Inside, is_proven: bool) -> list[Party]:
+    """Two lines may well call the same collective, so they must differ in more than the place."""
+    made = {
+        one: (one.call, place if is_proven else None)
+        for one in inside
+        if one.call and one.call not in (GPU, UNNAMED) and (place := call_place(one.thread))
+    }
+    spans = [_unfinished_numbers(one, group) for one in made if (group := inside[one])]
+    # Over a broken link, some ranks get out of a collective and into the next.
+    if spans and max(first for first, _ in spans) > min(last for _, last in spans):
+        return []
+    return _split(made)
+
+
 def _unfinished_numbers(state: State, group: Group) -> tuple[int, int]:
-    is_in_last = state.call and state.call.name not in (GPU.name, "backward")
-    return group.entered if is_in_last else (group.completed or 0) + 1, group.entered
+    return (group.completed or 0) + 1 if state.call == BACKWARD else group.entered, group.entered
 
 
-def _has_left_loop(state: State, other: State) -> bool:
-    name = (state.call or UNNAMED).name
-    if name not in _LAST_CALLS or not state.thread or not other.thread:
-        return False
-    own, others = _functions(state.thread.python), _functions(other.thread.python)
-    has_returned = bool(own) and own[0] in others[1:]
-    steps = state.ending.process.step, other.ending.process.step
-    is_behind = isinstance(steps[0], int) and isinstance(steps[1], int) and steps[0] < steps[1]
-    return name == "destroy_process_group" or (has_returned and is_behind)
+def _has_returned(own: Sequence[Frame], other: Sequence[Frame]) -> bool:
+    """Whether the first stack is in a caller of the other, or the other has caught up with it."""
+    return own == other or any(caller in _functions(other)[1:] for caller in _functions(own)[:1])
+
+
+def _step(state: State) -> int | None:
+    step = state.ending.process.step
+    return step if isinstance(step, int) else None
 
 
 def _functions(frames: Sequence[Frame]) -> list[tuple[str | None, str | None]]:

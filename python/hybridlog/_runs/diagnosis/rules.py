@@ -46,8 +46,7 @@ def killed(situation: Situation) -> Finding | None:
     if situation.is_held_up and hang(situation):
         return None
     found = about("killed", "killed", earliest(vanished).time, vanished)
-    stacks = [situation.graph.states[one.rank].thread for one in vanished]
-    found = replace(found, stacks=() if _has_gone_on(situation) else stacks)
+    found = replace(found, stacks=[situation.graph.states[one.rank].thread for one in vanished])
     is_full = any(one.process.series.ran_out(one.process.free_memory) for one in vanished)
     return replace(found, cause="out_of_memory") if is_full else found
 
@@ -158,8 +157,3 @@ def _died_first(situation: Situation) -> bool:
     if len(faults) > 1 and all(one.is_bare_exit for one in faults):
         return True
     return any(clearly_before(one, fault) for one in situation.lost_a_peer + situation.terminated)
-
-
-def _has_gone_on(situation: Situation) -> bool:
-    """A kill can come before a rank notices that its stall is over. Its peers show that."""
-    return any(one.stall is None or one.has_moved for one in situation.effects)

@@ -1,6 +1,7 @@
 """Sorts the ends of an attempt's ranks into what may be a cause and what can only be an effect."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -141,6 +142,12 @@ class Situation:
             and not (one.time > self.trouble_time and (self.timeouts or self.is_stopped_first))
         }
         states = states_of(self.endings, self.first_timeout, frozen=self.frozen, gone=gone)
+        # A kill can come before a rank notices that its stall is over. Its peers show that.
+        if not self.first_timeout and any(not one.stall or one.has_moved for one in self.effects):
+            vanished = set(self.vanished)
+            states = [
+                replace(one, thread=None) if one.ending in vanished else one for one in states
+            ]
         return Graph(states, self.attempt.world_size)
 
     def _ending_of(

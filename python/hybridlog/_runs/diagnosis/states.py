@@ -13,7 +13,7 @@ from hybridlog._runs.model.processes import NOTICED_WITHIN
 from hybridlog._runs.stacks.collectives import GPU, Call, waits_in
 from hybridlog._runs.stacks.places import place_of
 from hybridlog._runs.stacks.snapshots import Thread
-from hybridlog._runs.stacks.threads import awaited
+from hybridlog._runs.stacks.threads import awaited, is_in_users_code
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +40,20 @@ class State:
             return self.stall.counts if self.stall else None
         counts, active = self.ending.process.counts, self.ending.active
         return None if counts and active and active - counts.time > NOTICED_WITHIN else counts
+
+    @property
+    def other_threads(self) -> list[Thread]:
+        """The rest of those that are in the user's code."""
+        own, ending = self.thread, self.ending
+        rest = filter(None, (ending.thread, *ending.other_threads))
+        return [
+            one
+            for one in rest
+            if own
+            and one[:2] != own[:2]
+            and not (one.is_main and own.is_main)
+            and is_in_users_code(one)
+        ]
 
     @property
     def blocked(self) -> Blocked | None:
@@ -76,11 +90,13 @@ def states_of(
 
 
 def _is_at_work(ending: Ending, longest_wait: timedelta) -> bool:
+    if ending.missed_a_peer:
+        return False
     if ending.stall is None:
         return 2 * ending.idle_time < longest_wait
     # Sends and the replays of a graph are not counted, so a rank can move on within a stall.
     then = ending.stall.snapshot.main if ending.stall.snapshot else None
-    return bool(then and waits_in(then) and ending.has_moved and not ending.symptom)
+    return bool(then and waits_in(then) and ending.has_moved)
 
 
 def _at_timeout(ending: Ending, timeout: Ending | None) -> State:

@@ -109,12 +109,14 @@ class Graph:
             for one in states
             if one.thread and one.doing == "waiting"
         }
+        has_gpus = any(one.call == GPU or one.ending.work for one in states)
         for state in states:
             thread, groups = state.thread, state.counts.groups if state.counts else ()
             if thread is None or state.ending.symptom == "timed out":
                 continue
             if state.doing == "stuck" and thread.python and not shows_native_calls(thread):
-                hidden = UNNAMED if any(one.may_hide_wait for one in groups) else None
+                is_unknown = has_gpus and not state.stall
+                hidden = UNNAMED if is_unknown or any(one.may_hide_wait for one in groups) else None
                 if call := usual.get(thread.python[:1], hidden):
                     state.doing, state.call = "waiting", call
             elif state.call == BACKWARD and not state.ending.symptom:

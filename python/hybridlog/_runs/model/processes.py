@@ -323,7 +323,9 @@ class Process:
                 time, {"exception": cut_traceback(traceback), "step": self.step}
             )
             text += "\n" + without_frames(cut(traceback))
-        if record.get("logger") == TORCH_LOGGER or symptom_in(text) not in patterns.ONLY_LOGGED:
+        symptom = symptom_in(text)
+        is_torchs = patterns.is_torchs(text) and not (traceback and symptom in patterns.ONLY_LOGGED)
+        if not symptom or is_torchs or record.get("logger") == TORCH_LOGGER:
             self._take_error(time, text)
 
     def _take_error(self, time: datetime, text: str) -> None:

@@ -20,6 +20,7 @@ def sampled(batch: Batch) -> Batch:
         return batch
     try:
         kinds = set(map(_kind_of, lines))
+        threads = dict(zip(map(dict.get, lines, repeat("thread")), count(), strict=False))
         if len({kind[:3] for kind in kinds}) > 1 or any(
             logger == TORCH_LOGGER or (level >= logging.ERROR and logger != "hybridlog")
             for *_, level, logger in kinds
@@ -29,6 +30,8 @@ def sampled(batch: Batch) -> Batch:
         return batch
     kept = bytearray(len(lines) + 1)
     kept[::stride] = b"\1" * len(kept[::stride])
+    for last_of_thread in threads.values():
+        kept[last_of_thread] = 1
     has_step = bytes(map(contains, lines, repeat("step")))
     for event in (*compress(count(), map(contains, lines, repeat("hybridlog"))), len(lines)):
         for index in (event - 1, event, min(event + 1, len(lines)), has_step.rfind(1, 0, event)):

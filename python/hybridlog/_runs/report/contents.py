@@ -61,6 +61,9 @@ class Report:
         self.stacks += grouped(diagnosis.other_stacks, symbols)
         self.history = history  # the last lines of the rank that failed
         self.remarks = [remark_words(one, diagnosis.now, symbols) for one in diagnosis.remarks]
+        for other in diagnosis.concurrent:
+            verdict = "; ".join(headline(other, symbols))
+            self.remarks.append(f"Attempt {other.number}, another job, ran meanwhile: {verdict}")
         for earlier in diagnosis.earlier_failures:
             verdict = "; ".join(headline(earlier, symbols))
             self.remarks.append(f"Attempt {earlier.number} failed: {verdict}")

@@ -28,6 +28,8 @@ def headline(diagnosis: Diagnosis, symbols: Symbols) -> list[str]:
     if finding and finding.rank is not None and len(diagnosis.attempt.hosts) > 1:
         host = diagnosis.attempt.ranks[finding.rank].host
         clauses.append(f"the host of rank {finding.rank} is {shortened(host, 80)}")
+    if diagnosis.concurrent:
+        clauses.append("another job wrote to the same files meanwhile")
     age = f"these files are {duration(diagnosis.age)} old" if diagnosis.age else ""
     return [clause for clause in (*clauses, age) if clause]
 
@@ -261,7 +263,7 @@ class _Clauses:
         where = at(common_place(party.stacks, self.symbols))
         where += f", in the thread {party.thread}" if party.thread else ""
         did = (
-            "went on to wait for the GPU"
+            "waited further on"
             if party.call in (GPU, UNNAMED)
             else f"called {describe.call_words(party.call)}"
         )

@@ -28,6 +28,8 @@ PRESENT = 100  # of the jobs that still run
 
 
 class Rank(Writer):
+    last_step = 41
+
     def begin(self, version, seconds=0, **keys):
         self.version = version
         keys |= {"status_file": f"rank{self.keys['rank']}.1.status"}
@@ -50,7 +52,7 @@ class Rank(Writer):
         return self.event(seconds + 0.1, "collectives", groups=groups, **self._new(calls=calls))
 
     def still_runs(self):
-        self.status(41).progress(PRESENT, idle=PRESENT - 1)
+        self.status(self.last_step).progress(PRESENT, idle=PRESENT - 1)
 
     def torch_says(self, seconds, thread, text):
         message = f"[PG ID 0 PG GUID 0(default_pg) Rank {self.keys['rank']}] {text}"
@@ -114,13 +116,14 @@ def test_a_rank_that_hangs_on_its_cpu_is_named(job, tmp_path):
 
 def test_a_rank_that_trains_on_is_not_named_for_one_that_ran_out_of_data(job, tmp_path):
     first, second = job(2, still_runs=True)
+    first.last_step = 42
     first.log(1.1, "forward", step=42).stalls(
         [*AT_ITEM, "train.py:30 <module>"], first.group(66, 61)
     )
     closing = in_collective("barrier", "train.py:31 <module>")
     second.stalls(closing, second.group(62, 61), call="barrier")
     stall = stall_of(tmp_path, [first, second])
-    assert (stall["rank"], stall["suspects"]) in [(1, [1]), (None, [0, 1])]
+    assert (stall["rank"], stall["cause"]) == (1, "uneven_work")
 
 
 def test_no_rank_is_named_while_all_wait_for_their_gpus(job, tmp_path):
