@@ -75,7 +75,9 @@ class Evidence:
     def stacks(self, rank: int, is_stalled: bool) -> Event:
         # Ranks are caught at different instructions of the innermost function.
         innermost = [0, self._native[0][1] + rank % 16]
-        stacks = [("MainThread", _STALLED if is_stalled else _WAITING, [innermost, *self._native])]
+        # The stalled rank is in a read, and not in torch's libraries.
+        native = [innermost, *(self._native[-5:] if is_stalled else self._native)]
+        stacks = [("MainThread", _STALLED if is_stalled else _WAITING, native)]
         stacks += [(f"Thread-{n}", _IDLE, self._native[:5]) for n in range(1, 5)]
         threads = [
             {"id": 4000 + rank + n, "name": name, "main": not n, "signalled": False}

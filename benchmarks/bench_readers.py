@@ -196,7 +196,7 @@ def hung_job(ranks: int, steps: int, repeats: int) -> None:
         write_hung_run(folder, ranks, steps)
         report = (*HYBRIDLOG, "report", folder)
         found = json.loads(subprocess.run([*report, "--json"], stdout=subprocess.PIPE).stdout)
-        if [ranks // 2] not in [group["ranks"] for group in found["stacks"]]:
+        if found["first_failure"]["rank"] != ranks // 2:
             raise RuntimeError(f"report did not single out the stalled rank: {found['summary']}")
         loop = (sys.executable, "-c", BARE_LOOP, folder)
         rounds = [(measure(*report, status=1), measure(*loop)) for _ in range(repeats)]
