@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ class LoggedError(NamedTuple):
     group: str | None  # of the work
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Process:
     """One process, for as long as it had one rank."""
 
@@ -254,7 +255,7 @@ class Process:
             stall,
             type=cut(str(keys.get("type", "an exception"))),
             text=cut(str(keys.get("text") or "")),
-            traceback=cut_traceback(traceback) if isinstance(traceback, str) else None,
+            traceback=_shared(cut_traceback(traceback)) if isinstance(traceback, str) else None,
             thread_name=shortened(str(record.get("thread_name")), 60),
             exits=keys.get("how") == "exit",
         )
@@ -341,6 +342,12 @@ class Process:
             self._logged_error = LoggedError(
                 time, self.step, text, symptom, cause, patterns.work_in(text), group
             )
+
+
+@lru_cache(maxsize=64)
+def _shared(traceback: str) -> str:
+    """One copy, since a timeout gives most ranks of a job the same."""
+    return traceback
 
 
 def _still_counting(earlier: Signal | None, signal: Signal) -> Signal:
