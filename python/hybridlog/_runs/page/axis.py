@@ -8,7 +8,7 @@ from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.report.contents import Report
 from hybridlog._runs.text.humanize import clock
 
-LEFT, RIGHT, WIDTH = 90, 810, 1120
+LEFT, RIGHT, WIDTH = 90, 796, 1120
 LABELS = RIGHT + 14
 HEIGHT = 22
 _UNITS = ((3600, "h"), (60, "min"), (1, "s"), (0.001, "ms"))

@@ -10,6 +10,7 @@ from hybridlog._runs.files.history import is_history
 from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.page.lanes import Lanes, level_class
 from hybridlog._runs.page.timeline import Timeline
+from hybridlog._runs.page.waits import draw_waits
 from hybridlog._runs.report.contents import Report
 from hybridlog._runs.report.describe import location
 from hybridlog._runs.report.table import HEADINGS, Row, rows
@@ -61,6 +62,8 @@ def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[
         notes = [f"The records span {duration(timeline.span)}, so a clock may be wrong.", *notes]
     for remark in (*report.remarks, *notes):
         yield f'<p class="remark">{as_html(shortened(remark, _LONGEST_TEXT))}</p>\n'
+    if report.waits:
+        yield from draw_waits(report)
     if report.stacks:
         yield '<h2>The last stacks <span class="aside">innermost frame first</span></h2>\n'
         yield from _stack_cards(report.stacks, report.suspects)
@@ -109,13 +112,17 @@ def _table(name: str, lines: Sequence[Line], failure_line: Line | None) -> Itera
 def _stack_cards(groups: Sequence[Group], suspects: frozenset[int]) -> Iterator[str]:
     """The suspects' come first. The largest group is always among those shown."""
     ordered = sorted(groups, key=lambda group: suspects.isdisjoint(group.ranks))
-    shown = ordered[:-1][: _MOST_GROUPS - 1] + ordered[-1:]
+    shown = ordered[:_MOST_GROUPS]
+    if (largest := max(groups, key=lambda group: len(group.ranks))) not in shown:
+        shown[-1] = largest
     yield '<div id="stacks">\n'
     for group in shown:
         size = len(group.ranks)
-        count = f' <span class="aside">({size:,})</span>' if size > 4 else ""
+        count = f"({size:,}) " if size > 4 else ""
+        thread = as_html(shortened(group.thread, 60) or "another thread")
         kind = "stack" if suspects.isdisjoint(group.ranks) else "stack first-failure"
-        yield f'<section class="{kind}"><h3>{shortened(named(group.ranks), 300)}{count}</h3>\n'
+        yield f'<section class="{kind}"><h3>{shortened(named(group.ranks), 300)} '
+        yield f'<span class="aside">{count}in {thread}</span></h3>\n'
         yield from _frames(group.frames)
         yield "</section>\n"
     yield "</div>\n"

@@ -5,7 +5,6 @@ from statistics import median
 
 from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.report.contents import Rank, Report
-from hybridlog._runs.report.describe import call_words
 from hybridlog._runs.text.humanize import shortened
 
 _MOST_UNFOLDED = 128
@@ -36,9 +35,8 @@ def lanes_of(report: Report, timeline: Timeline) -> list[list[int]]:
 def state_of(rank: Rank | None) -> str:
     if rank is None:
         return "no records"
-    if rank.ending.stall and not rank.is_over:
-        call = rank.ending.waits_in
-        return shortened(f"waits in {call_words(call)}", 20) if call else "no progress"
+    if not rank.is_over and (rank.ending.stall or rank.ending.process.is_stopped):
+        return shortened(rank.words, 20)
     return rank.end if rank.end == "stalled" else rank.symptom or rank.end
 
 

@@ -14,7 +14,7 @@ from hybridlog._runs.text.escaping import as_html
 from hybridlog._runs.text.humanize import clock, duration, named, shortened, size
 
 _MOST_WIDE_LANES, _MOST_UNSCROLLED, _MOST_PINNED = 16, 32, 4
-_GAUGE, _GAUGE_WIDTH = LABELS + 128, 40
+_GAUGE, _GAUGE_WIDTH = LABELS + 142, 40
 
 _LEGEND = (
     '<b class="active">&#9644;</b> logged '

@@ -7,7 +7,7 @@ from html import unescape
 
 import harness
 import pytest
-from run_files import TIMEOUT, Writer, hybridlog, started
+from run_files import TIMEOUT, Writer, hybridlog, in_collective, stacks, started
 
 MARKUP = '</title></svg></td><script>document.title="x"</script><img src=x><b>&amp;'
 
@@ -126,14 +126,14 @@ def test_the_page_of_a_job_that_hangs_has_its_stacks_step_and_memory(tmp_path):
 
     stalled, waiting = page["stacks"]
     assert (stalled["suspected"], waiting["suspected"]) == (True, False)
-    assert stalled["shown"] == ["rank 2", f"data.py:31 {MARKUP}", "train.py:38 main"]
+    assert stalled["shown"] == ["rank 2 in MainThread", f"data.py:31 {MARKUP}", "train.py:38 main"]
     called = "distributed_c10d.py:2935 all_reduce"
-    assert waiting["shown"][0] == "ranks 0-1,3"
+    assert waiting["shown"][0] == "ranks 0-1,3 in MainThread"
     assert waiting["shown"][1:] == [f"{called} and 1 more", *waiting["own"]]
     assert "c10d_logger.py:81 wrapper" in waiting["all"]
 
     healthy, _, leaking, _ = page["lanes"]
-    assert (healthy["state"], leaking["state"]) == ("waits in all_reduce", "no progress")
+    assert (healthy["state"], leaking["state"]) == ("waits in all_reduce", "makes no progress")
     assert (healthy["shaded"], leaking["shaded"]) == (False, True)
     assert leaking["idle"] == "no progress for 60 s"
     assert (healthy["memory"], healthy["share"]) == ("2.0 GB of 8.0 GB", 0.25)
@@ -161,7 +161,7 @@ def test_a_large_jobs_suspect_and_stacks_are_on_the_first_screen(tmp_path):
         ("1,023 ranks", False),
     ]
     headings = [stack["shown"][0] for stack in page["stacks"]]
-    assert headings == ["rank 700", "ranks 0-699,701-1023 (1,023)"]
+    assert headings == ["rank 700 in MainThread", "ranks 0-699,701-1023 (1,023) in MainThread"]
     assert all(stack["top"] < 800 for stack in page["stacks"])
 
 
@@ -208,6 +208,68 @@ def test_the_page_has_no_line_of_another_job_in_the_folder(tmp_path):
     first.log(6, "of the first").end(7)
     body = body_of(tmp_path, "--attempt", 1)
     assert ("of the first" in body, "of the second" in body) == (True, False)
+
+
+def diagram(body):
+    """Each row's ranks, words and whether it is marked; each arrow's rows and whether it is."""
+    node = r'class="node( first-failure)?".*?y="4">(.*?)</text>.*?y="4">(.*?)</text>'
+    rows = [(ranks, words, bool(mark)) for mark, ranks, words in re.findall(node, body)]
+    arrows = re.findall(r'class="arrow( cycle)?" data-rows="(\d+) (\d+)"', body)
+    return rows, {(rows[int(a)][0], rows[int(b)][0]): bool(mark) for mark, a, b in arrows}
+
+
+def receiving(folder, peers):
+    """Each rank waits for a message from its peer."""
+    for number, rank in enumerate(started(folder, len(peers), version=3)):
+        group = {"group": "0", "size": len(peers), "members": [[0, len(peers) - 1, 1]]}
+        group |= {"backend": "gloo", "entered": 4, "completed": None, "last": []}
+        call = {"thread": None, "name": "recv", "group": "0", "peer": peers[number]}
+        rank.stall(61, in_collective("recv")).event(61, "collectives", groups=[group], calls=[call])
+
+
+def test_the_diagram_leads_from_those_that_wait_to_the_suspect(tmp_path):
+    ranks = hang(tmp_path, 4, stalled=2)
+    suspect = ("rank 2", "makes no progress", True)
+    waiting = ("ranks 0-1,3", "wait in all_reduce", False)
+    assert diagram(body_of(tmp_path)) == ([suspect, waiting], {})
+    for number, rank in enumerate(ranks):
+        group = {"group": "0", "size": 4, "members": [[0, 3, 1]], "backend": "gloo", "last": []}
+        group |= {"entered": 4 if number == 2 else 5, "completed": 4}
+        rank.event(74, "collectives", groups=[group], calls=[])
+    waiting = ("ranks 0-1,3", "wait in all_reduce, in the group 0-3, for rank 2", False)
+    assert diagram(body_of(tmp_path)) == ([suspect, waiting], {("ranks 0-1,3", "rank 2"): False})
+
+
+def test_the_diagram_marks_a_cycle_and_not_what_leads_to_it(tmp_path):
+    receiving(tmp_path, [1, 2, 1])
+    body = body_of(tmp_path)
+    rows, arrows = diagram(body)
+    assert {ranks for ranks, _, is_marked in rows if is_marked} == {"rank 1", "rank 2"}
+    one, two = "rank 1", "rank 2"
+    assert arrows == {("rank 0", one): False, (one, two): True, (two, one): True}
+    assert "the red arrows form a cycle" in body
+
+
+def test_the_diagram_of_a_long_ring_is_cut(tmp_path):
+    receiving(tmp_path, [(rank + 1) % 100 for rank in range(100)])
+    body = body_of(tmp_path)
+    rows, _ = diagram(body)
+    assert len(rows) == 25
+    assert ("rank 24", "in a wait that is not drawn", True) in rows
+    assert "--json has 76 more waits" in body
+
+
+def test_the_names_of_a_call_and_of_a_thread_are_escaped(tmp_path):
+    crashed, _ = started(tmp_path / "thread", 2, version=2)
+    keys = stacks(["train.py:5 main"], signalled="<b>loader")
+    keys["threads"][1]["python"] = [["/job/data.py", 3, "read"]]
+    crashed.signal(2, "SIGSEGV", 0, **keys)
+    assert "in &lt;b&gt;loader</span></h3>" in body_of(tmp_path / "thread")
+    stalled, waiting = started(tmp_path / "call", 2, version=2)
+    stalled.stall(61, ["data.py:3 read"])
+    waiting.stall(61, in_collective("<b>reduce"))
+    rows, _ = diagram(body_of(tmp_path / "call"))
+    assert rows[1][1].startswith("waits in &lt;b&gt;reduce")
 
 
 def test_any_json_for_a_step_or_a_memory_leaves_the_page_whole(tmp_path):
