@@ -32,7 +32,7 @@ _CAUSES: dict[Cause, str] = {
 
 # The first that matches counts. A timeout or a reset connection alone is not enough: a download or
 # a DataLoader can have its own.
-_LIBRARY = r"(?:/gloo/|\[gloo/|gloo \w+ failed|nccl (?:error|comm)|TCPStore|Dist\w{1,9}Error)"
+_LIBRARY = r"(?:/gloo/|\[gloo\b|gloo \w+ failed|nccl (?:error|comm)|TCPStore|Dist\w{1,9}Error)"
 _SYMPTOMS: dict[Symptom, str] = {
     "watchdog stuck": r"watchdog got stuck|due to ProcessGroupNCCL watchdog hang",
     # Every rank hears that one has timed out, the rank that they wait for too.

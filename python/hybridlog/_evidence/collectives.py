@@ -124,6 +124,12 @@ def describe(error: BaseException | None, *, in_detail: bool) -> dict[str, objec
     return {}
 
 
+def _uses_graphs() -> bool:
+    graph = getattr(sys.modules.get("torch.cuda.graphs"), "graph", None)
+    has_captured = getattr(graph, "default_capture_stream", None) is not None
+    return has_captured or "torch._inductor.cudagraph_trees" in sys.modules
+
+
 def _describe(backends: list[_Backend], reading: _Reading) -> dict[str, object]:
     groups = [(backend, reading.progress(backend)) for backend in backends]
     called = [call.group for call in reading.calls]
@@ -135,7 +141,9 @@ def _describe(backends: list[_Backend], reading: _Reading) -> dict[str, object]:
             "members": _as_runs(members[backend.group]),
             "backend": backend.kind,
             **progress._asdict(),
-            "has_sends": backend.sequence > progress.entered,
+            "uncounted": _uses_graphs()
+            if backend.kind == "nccl"
+            else backend.sequence > progress.entered,
         }
         for at, (backend, progress) in enumerate(groups)
         if at < _MOST_GROUPS

@@ -142,8 +142,8 @@ class GlooRank(Rank):
         pending = [work.number - 1 for work in works if work.is_pending]
         first = max(0, min([*pending, len(works) - 4]))
         last = [_described(work) | {"thread": None} for work in works[first : first + 4]]
-        has_sends = bool(self.sends[group])
-        return {"entered": len(works), "completed": done, "last": last, "has_sends": has_sends}
+        uncounted = bool(self.sends[group])
+        return {"entered": len(works), "completed": done, "last": last, "uncounted": uncounted}
 
 
 def _described(work):

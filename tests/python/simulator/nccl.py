@@ -36,7 +36,7 @@ class NcclRank(Rank):
         self.can_get_stuck = self.random.random() < self.job.stuck_watchdogs
         self.in_driver_since = None
         self.failed_groups = set()
-        self.is_dumping = self.is_disconnected = False
+        self.is_dumping = self.is_disconnected = self.has_captured = False
 
     # The CPU.
 
@@ -46,6 +46,7 @@ class NcclRank(Rank):
 
     def capture(self, op):
         """collective() counts what is captured, but enqueues no work for it."""
+        self.has_captured = True
         for captured in op.value:
             if captured.group:
                 self.enter(captured)
@@ -316,4 +317,4 @@ class NcclRank(Rank):
             done = entered
         else:
             done = None
-        return {"entered": entered, "completed": done, "last": []}
+        return {"entered": entered, "completed": done, "last": [], "uncounted": self.has_captured}

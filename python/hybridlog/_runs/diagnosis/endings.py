@@ -233,7 +233,10 @@ def _with_crash(ending: Ending, crashed: Thread | None) -> Ending:
             return replace(ending, symptom="mismatch")
         if crashed.name.startswith("pt_nccl_heartb"):
             return replace(ending, symptom="told to dump")
-        if crashed.name.startswith("pt_nccl_watchd") and ending.stall:
+        # It also aborts on the rank's own CUDA error, but then at once.
+        if crashed.name.startswith("pt_nccl_watchd") and (
+            ending.stall or ending.idle_time > GRACE / 2
+        ):
             return replace(ending, symptom="timed out", waits_in=_after_watchdog(ending))
     return replace(ending, thread=crashed, waits_in=None)
 

@@ -32,6 +32,10 @@ def clearly_before(one: Ending, other: Ending) -> bool:
     return other.time - one.time > (timedelta(0) if same_clock else CLOCKS_MAY_DIFFER_BY)
 
 
+def _first_on_each_host(endings: Iterable[Ending]) -> dict[str, Ending]:
+    return {one.process.host: one for one in sorted(endings, key=lambda one: one.time)[::-1]}
+
+
 class Situation:
     """What the rules look at. Each list holds the ranks' endings, in the order of the ranks."""
 
@@ -88,11 +92,13 @@ class Situation:
     @cached_property
     def is_stopped_first(self) -> bool:
         """Whether a signal from outside came before any rank missed another."""
-        if not self.terminated:
-            return False
-        stop = earliest(self.terminated)
-        others = self.timeouts + self.lost_a_peer + self.mismatched
-        return not any(clearly_before(ending, stop) for ending in others)
+        others = _first_on_each_host(self.timeouts + self.lost_a_peer + self.mismatched)
+        first = earliest(others.values()) if others else None
+        # On one host, ranks can lose the peers that the signal has ended on another.
+        return any(
+            not any(one and clearly_before(one, stop) for one in (first, others.get(host)))
+            for host, stop in _first_on_each_host(self.terminated).items()
+        )
 
     @cached_property
     def first_timeout(self) -> Ending | None:
@@ -139,7 +145,10 @@ class Situation:
             if one.end in ("finished", "left")
             and not one.waits_in
             # One may answer the launcher's SIGTERM with a clean exit.
-            and not (one.time > self.trouble_time and (self.timeouts or self.is_stopped_first))
+            and not (
+                one.time > self.trouble_time
+                and (self.timeouts or (self.is_stopped_first and one.process.sigterm))
+            )
         }
         states = states_of(self.endings, self.first_timeout, frozen=self.frozen, gone=gone)
         # A kill can come before a rank notices that its stall is over. Its peers show that.

@@ -7,7 +7,7 @@ from itertools import chain, takewhile
 
 from hybridlog._runs.diagnosis.cycles import on_every_cycle
 from hybridlog._runs.diagnosis.states import State
-from hybridlog._runs.model.groups import Group
+from hybridlog._runs.model.groups import DEFAULT_GROUP, Group
 from hybridlog._runs.stacks.collectives import BACKWARD, GPU, UNNAMED, Call, shows_native_calls
 
 
@@ -31,11 +31,8 @@ class Graph:
                 self._entered[group.name, group.members][state.rank] = group.entered
         self._least = {key: min(of.values()) for key, of in self._entered.items()}
         self._most = {key: max(of.values()) for key, of in self._entered.items()}
-        sizes = {one.size for state in states if state.counts for one in state.counts.groups}
         # Nothing suggests that ranks can be in different calls by design.
-        self.is_flat = not any(1 < size < world_size for size in sizes) and not any(
-            state.call and state.call.is_point_to_point for state in states
-        )
+        self.is_flat = not any(_has_smaller_group(state, world_size) for state in states)
         self._members: dict[object, tuple[int, ...] | None] = {}
         self._made: dict[object, Wait] = {}
         self._settle_unclear()
@@ -119,7 +116,7 @@ class Graph:
                 hidden = UNNAMED if is_unknown or any(one.may_hide_wait for one in groups) else None
                 if call := usual.get(thread.python[:1], hidden):
                     state.doing, state.call = "waiting", call
-            elif state.call == BACKWARD and not state.ending.symptom:
+            elif state.call == BACKWARD and not (state.ending.symptom or has_gpus):
                 # It sleeps there for its peers, or else for a thread that the files may lack.
                 is_behind = any(one.entered < self._most[one.name, one.members] for one in groups)
                 if is_behind and not any(
@@ -137,8 +134,8 @@ class Graph:
         waits = [self._in_group(call, group) for group in self.unfinished(state)]
         if state.doing == "stuck":
             return [wait for wait in waits if wait.targets and state.rank not in wait.targets]
-        # A GPU that has nothing missing in any group may still be waiting for a send.
-        known = [wait for wait in waits if wait.targets or call != GPU]
+        # With nothing missing in any group, a GPU or a `wait()` may still be waiting for a send.
+        known = [wait for wait in waits if wait.targets or call not in (GPU, UNNAMED)]
         return known or [self._made.setdefault(call, Wait(call))]
 
     def _for_peer(self, state: State, call: Call) -> Wait:
@@ -172,3 +169,16 @@ class Graph:
         """Of a rank that has not told of a group."""
         state = self.states.get(rank)
         return state is None or not (state.doing == "waiting" or (state.counts and not members))
+
+
+def _has_smaller_group(state: State, world_size: int) -> bool:
+    """The two ends of a send count as one."""
+    work, logged = state.ending.work, state.ending.process.logged_error
+    calls = filter(None, (state.call, work and Call(work.name)))
+    sizes = (group.size for group in (state.counts.groups if state.counts else ()))
+    is_named = logged is not None and logged.group not in (None, DEFAULT_GROUP)
+    return (
+        is_named
+        or any(one.is_point_to_point for one in calls)
+        or any(1 < n < world_size for n in sizes)
+    )

@@ -9,6 +9,7 @@ from hybridlog._runs.files.records import Record, integer
 from hybridlog._runs.stacks.collectives import Call
 from hybridlog._runs.text.humanize import shortened
 
+DEFAULT_GROUP = "0"
 # The others may take inputs whose shapes differ from rank to rank.
 _EQUAL_SHAPES = ("all_reduce", "broadcast", "reduce")
 _MOST_GROUPS, _MOST_CALLS, _MOST_RUNS = 256, 16, 4096
@@ -82,7 +83,7 @@ def _group(group: Record) -> Group:
     is_exact = members is not None and (
         bool(last) or completed is not None or group.get("backend") != "gloo"
     )
-    may_hide_wait = members is not None and (completed != entered or group.get("has_sends") is True)
+    may_hide_wait = members is not None and (completed != entered or group.get("uncounted") is True)
     return _shared(
         Group(name, size, members, entered, completed, _shared(last), is_exact, may_hide_wait)
     )

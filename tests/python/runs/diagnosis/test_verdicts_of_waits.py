@@ -84,12 +84,12 @@ def test_two_deadlocks_have_the_ranks_of_both_and_none_that_only_waits(tmp_path)
     assert report_json(tmp_path)["stall"]["suspects"] == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("has_sends", [False, True])
-def test_without_native_frames_a_rank_that_sends_may_be_waiting(tmp_path, has_sends):
+@pytest.mark.parametrize("uncounted", [False, True])
+def test_without_native_frames_a_rank_that_sends_may_be_waiting(tmp_path, uncounted):
     waiting, other = started_with_members(tmp_path, 2)
     waiting.waits("barrier", 4, [0, 1])
-    other.is_stuck(["train.py:30 main"], {(0, 1): 3}, native=(), has_sends=has_sends)
-    assert report_json(tmp_path)["stall"]["rank"] == (None if has_sends else 1)
+    other.is_stuck(["train.py:30 main"], {(0, 1): 3}, native=(), uncounted=uncounted)
+    assert report_json(tmp_path)["stall"]["rank"] == (None if uncounted else 1)
 
 
 def with_threads(main, **others):
