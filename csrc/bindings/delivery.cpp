@@ -181,18 +181,13 @@ bool flush(const Wait& wait) {
 void before_fork() {
   const bool is_delivered = succeeds([] {
     deliver_earlier(nullptr);
-    without_gil([] {
-      state->core.evidence.pause();  // first, since it can wake the other two
-      state->core.life.stop_drain();
-    });
+    without_gil([] { state->core.life.stop_drain(); });
     Claim claim;
     deliver_queued({}, claim);
   });
   ++state->turns.forks;
-  without_gil([] {
-    state->core.life.stop_delivery();
-    state->core.evidence.pause();  // a handler's line has resumed it
-  });
+  without_gil([] { state->core.life.stop_delivery(); });
+  state->core.evidence.before_fork();
   if (!is_delivered) throw py::error_already_set();
 }
 

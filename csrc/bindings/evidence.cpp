@@ -39,6 +39,8 @@ void show_exception(int level, const py::str& message, const std::string& json,
   });
 }
 
+bool was_interrupted = false;  // the main thread's own
+
 // The program may replace sys.excepthook at any time, and only this event tells that its hook is
 // about to run. An audit hook written in Python would slow down each call of id().
 int on_audit_event(const char* name, PyObject* arguments, void* listener) {
@@ -48,6 +50,7 @@ int on_audit_event(const char* name, PyObject* arguments, void* listener) {
     return 0;
   }
   PyObject* error = PyTuple_GetItem(arguments, 2);
+  if (PyErr_GivenExceptionMatches(error, PyExc_KeyboardInterrupt) != 0) was_interrupted = true;
   Py_XDECREF(PyObject_CallOneArg(static_cast<PyObject*>(listener), error));
   PyErr_Clear();
   return 0;
@@ -98,10 +101,18 @@ void resume_watcher_after_fork() {
   services().evidence.resume();
 }
 
+// Otherwise the core's exit handler does it, after the libraries' destructors, which may hang.
+void end_watcher_if_interrupted() {
+  if (was_interrupted) services().evidence.end();
+}
+
 void bind_evidence(py::module_& module) {
   core::EvidenceControl& evidence = services().evidence;
   module.def("watch_process", watch_process);
   module.def("stop_watching", [&] { without_gil([&] { evidence.watch(std::nullopt); }); });
+  module.def("before_exec", [&] { without_gil([&] { evidence.before_exec(); }); });
+  module.def("after_failed_exec", [&] { without_gil([&] { evidence.resume(); }); });
+  module.def("note_exit_status", [&](std::optional<int> code) { evidence.note_exit_status(code); });
   module.def("write_evidence", write_evidence);
   module.def("show_exception", show_exception);
   module.def("withdraw_exception",

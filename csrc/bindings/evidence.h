@@ -8,6 +8,7 @@ namespace hybridlog::bindings {
 void bind_evidence(py::module_& module);
 
 void resume_watcher_after_fork();
+void end_watcher_if_interrupted();
 
 // For the watcher, which never takes the GIL: asks the delivery thread to look.
 void ask_for_collectives(bool in_detail);

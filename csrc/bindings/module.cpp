@@ -246,7 +246,7 @@ void bind_captures(py::module_& module) {
 // After Ctrl-C the interpreter goes on to kill itself, and no exit handler of the core runs.
 void after_finalization() {
   state->is_finalized = true;
-  services().evidence.end();
+  end_watcher_if_interrupted();
   services().delivery.catch_up(core::kNever, 2 * core::kSecond);
   services().delivery.wait_for_sinks(core::kNever, 2 * core::kSecond);
 }

@@ -58,7 +58,11 @@ def _exit_hastily(exit_now: Callable[[int], None], status: int) -> None:
 def _exec(execute: Callable[..., None], /, *args: object, **kwargs: object) -> None:
     delivery.flush_for_exit()
     delivery.finish_writing()
-    execute(*args, **kwargs)
+    _native.before_exec()  # the next program would not renew the status file
+    try:
+        execute(*args, **kwargs)
+    finally:
+        _native.after_failed_exec()
 
 
 def _hook_os(module: ModuleType) -> None:

@@ -34,7 +34,9 @@ def wait_for(condition):
 def events(folder, name=None, pattern="rank0.jsonl"):
     """The records of those events, each with the event's keys among its own."""
     lines = (line for path in folder.glob(pattern) for line in path.read_text().splitlines())
-    records = [record | record.get("hybridlog", {}) for record in map(json.loads, lines)]
+    records = [
+        record | record.get("hybridlog", {}) for record in map(json.loads, filter(str.strip, lines))
+    ]
     return [record for record in records if "event" in record and name in (None, record["event"])]
 
 

@@ -14,7 +14,12 @@ class CoreEvidenceControl final : public EvidenceControl {
     watcher().watch(std::move(settings));
   }
 
-  void pause() override { watcher().pause(); }
+  void before_fork() override { watcher().expect_fork(); }
+  void before_exec() override {
+    watcher().pause();
+    evidence().status.remove();
+  }
+  void note_exit_status(std::optional<int> code) override { evidence().note_exit_status(code); }
   void resume() override { watcher().resume(); }
   void end() override { watcher().end(); }
   void count_collectives(std::uint64_t count) override { watcher().count_collectives(count); }
@@ -23,12 +28,11 @@ class CoreEvidenceControl final : public EvidenceControl {
     Buffer line;
     pipeline().as_consumer([&] {
       if (mirror().has_postponed()) consumer().pass();
-      evidence().add(kind, event, line);
-      consumer().write_sinks();
+      evidence().write(kind, event, line);
     });
     if (kind != EvidenceKind::Stall) return;
     using Part = StatusFile::Part;
-    const bool is_tasks = event.json.rfind(R"({"event":"tasks")", 0) == 0;
+    const bool is_tasks = event.name() == "tasks";
     watcher().show_beside_stall(is_tasks ? Part::Tasks : Part::Collectives, line.view());
   }
 

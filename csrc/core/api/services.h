@@ -111,8 +111,10 @@ class SinkControl {
 class EvidenceControl {
  public:
   virtual void watch(std::optional<WatcherSettings> settings) = 0;
-  virtual void pause() = 0;
-  virtual void resume() = 0;
+  virtual void before_fork() = 0;  // never waits
+  virtual void before_exec() = 0;
+  virtual void note_exit_status(std::optional<int> code) = 0;  // never waits
+  virtual void resume() = 0;  // after a fork, or an exec that failed
   virtual void end() = 0;
   virtual void count_collectives(std::uint64_t count) = 0;  // never waits
   virtual void write_evidence(EvidenceKind kind, const Event& event) = 0;

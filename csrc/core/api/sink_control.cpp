@@ -182,7 +182,7 @@ class CoreSinkControl final : public SinkControl {
     change([] { mirror().writes_events = true; });
     write_through(0, 0, [&](Sink&) {
       ++mirror().activity.events;
-      consumer().write_event(event);
+      evidence().write_event(event);
       return true;
     });
   }

@@ -1,6 +1,8 @@
 #include "core/evidence/evidence.h"
 
 #include "core/base/config_mutex.h"
+#include "core/evidence/short_event.h"
+#include "core/format/numbers.h"
 #include "core/stacks/exception_texts.h"
 #include "core/stacks/snapshot.h"
 
@@ -28,6 +30,16 @@ void identify(const Mirror& mirror, ThreadFacts& thread) {
   look_up_in(mirror, thread);
   thread.is_main = thread.python.ident != 0 ? thread.python.ident == mirror.main_thread.load()
                                             : thread.python.kernel_id == getpid();
+}
+
+std::optional<StatusFile::Part> part_for_lost(std::string_view name) {
+  using Part = StatusFile::Part;
+  if (name == "end") return Part::LostEnd;
+  if (name == "exception") return Part::LostException;
+  if (name == "signal") return Part::LostSignal;
+  if (name == "caught" || name == "thread_exception") return Part::LostCaught;
+  if (name == "collectives") return Part::LostCollectives;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -68,6 +80,49 @@ bool Evidence::add(EvidenceKind kind, std::string_view line) {
   if (line.empty() || !quota.take(kind, line.size())) return false;
   consumer_.add_evidence(line);
   return true;
+}
+
+void Evidence::write(EvidenceKind kind, const Event& event, Buffer& line) {
+  const std::uint64_t lost = consumer_.lost_from_evidence();
+  add(kind, event, line);
+  consumer_.write_sinks();
+  // What goes with a stall is in the status file anyway.
+  if (kind != EvidenceKind::Stall && consumer_.lost_from_evidence() != lost) keep_lost(event);
+}
+
+void Evidence::write_event(const Event& event) {
+  const std::uint64_t lost = consumer_.lost_from_evidence();
+  consumer_.write_event(event);
+  if (consumer_.lost_from_evidence() != lost) keep_lost(event);
+  if (event.name() != "start" && event.name() != "leave") return;
+  Buffer line;
+  if (event.name() == "start") consumer_.lay_out_event(line, event);
+  consumer_.begin_new_evidence_with(line.view());
+}
+
+void Evidence::keep_lost(const Event& event) {
+  // An exception and a signal must fit beside `progress` and `end`.
+  constexpr std::size_t kLongest = StatusFile::kReserve * 7 / 16;
+  const std::optional<StatusFile::Part> part = part_for_lost(event.name());
+  if (!part) return;
+  Buffer line;
+  consumer_.lay_out_event(line, event);
+  for (std::size_t size = kLongest * 3 / 4; line.size() > kLongest && size > 100; size /= 2) {
+    consumer_.lay_out_event(line, ShortEvent(event, size).event());
+  }
+  status.set(*part, line.view());
+}
+
+void Evidence::note_exit_status(std::optional<int> code) {
+  if (exit_status_.load() < 0) exit_status_.store(code.value_or(kUnknownStatus));
+}
+
+void Evidence::append_exit_status(Buffer& json) const {
+  const int code = exit_status_.load();
+  if (code == kStillRuns) return;
+  json.append(R"(,"exit_status":)");
+  if (code == kUnknownStatus) return json.append("null");
+  append_decimal(json, code);
 }
 
 }  // namespace hybridlog::core

@@ -3,6 +3,8 @@
 
 #include <ucontext.h>
 
+#include <optional>
+
 #include "core/evidence/quota.h"
 #include "core/evidence/status_file.h"
 #include "core/pipeline/event.h"
@@ -30,6 +32,16 @@ class Evidence {
   bool add(EvidenceKind kind, const Event& event, Buffer& line);
   bool add(EvidenceKind kind, std::string_view line);
 
+  // The same for one that is written at once, and goes to the status file if the disk is full.
+  void write(EvidenceKind kind, const Event& event, Buffer& line);
+  // Likewise, for those that go to both of the rank's files whatever the quota.
+  void write_event(const Event& event);
+
+  // The program's main code has ended. The first status that is known holds.
+  void note_exit_status(std::optional<int> code);
+  // From then on it appends the key `exit_status`.
+  void append_exit_status(Buffer& json) const;
+
   // While it is set, snapshots leave out the texts of exceptions.
   std::atomic<bool> withholds_texts{false};
   // Before this time the quota has no room for a non-fatal signal, so no stacks are taken for one.
@@ -38,9 +50,15 @@ class Evidence {
   StatusFile status;
 
  private:
+  static constexpr int kStillRuns = -2;
+  static constexpr int kUnknownStatus = -1;
+
+  void keep_lost(const Event& event);
+
   Consumer& consumer_;
   const Mirror& mirror_;
   const bool may_use_signals_;  // to take the stacks of running threads
+  std::atomic<int> exit_status_{kStillRuns};
   Lock taking_stacks_;
   std::atomic<Nanoseconds> deadline_{0};
 };

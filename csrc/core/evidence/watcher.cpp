@@ -15,7 +15,9 @@ namespace {
 using Part = StatusFile::Part;
 
 constexpr Nanoseconds kLongestTick = kSecond / 2;
-constexpr Nanoseconds kStatusLifetime = 4500 * kMillisecond;
+// A reader counts on 5 s, and a look may have to wait for a lock or for stacks.
+constexpr Nanoseconds kStatusLifetime = 3500 * kMillisecond;
+constexpr Nanoseconds kLongestWipe = 3 * kSecond;
 constexpr Nanoseconds kStartUp = 5 * kSecond;  // in which growth of memory is not recorded
 
 Nanoseconds tick_of(const WatcherSettings& settings) {
@@ -56,14 +58,17 @@ Watcher::Watcher(Pipeline& pipeline, const Mirror& mirror, Evidence& evidence)
       evidence_(evidence),
       thread_("hybridlog-watch", [this] { run(); }) {}
 
-// The sinks are written here, since the drain may be at rest and need not wake for one line.
+// Our own line is written here, since the drain may be at rest and need not wake for one. Other
+// lines are left to it: their disk may hang.
 template <class Work>
 bool Watcher::with_consumer_lock(const Work& work) {
   if (!pipeline_.consumer.lock().lock_until(monotonic_now() + kLongestTick)) return false;
-  work();
-  pipeline_.consumer.write_sinks();
+  const bool is_wanted = is_wanted_.load();
+  const bool has_other_lines = !pipeline_.writer.all_written();
+  if (is_wanted) work();
+  if (!has_other_lines) pipeline_.consumer.write_sinks();
   pipeline_.hand_over_and_unlock();
-  return true;
+  return is_wanted;
 }
 
 void Watcher::ask_for_collectives(bool in_detail) const {
@@ -92,12 +97,17 @@ bool Watcher::stop() {
   return !pipeline_.is_stuck() && thread_.stop(monotonic_now() + kLongestTick);
 }
 
+void Watcher::pause_if_fork_is_expected() {
+  pthread_t self = pthread_self();
+  if (forking_thread_.compare_exchange_strong(self, 0)) pause();
+}
+
 void Watcher::pause() {
   if (stop()) is_paused_.store(is_wanted_.load());
 }
 
 void Watcher::end() {
-  if (!is_wanted_.exchange(false)) return;
+  is_wanted_.store(false);
   is_paused_.store(false);
   if (stop()) evidence_.status.use("");
 }
@@ -138,6 +148,7 @@ void Watcher::take_settings() {
   next_look_ = began_at_ + tick_of(*settings_);
   idle_ = quiet_ = {began_at_, settings_->stall};
   status_written_at_ = 0;
+  progress_.clear();
   // New settings count as progress, and must not hide a step that comes before the next look.
   if (counters_) counters_->main = UINT64_MAX;
 }
@@ -160,7 +171,7 @@ std::optional<Watcher::Counters> Watcher::read_counters() {
 
 void Watcher::look(Nanoseconds now) {
   const std::optional<Counters> counters = read_counters();
-  if (!counters) return;
+  if (!counters) return renew_without_consumer(now);
   const std::optional<Counters> before = std::exchange(counters_, counters);
   const bool has_new_context = before && counters->context != before->context;
   const bool has_main_moved = !before || counters->main != before->main;
@@ -174,7 +185,8 @@ void Watcher::look(Nanoseconds now) {
   }
   if (is_stall_due(now)) record_stall(now);
   if (settings_->is_worker) return;
-  record_progress(now, has_new_context, has_moved && is_stalled_.exchange(false));
+  const bool is_restored = restore_status_file(now, has_moved);
+  record_progress(now, has_new_context, has_moved && is_stalled_.exchange(false), is_restored);
   if (!has_main_moved && settings_->stall != kNever) ask_for_collectives(false);
   if (now >= fault_shown_until_.load()) {
     fault_shown_until_.store(kNever);
@@ -208,7 +220,9 @@ bool Watcher::is_stall_due(Nanoseconds now) {
 }
 
 Watcher::RankState Watcher::read_rank_state() {
-  const int file = ranks_status_.get_or_open(settings_->status_path.c_str(), O_RDONLY);
+  const char* const path = settings_->status_path.c_str();
+  if (has_lost_name(ranks_status_, path)) ranks_status_.close();
+  const int file = ranks_status_.get_or_open(path, O_RDONLY);
   std::string_view text = read_file(file, line_);
   const std::size_t stall = text.find(R"({"event":"stall")");
   if (stall == std::string_view::npos) return RankState::Moves;
@@ -227,6 +241,7 @@ void Watcher::begin_event(std::string_view name, Nanoseconds now) {
   json_.append(name);
   json_.append(R"(","idle":)");
   append_seconds(json_, now - idle_.since);
+  evidence_.append_exit_status(json_);
   if (quiet_.since == idle_.since) return;
   json_.append(R"(,"quiet":)");
   append_seconds(json_, now - quiet_.since);
@@ -263,41 +278,79 @@ void Watcher::withdraw_texts() {
   evidence_.status.set(Part::Stall, stall_without_texts_.view());
 }
 
-void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall) {
+// A folder that is being wiped is left alone, since a file that came back would make rmtree() fail.
+// That is over if the folder is a new one or the program has moved on, and as a rule after a while.
+bool Watcher::restore_status_file(Nanoseconds now, bool has_moved) {
+  const StatusFile::Presence presence = evidence_.status.presence();
+  const bool was_missing = status_missing_since_ != kNever;
+  status_missing_since_ =
+      presence == StatusFile::Presence::There ? kNever : std::min(status_missing_since_, now);
+  if (status_missing_since_ == kNever) return false;
+  const bool is_over = presence == StatusFile::Presence::GoneAndFolderIsNew ||
+                       (was_missing && has_moved) || now - status_missing_since_ >= kLongestWipe;
+  if (!is_over || !evidence_.status.restore()) return false;
+  status_missing_since_ = kNever;
+  return true;
+}
+
+Event Watcher::progress_event(Nanoseconds now) {
+  begin_event("progress", now);
+  gauge_.append_json(json_, settings_->memory);
+  json_.append('}');
+  return {20, "progress", json_.view()};
+}
+
+void Watcher::record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall,
+                              bool is_restored) {
   const std::uint64_t memory = gauge_.resident();
   if (now - began_at_ < kStartUp) memory_in_file_ = memory;
   is_context_in_file_ = is_context_in_file_ && !has_new_context;
-  if (!has_new_context && !is_after_stall && !differs_by_percent(memory, memory_in_status_, 1) &&
-      status_written_at_ != 0 && now - status_written_at_ < kStatusLifetime) {
+  if (!has_new_context && !is_after_stall && !is_restored &&
+      !differs_by_percent(memory, memory_in_status_, 1) && status_written_at_ != 0 &&
+      now - status_written_at_ < kStatusLifetime) {
     return;
   }
   if (is_after_stall) {
     for (const Part part : {Part::Collectives, Part::Tasks, Part::Stall})
       evidence_.status.set(part, {});
   }
-  begin_event("progress", now);
-  gauge_.append_json(json_, settings_->memory);
-  json_.append('}');
-  const Event event{20, "progress", json_.view()};
+  const Event event = progress_event(now);
   const bool is_for_file = !is_context_in_file_ || differs_by_percent(memory, memory_in_file_, 5);
   const auto add = [&] {
-    if (is_after_stall && std::exchange(is_stall_in_file_, false)) {
-      pipeline_.consumer.lay_out_event(line_, event);
-      evidence_.quota.borrow(EvidenceKind::Stall,
-                             line_.size());  // or the stall would seem to go on
-      pipeline_.consumer.add_evidence(line_.view());
+    // Or the stall would seem to go on; and a file that was wiped comes back only for a line.
+    if ((is_after_stall && std::exchange(is_stall_in_file_, false)) || is_restored) {
+      pipeline_.consumer.lay_out_event(progress_, event);
+      evidence_.quota.borrow(EvidenceKind::Stall, progress_.size());
+      pipeline_.consumer.add_evidence(progress_.view());
     } else if (!is_for_file) {
-      return pipeline_.consumer.lay_out_event(line_, event);
-    } else if (!evidence_.add(EvidenceKind::Progress, event, line_)) {
+      return pipeline_.consumer.lay_out_event(progress_, event);
+    } else if (!evidence_.add(EvidenceKind::Progress, event, progress_)) {
       return;
     }
     is_context_in_file_ = true;
     memory_in_file_ = memory;
   };
-  if (json_.failed() || !with_consumer_lock(add)) return;
-  evidence_.status.set(Part::Progress, line_.view());
+  if (json_.failed() || !with_consumer_lock(add)) return renew_without_consumer(now);
+  if (!evidence_.status.set(Part::Progress, progress_.view())) return;
   status_written_at_ = now;
   memory_in_status_ = memory;
+}
+
+// The consumer may wait for another disk, and a reader would take the rank for dead. So the last
+// line gets a new time and a new event, which are its first key and its last.
+void Watcher::renew_without_consumer(Nanoseconds now) {
+  const std::string_view last = progress_.view();
+  if (last.empty() || now - status_written_at_ < kStatusLifetime) return;
+  const std::size_t after_time = last.find(R"(","level":)");
+  const std::size_t event = last.rfind(R"({"event":"progress")");
+  line_.clear();
+  line_.append(R"({"time":")");
+  layout_.append_time(line_, static_cast<double>(wall_now()) * 1e-9);
+  line_.append(last.substr(after_time, event - after_time));
+  line_.append(progress_event(now).json);
+  line_.append("}\n");
+  if (!line_.failed() && !json_.failed() && evidence_.status.set(Part::Progress, line_.view()))
+    status_written_at_ = now;
 }
 
 }  // namespace hybridlog::core

@@ -2,6 +2,8 @@
 // It never takes the GIL, and calls malloc only when its settings change.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -10,6 +12,7 @@
 #include "core/base/service_thread.h"
 #include "core/evidence/evidence.h"
 #include "core/evidence/memory_gauge.h"
+#include "core/layout/json.h"
 
 namespace hybridlog::core {
 
@@ -29,12 +32,17 @@ class Watcher {
 
   // Pass std::nullopt to stop watching.
   void watch(std::optional<WatcherSettings> settings);
-  // Call these around a fork. resume() is only one load if the watcher is not paused.
+  // It pauses only inside fork(), since the hooks that Python runs before that may hang.
+  void expect_fork() { forking_thread_.store(pthread_self()); }
+  void pause_if_fork_is_expected();
   void pause();
+  // Only one load if the watcher is not paused.
   void resume() {
-    if (is_paused_.load(std::memory_order_relaxed) && is_paused_.exchange(false)) thread_.wake();
+    if (is_paused_.load(std::memory_order_relaxed) && is_paused_.exchange(false) && !thread_.wake())
+      is_paused_.store(true);
   }
-  // At exit. It deletes the status file.
+  // At exit: the first under the consumer's lock, and the second deletes the status file.
+  void add_no_more_events() { is_wanted_.store(false); }
   void end();
   // In a forked child.
   void abandon() { close_files(); }
@@ -79,7 +87,11 @@ class Watcher {
   void begin_event(std::string_view name, Nanoseconds now);
   void record_stall(Nanoseconds now);
   void withdraw_texts();
-  void record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall);
+  bool restore_status_file(Nanoseconds now, bool has_moved);
+  void record_progress(Nanoseconds now, bool has_new_context, bool is_after_stall,
+                       bool is_restored);
+  Event progress_event(Nanoseconds now);
+  void renew_without_consumer(Nanoseconds now);
 
   Pipeline& pipeline_;
   const Mirror& mirror_;
@@ -89,6 +101,7 @@ class Watcher {
   std::atomic<bool> has_new_settings_{false};
   std::atomic<bool> is_wanted_{false};
   std::atomic<bool> is_paused_{false};
+  std::atomic<pthread_t> forking_thread_{0};
   std::atomic<bool> is_in_worker_{false};
   std::atomic<bool> is_stalled_{false};
   std::atomic<std::uint64_t> collectives_{0};
@@ -107,12 +120,15 @@ class Watcher {
   bool has_seen_rank_move_ = false;  // in a worker
   bool is_stall_in_file_ = false;
   Nanoseconds status_written_at_ = 0;
+  Nanoseconds status_missing_since_ = kNever;
   std::uint64_t memory_in_status_ = 0;
   std::uint64_t memory_in_file_ = 0;
   bool is_context_in_file_ = true;
   // While the status file has the texts of exceptions: those stacks, and the stall without them.
   Buffer stacks_with_texts_;
   Buffer stall_without_texts_;
+  Buffer progress_;  // the status file's line
+  JsonLayout layout_;
   Buffer json_;
   Buffer line_;
 };

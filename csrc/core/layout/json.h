@@ -18,8 +18,10 @@ class JsonLayout {
   // For records of another machine. Lines that `scratch` has cached keep the host that they had.
   void set_host(std::string_view host) { host_ = host; }
 
- private:
+  // The value of `time`, without its quotes.
   void append_time(Buffer& out, double created);
+
+ private:
   static void append_before_message(Buffer& out, const Record& record);
   void append_after_message(Buffer& out, const Record& record, Scratch& scratch) const;
 

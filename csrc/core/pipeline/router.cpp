@@ -21,6 +21,10 @@ bool is_for_history(const Entry& entry, const Call& call) {
          call.site.level < call.site.logger->shown_from.load(std::memory_order_relaxed);
 }
 
+bool takes_evidence(const Sink* sink) {
+  return sink != nullptr && sink->settings().takes_events && sink->settings().layout.json;
+}
+
 }  // namespace
 
 Router::Router(const Registry& registry, const Mirror& mirror, SinkWriter& writer,
@@ -259,9 +263,22 @@ void Router::lay_out_event(Buffer& line, const Event& event) {
 
 void Router::add_evidence(std::string_view line) {
   for (const auto& sink : writer_.sinks()) {
-    if (sink != nullptr && sink->settings().takes_events && sink->settings().layout.json)
-      writer_.add_line(*sink, line, 30, 0);
+    if (takes_evidence(sink.get())) writer_.add_line(*sink, line, 30, 0);
   }
+}
+
+void Router::begin_new_evidence_with(std::string_view line) {
+  for (const auto& sink : writer_.sinks()) {
+    if (takes_evidence(sink.get())) sink->target().set_header(line);
+  }
+}
+
+std::uint64_t Router::lost_from_evidence() const {
+  std::uint64_t lost = 0;
+  for (const auto& sink : writer_.sinks()) {
+    if (takes_evidence(sink.get())) lost += sink->backlog().ever_lost();
+  }
+  return lost;
 }
 
 }  // namespace hybridlog::core

@@ -38,6 +38,10 @@ class Router {
   void lay_out_event(Buffer& line, const Event& event);
   // Such a line, to that file alone.
   void add_evidence(std::string_view line);
+  // Such a line, for when that file has been deleted or renamed, and is made anew.
+  void begin_new_evidence_with(std::string_view line);
+  // How many lines that file has ever lost.
+  std::uint64_t lost_from_evidence() const;
 
   void release_memory() { renderer_.release(); }
 

@@ -38,6 +38,7 @@ void report_second_core() {
 }
 
 void lock_for_fork() {
+  watcher().pause_if_fork_is_expected();
   config_mutex.lock();
   zone_mutex.lock();
 }
@@ -111,7 +112,6 @@ void Process::finish(int status, Nanoseconds deadline) {
   const auto within = [&](Nanoseconds time) { return std::min(deadline, monotonic_now() + time); };
   if (pipeline().consumer.lock().held_by_this_thread() || finished_.exchange(true)) return;
   before_exit.load()(status != 0);
-  watcher().end();
   pipeline().begin_exit(within(2 * kSecond));
   {
     const TimedGuard guard(pipeline().consumer.lock(), within(2 * kSecond));
@@ -126,8 +126,10 @@ void Process::finish(int status, Nanoseconds deadline) {
     event.append(R"({"event":"end","status":)");
     append_decimal(event, status & 0xFF);
     event.append('}');
-    pipeline().consumer.write_event({20, message.view(), event.view()});
+    watcher().add_no_more_events();
+    evidence().write_event({20, message.view(), event.view()});
   }
+  watcher().end();
   pipeline().wait_for_sinks(deadline,
                             deadline == kNever ? mirror.exit_timeout.load() : 2 * kSecond);
   const TimedGuard guard(pipeline().consumer.lock(), within(2 * kSecond));

@@ -43,6 +43,7 @@ SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const u
   } else {
     append_decimal(json_, reinterpret_cast<std::uintptr_t>(signal.si_addr));
   }
+  evidence().append_exit_status(json_);
   size_without_stacks_ = json_.size();
   // Pools end their workers this way, and those stacks would explain nothing.
   const bool is_routine =
@@ -69,7 +70,7 @@ void SignalEvent::write(bool is_fatal) {
     json_.append('}');
     event_.json = json_.view();
   }
-  consumer().write_event(event_);
+  evidence().write_event(event_);
 }
 
 void SignalEvent::put_in_status_file() {

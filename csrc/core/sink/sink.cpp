@@ -28,6 +28,7 @@ void Sink::reset_after_fork(Budget& budget, RecordCounters& counters) {
   if (encoder_.release() != nullptr) {
     encoder_ = std::make_unique<history::Encoder>(target_.reset_history_after_fork());
   }
+  target_.set_header({});
   awaited_entry = losses_seen_ = 0;
   next_unwritten = nullptr;
   listed = loss_reported = false;

@@ -14,6 +14,7 @@
 #include <charconv>
 #include <climits>
 #include <cstdio>
+#include <tuple>
 #include <utility>
 
 #include "core/sink/bypass.h"
@@ -117,6 +118,7 @@ int Target::open_file() {
   if (error != 0) return error;
   // A stale number may have come back for the same file.
   if (own_.get() != descriptor) close();
+  const struct stat before = own_.file();
   adopt_file(descriptor);
   first_flags_ = 0;
   if (history_ != nullptr) {
@@ -124,6 +126,9 @@ int Target::open_file() {
   } else if (!S_ISREG(own_.file().st_mode)) {  // a pipe, say, which is never to be rotated
     reopens_ = false;
     max_bytes_ = 0;
+  } else if (!header_.empty() && (own_.file().st_size == 0 || !is_same_file(before, own_.file()))) {
+    // If it fails, so does the line that follows, which is reported.
+    std::ignore = ::write(descriptor, header_.data(), header_.size());
   }
   return 0;
 }

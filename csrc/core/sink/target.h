@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/buffer.h"
 #include "core/base/clock.h"
 #include "core/base/descriptor.h"
 #include "core/history/appender.h"
@@ -34,6 +35,11 @@ class Target {
                 int first_flags = 0);
   // The bytes that it is given must then be a history's entries.
   void use_history(std::string path, std::uint64_t capacity);
+  // What is written first to a file that has taken the place of the present one.
+  void set_header(std::string_view header) {
+    header_.clear();
+    header_.append(header);
+  }
   // In a forked child. Returns the capacity.
   std::uint64_t reset_history_after_fork();
 
@@ -78,6 +84,7 @@ class Target {
   int outlet_ = -1;  // where the prepared write goes: see bypass.h
 
   std::string path_;
+  Buffer header_;
   int first_flags_ = 0;
   std::uint64_t max_bytes_ = 0;
   std::vector<std::string> backups_;  // named beforehand, since rotation may not call malloc

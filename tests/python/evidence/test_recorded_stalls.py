@@ -308,6 +308,8 @@ def test_a_process_that_ends_or_leaves_deletes_its_status_file(watched, tmp_path
         "multiprocessing.get_context('fork').Process(target=int).start(); time.sleep(600)",
         "os.fork() or (time.sleep(3), os._exit(0)); os.wait()",
         "os.fork() or os._exit(0); time.sleep(600)",
+        # As the package `multiprocess` does: from a function, with none of our hooks around it.
+        "(lambda: os.fork() or os._exit(0))(); time.sleep(600)",
     ],
 )
 def test_watching_goes_on_after_a_fork(watched, tmp_path, fork):
