@@ -15,7 +15,7 @@ from typing import Any
 from hybridlog import _native
 from hybridlog._bridge import delivery, mirror
 from hybridlog._bridge.patch import caller_of_wrapper, has_hook, when_imported, wrap
-from hybridlog._evidence import exception_events, exit_timer
+from hybridlog._evidence import exception_events, exit_status, exit_timer
 from hybridlog._evidence.exception_events import (
     EXIT,
     PRINTED,
@@ -174,6 +174,7 @@ def _before_hasty_exit(status: int) -> None:
 
 def write_raised_exit(leaving: SystemExit) -> None:
     """While `leaving` is being handled, by the last code that could catch it."""
+    exit_status.note(leaving.code)
     frames = traceback.walk_tb(leaving.__traceback__)
     if any(frame.f_code is _on_exit.__code__ for frame, _ in frames):
         finish_waiting(is_exiting=True)
@@ -208,7 +209,8 @@ def _begin_exit(status: object) -> _ExitUnderWay | None:
 
 def _on_exit(leave: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
     if threading.current_thread() is threading.main_thread():  # any other ends only itself
-        _under_way = _begin_exit(args[-1] if args else None)
+        code = args[-1] if args else None
+        _under_way = _begin_exit(code), exit_status.PendingExit(code)
     leave(*args, **kwargs)
 
 
@@ -245,3 +247,4 @@ def follow_caught() -> None:
     wrap(threading, "excepthook", _on_thread_exception)
     _follow_exit()
     exit_timer.follow()
+    exit_status.follow()

@@ -101,6 +101,7 @@ def _run_and_report(process: Any, run: Callable[[], None]) -> None:
             for listener in exception_listeners:
                 listener(cause)
         raise
+    _native.note_exit_status(0)
 
 
 def _bootstrap(bootstrap: Callable[..., int], process: Any, *args: Any, **kwargs: Any) -> int:

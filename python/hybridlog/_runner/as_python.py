@@ -12,7 +12,7 @@ from importlib import machinery
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
-from hybridlog._evidence import exceptions
+from hybridlog._evidence import exceptions, exit_status
 
 # What the interpreter itself calls for -m. The public functions would take `__main__` away again
 # before the program's threads and exit functions have run.
@@ -109,3 +109,4 @@ def run(program: list[str]) -> None:
         exceptions.write_uncaught(error.with_traceback(trace))
         sys.excepthook = functools.partial(_report, sys.excepthook, trace)
         raise
+    exit_status.note(0)

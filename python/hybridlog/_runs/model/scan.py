@@ -33,7 +33,6 @@ _KINDS_OF_STATUS = (
     "exception",
     "caught",
     "thread_exception",
-    "end",
 )
 _LATER_RELEASE = "a later release of hybridlog wrote these files; upgrade to be sure"
 
