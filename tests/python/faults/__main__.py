@@ -7,10 +7,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from simulator.judge import judge, table
+
 from .staging import as_healthy, build_kernels, mistakes, mistakes_if_healthy, stage
 from .table import ANYWHERE, CASES, NOBODY
 
 _ANSWERS = ("right", "cannot tell", "wrong")
+_SIMULATED_JOBS = 6600
 
 
 def answer(case, rank):
@@ -67,7 +70,11 @@ def main():
         f"Rank, kind, place and cause are as in the table in {counts['whole']:d} of {len(cases)}."
     )
     print(f"Run healthy, {counts['healthy']:d} of {len(cases)} are no failure.")
-    return int(counts["whole"] + counts["healthy"] < 2 * len(cases))
+    simulated = [] if options.words else [judge(seed) for seed in range(_SIMULATED_JOBS)]
+    if simulated:
+        print(f"\nIn simulated jobs:\n{table(simulated)}")
+    is_right = counts["whole"] + counts["healthy"] == 2 * len(cases)
+    return int(not is_right or any(outcome.mistake for outcome in simulated))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from run_files import (
     report_json,
     stacks,
     started,
-    started_with_evidence,
+    started_with_members,
 )
 
 
@@ -28,12 +28,12 @@ def stalled_job(folder):
 
 
 def test_the_manual_shows_what_the_report_prints(tmp_path):
-    ranks = started_with_evidence(tmp_path / "logs")
+    ranks = started_with_members(tmp_path / "logs")
     reading = ["data.py:31 read_shard", "train.py:6 main"]
     ranks[2].log(2, "opening shard 7", site="data.py:30", step=41)
-    ranks[2].stall(62, reading).signal(1801.2, **stacks(reading))
+    ranks[2].stall(62, reading).counts(62.1, {(0, 1, 2, 3): 40}).signal(1801.2, **stacks(reading))
     for rank in (0, 1, 3):
-        ranks[rank].stall(61, in_collective())
+        ranks[rank].waits("all_reduce", 41, range(4))
         ranks[rank].error(1801, "exception", "RuntimeError", TIMEOUT, in_collective())
     manual = (harness.ROOT / "docs" / "reading-a-run.md").read_text()
     (shown,) = re.findall(r"```console\n\$ hybridlog report logs\n(.*?)```", manual, re.DOTALL)
