@@ -118,6 +118,7 @@ class Rank:
         """Python takes a while to shut down, and destroys the groups on the way."""
         self.op, self.native = _EXITING, stacks.INTERPRETING
         self.threads.pop("metrics", None)
+        self.recorder.exit_status = status
         seconds = self.random.uniform(0.2, 2)
         yield seconds / 3
         self.disconnect()

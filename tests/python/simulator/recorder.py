@@ -23,6 +23,7 @@ class Recorder:
         self.number = self.numbers[rank.index]
         self.launcher = 1000 * (rank.host + 1)
         self.pid = self.launcher + 10 + rank.index
+        self.exit_status = None
         self.lines = []  # each with its time
         self.stall_lines = []  # those of the status file
         self.has_status_file = True
@@ -76,6 +77,8 @@ class Recorder:
     def signal(self, name, sender, thread, **error):
         keys = {"signal": name, "sender": sender, "address": 0 if name == "SIGSEGV" else None}
         keys |= self._stacks(thread or "MainThread") | (error if self.version > 2 else {})
+        if self.version > 2 and self.exit_status is not None:
+            keys["exit_status"] = self.exit_status
         level = "WARNING" if name == "SIGTERM" else "CRITICAL"
         self.lines.append(self._event("signal", f"received {name}", level, keys))
 

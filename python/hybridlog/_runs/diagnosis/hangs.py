@@ -42,7 +42,7 @@ def hang(situation: Situation) -> Finding | None:
 def idle(situation: Situation) -> Finding | None:
     """Ranks make no progress, and none is known to wait for another."""
     going = [one for one in situation.graph.states.values() if not one.ending.is_over]
-    if situation.is_held_up or not any(one.stall for one in going):
+    if situation.is_held_up or not any(one.stall and one.doing != "working" for one in going):
         return None
     return _stalled(situation, "idle", _longest_idle(going))
 
@@ -140,7 +140,7 @@ def _left_early(situation: Situation) -> Finding | None:
     if not (missed or situation.is_held_up) or situation.missing or situation.mismatched:
         return None
     if not (
-        gone := [one.ending for one in situation.graph.ends("gone") if one.ending.end == "finished"]
+        gone := [one.ending for one in situation.graph.ends("gone") if one.ending.end != "left"]
     ):
         return None
     first = earliest(situation.effects or gone)

@@ -27,6 +27,7 @@ Topic = Literal[
     "another's signal",
     "uneven work",
     "first nan",
+    "first infinity",
     "handled signal",
     "thread error",
     "caught error",
@@ -124,8 +125,10 @@ def _first_nan(endings: Sequence[Ending]) -> Iterator[Remark]:
         first = [one for one in nans if not steps[one] > lowest]
     else:
         first = [min(nans, key=lambda one: nans[one].time)]
-    name, _, step, _ = nans[first[0]]
-    yield Remark("first nan", first, [*nans.keys() - first], name, step)
+    name, _, step, is_infinity = nans[first[0]]
+    yield Remark(
+        "first infinity" if is_infinity else "first nan", first, [*nans.keys() - first], name, step
+    )
 
 
 def _handled_signals(situation: Situation) -> Iterator[Remark]:

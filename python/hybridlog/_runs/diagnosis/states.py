@@ -13,7 +13,7 @@ from hybridlog._runs.model.processes import NOTICED_WITHIN
 from hybridlog._runs.stacks.collectives import GPU, Call, waits_in
 from hybridlog._runs.stacks.places import place_of
 from hybridlog._runs.stacks.snapshots import Thread
-from hybridlog._runs.stacks.threads import awaited, is_in_users_code
+from hybridlog._runs.stacks.threads import awaited, is_in_users_code, joins_thread, waits_for_thread
 
 
 @dataclass(eq=False, slots=True)
@@ -79,14 +79,33 @@ def states_of(
         _follow_main_thread(state, places, len(endings))
         if ending in frozen:
             state.doing = "frozen"
-        elif ending in gone:
+        elif ending in gone or _is_exiting(state):
             state.doing = "gone"
+        elif _has_left_work_to_thread(state):
+            state.doing = "working"
         # A signal may catch a rank that is at work in a call, but a timeout does not.
         elif not (timeout and state.call) and not state.is_late and _is_at_work(ending, longest):
             state.doing = "working"
         elif state.call:
             state.doing = "waiting"
     return states
+
+
+def _is_exiting(state: State) -> bool:
+    thread = state.thread
+    if state.ending.process.exit_status != 0 or state.call or state.is_late or state.ending.errors:
+        return False
+    return not (thread and (is_in_users_code(thread) or waits_for_thread(thread)))
+
+
+def _has_left_work_to_thread(state: State) -> bool:
+    """Only the main thread's records are progress, but it may do no more than join a trainer."""
+    thread, ending = state.thread, state.ending
+    if not (thread and thread.is_main and joins_thread(thread)) or ending.missed_a_peer:
+        return False
+    return [one.name for one in awaited(thread, ending.other_threads)] == [
+        ending.process.busy_thread
+    ]
 
 
 def _is_at_work(ending: Ending, longest_wait: timedelta) -> bool:

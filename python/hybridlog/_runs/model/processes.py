@@ -28,6 +28,7 @@ NOTICED_WITHIN = timedelta(seconds=2)
 _RECOVERED_AFTER = timedelta(minutes=3)
 _FROM_OUTSIDE = ("SIGHUP", "SIGUSR1", "SIGUSR2", "SIGQUIT", "SIGXCPU")
 TORCH_LOGGER = "torch.cpp"
+_TICK = timedelta(microseconds=1)
 _MOST_CAUGHT = 4
 _NO_START = Start()
 
@@ -95,6 +96,7 @@ class Process:
     stall: Stall | None = None
     free_memory: float | None = None
     counts: Counts | None = None  # the last that belong to no stall
+    exit_status: int | None = None  # once its main code has ended; the exit can take long
     unreadable: object = None  # which stacks could not be had
     series: Series = field(init=False)
     _logged_error: LoggedError | None = None
@@ -188,6 +190,8 @@ class Process:
         if time >= self.last_seen or kind not in ("progress", "stall", "collectives", "tasks"):
             self._take_step(time, record)
         self.last_seen = max(self.last_seen, time)
+        if (status := integer(keys, "exit_status", -1)) >= 0:
+            self.exit_status = status
         self.unreadable = keys.get("unreadable") or self.unreadable
         if kind == "progress":
             self._take_idle(time, keys)
@@ -239,6 +243,10 @@ class Process:
         if name in _FROM_OUTSIDE:
             self.other_signal = signal
         elif name == "SIGTERM":
+            if self.exit_status and not (self.exit or self.sigterm):  # it only cut the exit short
+                self.exit = Exit(
+                    time - _TICK, self.step, self.active, stall, self.exit_status, False
+                )
             self.sigterm = _still_counting(self.sigterm, signal)
         else:
             self.crash = _still_counting(self.crash, signal)

@@ -71,10 +71,11 @@ def remark_words(remark: Remark, now: datetime, symbols: Symbols) -> str:
             return f"The {first.stop} came by way of the launcher; its log may say why."
         case "another's signal":
             return f"Process {first.sender} on {process.host} sent the {first.stop}."
-        case "first nan":
+        case "first nan" | "first infinity":
             later = f" {who(others).capitalize()} logged one later." if others else ""
             what = f"{step_words(step)}, as {shortened(name, 60)}"
-            return f"The first NaN was logged by {ranks}{what}.{later}"
+            value = "NaN" if topic == "first nan" else "infinity"
+            return f"The first {value} was logged by {ranks}{what}.{later}"
         case "handled signal":
             return f"{ranks.capitalize()} got {name}{step_words(step)}, and handled it."
         case "thread error" if raised:

@@ -30,6 +30,13 @@ def waits_for_thread(thread: Thread) -> bool:
     return bool(files and _THREADING.search(files[0])) and not waits_for_workers(thread)
 
 
+def joins_thread(thread: Thread) -> bool:
+    called = takewhile(lambda frame: not is_users(frame), thread.python)
+    return waits_for_thread(thread) and any(
+        one.function in ("join", "_shutdown", "result") for one in called
+    )
+
+
 def awaited(main: Thread, others: Sequence[Thread]) -> list[Thread]:
     """Those of `others` that `main` may be waiting for."""
     files = _called_files(main)

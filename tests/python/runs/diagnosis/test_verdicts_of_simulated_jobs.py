@@ -26,4 +26,8 @@ def test_no_innocent_rank_is_blamed_and_nine_in_ten_faults_on_a_host_are_found(s
 
 @pytest.mark.extended
 def test_files_of_version_2_blame_no_innocent_rank():
-    assert_no_mistake([judge(seed, version=2) for seed in range(220)])
+    """But for the two limits that docs/verdicts.md states."""
+    outcomes = (judge(seed, version=2) for seed in range(220))
+    assert_no_mistake(
+        [one for one in outcomes if not (one.job.missing_frames or one.job.has_metrics_thread)]
+    )

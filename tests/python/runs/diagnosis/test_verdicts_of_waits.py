@@ -199,3 +199,21 @@ def test_a_waiting_rank_whose_faulthandler_fires_first_is_not_named(tmp_path):
     report = report_json(tmp_path)
     assert (blamed(report), place(report["first_failure"])) == ((1, "stalled"), STUCK[0])
     assert report["ranks"][1]["detail"].endswith("status 1 on faulthandler's timeout")
+
+
+@pytest.mark.parametrize(("status", "cause"), [(0, "uneven_work"), (3, None)])
+def test_a_rank_whose_exit_the_launcher_cuts_short_had_left_all_the_same(tmp_path, status, cause):
+    peer, leaving = started_with_members(tmp_path, 2)
+    peer.error(5, "exception", "RuntimeError", PEER_GONE, in_collective()).end(5.1, 1)
+    leaving.signal(5.2, exit_status=status, **stacks([], native=IN_SYSTEM_CALL))
+    report = report_json(tmp_path)
+    assert (blamed(report), report["first_failure"]["cause"]) == ((1, "exception"), cause)
+    assert f"exited with status {status}" in report["summary"]
+
+
+def test_a_trainer_that_logs_on_a_thread_which_the_main_one_joins_has_not_stalled(tmp_path):
+    (rank,) = started_with_members(tmp_path, 1)
+    rank.event(61, "stall", idle=60, **with_threads(JOINING, trainer=["train.py:8 loop"]))
+    assert report_json(tmp_path)["stall"]["rank"] == 0
+    rank.log(62, "loss 0.3", thread=2, thread_name="trainer", step=41)
+    assert report_json(tmp_path)["stall"] is None
