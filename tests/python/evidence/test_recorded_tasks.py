@@ -115,3 +115,26 @@ def test_tasks_leave_the_status_file_with_their_stall_and_nothing_is_kept_alive(
         print(batch(), gc.isenabled())
     """
     assert watched(code, timeout=60).stdout == "None False\n"
+
+
+def test_a_garbage_collection_cannot_deadlock_the_listing_of_frames(watched):
+    """With sys._current_frames() itself this hangs in CPython 3.11.7."""
+    code = """
+        import gc
+        from hybridlog._evidence import frames
+
+        def call_often():
+            while True:
+                (lambda: time.sleep(0.0001))()
+
+        for _ in range(4):
+            threading.Thread(target=call_often, daemon=True).start()
+        for turn in range(1000):
+            gc.set_threshold(1 + turn % 20)
+            garbage = [threading.local()]
+            garbage.append(garbage)
+            del garbage
+            assert len(frames.innermost()) == 4
+            time.sleep(0)
+    """
+    watched(code, timeout=60)
