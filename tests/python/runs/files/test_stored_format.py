@@ -4,11 +4,14 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
 from harness import run
 
 VERSION_1 = Path(__file__).parents[2] / "samples/v1"
 # On gloo: the prefetch thread of rank 1 raises, the rank stalls, and the job is cancelled.
 VERSION_2 = VERSION_1.with_name("v2")
+# On gloo: a coroutine of rank 2 hangs, 1 waits for 2 and 0 for 1, and the job is cancelled.
+VERSION_3 = VERSION_1.with_name("v3")
 
 
 def hybridlog_json(*arguments, status=0):
@@ -37,12 +40,13 @@ def test_version_1_is_reported_on():
     assert [report["ranks"][0]["last_step"] for report in failures] == [41, 41]
 
 
-def test_version_2_is_viewed_whole_but_for_the_evidence():
-    result = hybridlog_json("view", VERSION_2, "--no-collapse", "--rank", 0)
+@pytest.mark.parametrize(("folder", "lines"), [(VERSION_2, 5), (VERSION_3, 3)], ids=["2", "3"])
+def test_a_later_version_is_viewed_whole_but_for_the_evidence(folder, lines):
+    result = hybridlog_json("view", folder, "--no-collapse", "--rank", 0)
     viewed = [json.loads(line) for line in result.stdout.splitlines()]
     shown = ("process", "loss", "received")
-    originals = [line for line in stored(VERSION_2) if line["message"].startswith(shown)]
-    assert len(viewed) == 5
+    originals = [line for line in stored(folder) if line["message"].startswith(shown)]
+    assert len(viewed) == lines
     for line, original in zip(viewed, originals, strict=True):
         for key in ("threads", "libraries"):
             original.get("hybridlog", {}).pop(key, None)
@@ -57,6 +61,20 @@ def test_version_2_is_reported_on():
     assert failure["where"] == {"file": "/job/train.py", "line": 9, "function": "read_shard"}
     assert sorted(group["ranks"] for group in report["stacks"]) == [[0], [1]]
     assert [rank["last_step"] for rank in report["ranks"]] == [41, 41]
+
+
+def test_version_3_is_reported_on():
+    result = hybridlog_json("report", VERSION_3, status=1)
+    report = json.loads(result.stdout)
+    failure = report["first_failure"]
+    assert (failure["rank"], failure["kind"]) == (2, "stalled")
+    assert failure["where"] == {"file": "/job/train.py", "line": 6, "function": "fetch_reward"}
+    assert sorted(report["waits"], key=lambda wait: wait["ranks"]) == [
+        {"ranks": [0], "in": "all_reduce", "group": [0, 1], "for": [1]},
+        {"ranks": [1], "in": "recv", "group": [0, 1, 2], "for": [2]},
+    ]
+    assert [rank["last_step"] for rank in report["ranks"]] == [41, 41, 41]
+    assert "skipped" not in result.stderr
 
 
 def shape(value):
