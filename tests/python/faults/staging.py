@@ -173,6 +173,7 @@ def _interfere(case, folder, job, deadline):
     files = [folder / f"pid{rank}" for rank in range(case.ranks)]
     _wait_until(job, deadline, lambda: all(file.exists() and file.read_text() for file in files))
     if case.then.endswith(" to ranks"):
+        _wait_until(job, deadline, lambda: _ranks_with_status(folder) == case.ranks)
         for name, file in itertools.product(case.then.split()[:-2], files):
             os.kill(int(file.read_text()), getattr(signal, name))
         return None
@@ -185,6 +186,10 @@ def _interfere(case, folder, job, deadline):
     asked = report(folder) if case.then == "ask" else None
     job.terminate()
     return asked
+
+
+def _ranks_with_status(folder):
+    return sum(any(editing.records(path)) for path in folder.glob("logs/*.status"))
 
 
 def _has_stalled(folder, since, seconds):
