@@ -172,15 +172,15 @@ def _interfere(case, folder, job, deadline):
     """Returns the report on the job that still ran, if the case is about that."""
     files = [folder / f"pid{rank}" for rank in range(case.ranks)]
     _wait_until(job, deadline, lambda: all(file.exists() and file.read_text() for file in files))
+    began = max(file.stat().st_mtime for file in files)
     if case.then.endswith(" to ranks"):
-        _wait_until(job, deadline, lambda: _ranks_with_status(folder) == case.ranks)
+        _wait_until(job, deadline, lambda: _renewed_statuses(folder, began) == case.ranks)
         for name, file in itertools.product(case.then.split()[:-2], files):
             os.kill(int(file.read_text()), getattr(signal, name))
         return None
     if case.then.startswith("SIG"):
         job.send_signal(getattr(signal, case.then))
         return None
-    began = max(file.stat().st_mtime for file in files)
     _wait_until(job, deadline, lambda: _has_stalled(folder, began, case.idle))
     shutil.copytree(folder / "logs", folder / "logs_while_it_hung")
     asked = report(folder) if case.then == "ask" else None
@@ -188,15 +188,22 @@ def _interfere(case, folder, job, deadline):
     return asked
 
 
-def _ranks_with_status(folder):
-    return sum(any(editing.records(path)) for path in folder.glob("logs/*.status"))
+def _time_of(record):
+    return datetime.fromisoformat(record["time"]).timestamp()
+
+
+def _renewed_statuses(folder, since):
+    return sum(
+        any(_time_of(record) > since for record in editing.records(path))
+        for path in folder.glob("logs/*.status")
+    )
 
 
 def _has_stalled(folder, since, seconds):
     return any(
         record["hybridlog"]["event"] == "stall"
         and record["hybridlog"]["idle"] >= seconds
-        and datetime.fromisoformat(record["time"]).timestamp() >= since + seconds - 1
+        and _time_of(record) >= since + seconds - 1
         for path in folder.glob("logs/*.status")
         for record in editing.records(path)
     )
