@@ -77,14 +77,13 @@ def states_of(
     for state in states:
         ending = state.ending
         _follow_main_thread(state, places, len(endings))
+        # A signal may catch a rank that is at work in a call, but a timeout does not.
+        may_work = not (timeout and state.call) and not state.is_late
         if ending in frozen:
             state.doing = "frozen"
         elif ending in gone or _is_exiting(state):
             state.doing = "gone"
-        elif _has_left_work_to_thread(state):
-            state.doing = "working"
-        # A signal may catch a rank that is at work in a call, but a timeout does not.
-        elif not (timeout and state.call) and not state.is_late and _is_at_work(ending, longest):
+        elif _has_left_work_to_thread(state) or (may_work and _is_at_work(ending, longest)):
             state.doing = "working"
         elif state.call:
             state.doing = "waiting"
