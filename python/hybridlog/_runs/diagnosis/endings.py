@@ -132,6 +132,7 @@ def ending_of(process: Process, *, is_gone: bool = False, routine: _Signatures =
     ending = _plain_ending(process, is_gone)
     if isinstance(ending.event, Raised):
         chain = ending.event.chain
+        ending = replace(ending, other_threads=_other_threads(ending, _main_thread(ending.stall)))
     else:
         ending, chain = _with_stack(ending)
     return _with_earlier_error(_with_errors(ending, chain, routine))

@@ -139,7 +139,7 @@ def _place(thread: Thread) -> object:
 def _follow_main_thread(state: State, places: Counter[object], ranks: int) -> None:
     """A thread that most ranks have in the same place, or that logs on, only looks on."""
     ending = state.ending
-    if not (state.thread and state.thread.is_main and ending.other_threads) or ending.raised:
+    if not (state.thread and state.thread.is_main and ending.other_threads):
         return
     found = [
         one
@@ -148,5 +148,7 @@ def _follow_main_thread(state: State, places: Counter[object], ranks: int) -> No
         or one.name.startswith("pt_autograd")
         or (2 * places[_place(one)] <= max(ranks, 2) and one.name != ending.process.busy_thread)
     ]
-    if len(set(map(_place, found))) == 1 and not ending.symptom:
+    if len(set(map(_place, found))) == 1 and (
+        state.is_late or not (ending.raised or ending.symptom)
+    ):
         state.thread, state.call = found[0], waits_in(found[0])

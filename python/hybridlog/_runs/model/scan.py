@@ -163,8 +163,10 @@ class _Scanner:
                 if batch := reader.read(MAX_LINE_BYTES):
                     moments = map(Moment, batch.times, batch.records)
                     lines += (one for one in moments if _is_status_of(process, one.record))
-                    if lines:
-                        process.renewed = renewal_of(path, max(one.time for one in lines))
+                if lines:
+                    process.renewed = renewal_of(path, max(one.time for one in lines))
+                elif reader.lines.file.read(0, MAX_LINE_BYTES).isspace():  # as it is at first
+                    process.renewed = process.began
         for time, record in lines:
             if record["hybridlog"]["event"] == "progress":
                 self._renewed[process] = time, record.get("step")

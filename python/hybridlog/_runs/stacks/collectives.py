@@ -76,6 +76,8 @@ def waits_in(thread: Thread) -> Call | None:
 
 def shows_native_calls(thread: Thread | None) -> bool:
     """Whether a native wait would show. Native frames may be missing, or end in the C library."""
+    if thread and thread.is_task:  # a coroutine that is suspended is in no native call
+        return True
     paths = (library.path for library, _ in (thread.native if thread else ()) if library)
     return not all(map(_C_LIBRARY.search, paths))
 

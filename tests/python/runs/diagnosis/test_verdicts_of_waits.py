@@ -176,6 +176,12 @@ def test_ranks_on_another_host_are_gone_once_they_stop_renewing(tmp_path, age, i
     assert ("copy them again" in "".join(report["caveats"])) == is_gone
 
 
+def test_ranks_that_are_killed_before_their_first_status_are_gone_too(tmp_path):
+    for rank in started_with_members(tmp_path, 2, now=300):
+        rank.status(41).path.write_text(" " * 100)
+    assert blamed(report_json(tmp_path)) == (None, "killed")
+
+
 def test_a_status_file_that_is_being_rewritten_counts_whatever_its_hosts_clock_says(tmp_path):
     for rank in started_with_members(tmp_path, 2, now=3600):
         rank.status(41).progress(5)
