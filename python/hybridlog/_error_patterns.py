@@ -47,7 +47,7 @@ _SYMPTOMS: dict[Symptom, str] = {
     r"(?:closed by remote|reset by peer|broken pipe|connection (?:refused|abort))",
     "timed out": r"Timed out waiting \d+ ?ms for|Application timeout caused pair closure"
     r"|collective operation timeout|failed to pass monitoredBarrier|waiting for clients"
-    r"|wait timeout after|Timed out initializing process group"
+    r"|wait timeout after|Operation timed out!|Timed out initializing process group"
     rf"|{_LIBRARY}.{{0,300}}(?:timed out|timeout)\b",
 }
 # Only NCCL's own threads say these, in torch's log.

@@ -9,16 +9,6 @@ namespace {
 // Whoever holds the lock may be waiting for a disk.
 Nanoseconds soon() { return monotonic_now() + (100 * kMillisecond); }
 
-void make_folders_of(std::string_view path) {
-  Buffer folder;
-  for (std::size_t end = path.find('/', 1); end != path.npos; end = path.find('/', end + 1)) {
-    folder.clear();
-    folder.append(path.substr(0, end));
-    folder.append('\0');
-    if (!folder.failed()) mkdir(folder.data(), 0777);
-  }
-}
-
 }  // namespace
 
 bool has_lost_name(const KnownDescriptor& file, const char* path) {
@@ -71,7 +61,6 @@ bool StatusFile::restore() {
   const TimedGuard guard(lock_, soon());
   if (!guard || path_.empty()) return false;
   close(false);
-  make_folders_of(path_);
   return write();
 }
 

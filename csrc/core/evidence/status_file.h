@@ -46,7 +46,7 @@ class StatusFile {
   // Deletes the file, until the next set() or restore().
   void remove();
   Presence presence();
-  // Makes the file anew, and its folder if need be.
+  // Makes the file anew. Never its folder, since the program's own mkdir() would then fail.
   bool restore();
   // In a forked child.
   void abandon() { file_.close(); }

@@ -29,7 +29,10 @@ os.kill({os.getpid()}, 9)
     ("wipe", "then"),
     [
         ("shutil.rmtree('out/logs'); os.mkdir('out/logs')", "pass"),
-        ("shutil.rmtree('out')", "hybridlog.set_context(step=time.time())"),
+        (
+            "shutil.rmtree('out'); steps(1.5); os.makedirs('out/logs')",
+            "hybridlog.set_context(step=time.time())",
+        ),
         extended("os.rename('out', 'old'); os.makedirs('out/logs')", "logging.info('on')"),
         extended("[os.remove(path) for path in glob.glob('out/logs/*')]", "pass"),
     ],
@@ -37,6 +40,9 @@ os.kill({os.getpid()}, 9)
 def test_a_kill_is_seen_after_the_folder_was_wiped(watched, tmp_path, wipe, then):
     code = f"""
         import shutil
+        def steps(seconds):
+            for step in range(int(seconds * 20)):
+                hybridlog.set_context(step=step), time.sleep(0.05)
         hybridlog.setup(log_dir="out/logs")
         {wipe}
         while not (recorded("progress", "out/logs/*.status") and glob.glob("out/logs/*.jsonl")):

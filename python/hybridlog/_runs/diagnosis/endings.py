@@ -24,7 +24,7 @@ from hybridlog._runs.stacks.collectives import (
     waits_in,
 )
 from hybridlog._runs.stacks.errors import CTRL_C, LIGHTNINGS_HANDLER, Error
-from hybridlog._runs.stacks.frames import Frame
+from hybridlog._runs.stacks.frames import Frame, user_frame
 from hybridlog._runs.stacks.snapshots import Thread
 
 # Of a failure. Only a rule can tell that a rank has stalled.
@@ -69,6 +69,17 @@ class Ending:
     @property
     def idle_time(self) -> timedelta:
         return self.time - (self.stall.since if self.stall else self.active or self.process.began)
+
+    @property
+    def last_stalled_thread(self) -> Thread | None:
+        """The main thread in the stall that lasted to the end, or ended just before."""
+        stall = self.stall or self.process.stall
+        lasted = (
+            stall
+            and stall.noticed <= self.time
+            and self.time - (stall.over or self.time) <= NOTICED_WITHIN
+        )
+        return _main_thread(stall) if lasted else None
 
     @property
     def has_moved(self) -> bool:
@@ -136,6 +147,23 @@ def ending_of(process: Process, *, is_gone: bool = False, routine: _Signatures =
     else:
         ending, chain = _with_stack(ending)
     return _with_earlier_error(_with_errors(ending, chain, routine))
+
+
+def given_up(ending: Ending) -> Ending | None:
+    """As a timeout, if it ended straight out of a long wait.
+
+    A program may have a watchdog of its own, or raise an error that hides the collective's.
+    """
+    then = ending.last_stalled_thread
+    is_unexplained = not (ending.symptom or ending.cause) and (
+        ending.end == "exception" or ending.is_abort
+    )
+    if not (then and is_unexplained and (call := waits_in(then))):
+        return None
+    place = user_frame(ending.raised.frames) if ending.raised else None
+    if place and place.function not in (frame.function for frame in then.python):
+        return None  # it got out of the call, and into another
+    return replace(ending, symptom="timed out", thread=then, waits_in=call, errors=())
 
 
 def is_pending(process: Process, caught: Raised) -> bool:

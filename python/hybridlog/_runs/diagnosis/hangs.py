@@ -88,7 +88,9 @@ def _absent(situation: Situation) -> Finding | None:
             [one.ending for one in suspects],
         )
         return replace(found, cause="frozen", stacks=())
-    found = _stalled(situation, "absent", suspects)
+    # The others would be waiting in any case, and it may only be polling for what that one makes.
+    working = [] if situation.first_timeout else _awaited_workers(situation)
+    found = _stalled(situation, "absent", [*suspects, *working])
     if situation.missing and not is_apart:
         ranks = sorted([*found.suspects, *situation.missing])
         found = replace(found, rank=None, stacks=(), suspects=ranks)
@@ -111,12 +113,20 @@ def _absent(situation: Situation) -> Finding | None:
     return in_stuck_worker(situation, found)
 
 
+def _awaited_workers(situation: Situation) -> list[State]:
+    """The ranks at work that are known to be waited for."""
+    graph = situation.graph
+    waits = {wait for waits in graph.waits.values() for wait in waits}
+    targets = {rank for wait in waits for rank in wait.targets or ()}
+    return [one for one in graph.ends("working") if one.rank in targets and not one.stall]
+
+
 def _stuck(situation: Situation) -> tuple[list[State], bool]:
     """The likeliest of those ranks, and whether evidence of their own sets them apart."""
     graph, timeout = situation.graph, situation.first_timeout
     stuck = graph.ends("stuck", "frozen")
     if any(one.stall or one.doing == "frozen" for one in stuck):
-        stuck = _longest_idle(stuck)
+        stuck = _longest_idle(stuck, graph.waiting)
         return stuck, all(one.stall for one in stuck)
     if timeout is None and not any(one.thread for one in stuck):
         return [], False  # they are about to record their stalls, which may well be waits
@@ -144,7 +154,7 @@ def _left_early(situation: Situation) -> Finding | None:
     ):
         return None
     first = earliest(situation.effects or gone)
-    kind: Kind = "signal" if first.end == "signal" else "exception"
+    kind: Kind = "signal" if first.kind == "signal" else "exception"
     found = about("left_early", kind, min(first.time, earliest(gone).time), gone)
     found = replace(found, witnesses=situation.lost_a_peer)
     if all(one.finished_after_sigterm for one in gone):
@@ -208,9 +218,10 @@ def _no_rank_stuck(situation: Situation) -> Finding | None:
     return replace(found, traceback=_timeouts_traceback(situation))
 
 
-def _longest_idle(states: Sequence[State]) -> list[State]:
-    """One that has made progress of late is at work, as on a checkpoint."""
-    longest = max(one.ending.idle_time for one in states)
+def _longest_idle(states: Sequence[State], waiting: Sequence[State] = ()) -> list[State]:
+    """One that has made progress for half of the others' wait is at work, as on a checkpoint."""
+    waited = [one.ending.idle_time for one in waiting if one.stall]
+    longest = min([*waited, max(one.ending.idle_time for one in states)])
     return [
         one
         for one in states

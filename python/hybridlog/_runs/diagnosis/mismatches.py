@@ -69,6 +69,8 @@ def out_of_work(graph: Graph, mismatch: Mismatch | None) -> list[Party]:
     last = max((step for one in graph.waiting if (step := _step(one)) is not None), default=0)
     furthest = [one for one in graph.waiting if _step(one) == last]
     stacks = {one.thread.python for one in furthest if one.thread}
+    # A rank with other work, such as an evaluator, may be there by design.
+    needed = graph.awaited_by(furthest).union(one.rank for party in parties for one in party.states)
 
     def has_left_loop(state: State) -> bool:
         step, thread, groups = _step(state), state.thread, graph.unfinished(state)
@@ -77,7 +79,11 @@ def out_of_work(graph: Graph, mismatch: Mismatch | None) -> list[Party]:
         is_of_all = (
             all(one.size >= len(graph.states) for one in groups) if groups else graph.is_flat
         )
-        return is_of_all and all(_has_returned(thread.python, other) for other in stacks)
+        return (
+            is_of_all
+            and state.rank in needed
+            and all(_has_returned(thread.python, other) for other in stacks)
+        )
 
     if not (done := [*filter(has_left_loop, graph.waiting)]):
         return []

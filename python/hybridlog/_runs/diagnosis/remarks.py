@@ -22,6 +22,7 @@ Topic = Literal[
     "hidden timeout",
     "several aborts",
     "no end",
+    "stuck meanwhile",
     "memory",
     "launcher's signal",
     "another's signal",
@@ -81,6 +82,13 @@ def _on_finding(situation: Situation, finding: Finding) -> Iterator[Remark]:
         yield Remark("several aborts")
     elif finding.problem == "killed":
         yield Remark("no end")
+        stuck = [
+            one.ending
+            for one in situation.graph.ends("stuck")
+            if one.stall and one.ending not in subjects
+        ]
+        if stuck and all(one.waits_in for one in subjects):
+            yield Remark("stuck meanwhile", stuck, subjects)
         if earliest(subjects).end != "killed":
             yield Remark("may be running", subjects)
         first = subjects[:_MOST_OF_A_KIND]

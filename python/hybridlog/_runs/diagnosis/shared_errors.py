@@ -9,8 +9,11 @@ from hybridlog._error_patterns import failed_ranks_in
 from hybridlog._runs.diagnosis.endings import Ending, is_pending
 from hybridlog._runs.diagnosis.without_stacks import last_site
 from hybridlog._runs.model.events import Signal
-from hybridlog._runs.model.processes import GRACE
+from hybridlog._runs.model.processes import GRACE, NOTICED_WITHIN
 from hybridlog._runs.stacks.errors import Error, logged_chain
+
+# Programs log these for a package that they can do without.
+_OPTIONAL = ("ImportError", "ModuleNotFoundError")
 
 
 class Origin(NamedTuple):
@@ -72,12 +75,15 @@ def _named_in_text(alike: Sequence[Ending]) -> list[Origin]:
 
 
 def _with_earlier_error(alike: Sequence[Ending]) -> list[Origin]:
+    """It must be the last thing that the rank did before it told the others."""
     shared = _signature(alike[0])
     own = {
         one: error
         for one in alike
-        for _, error in _earlier_errors(one)
+        for time, error in _earlier_errors(one)
         if error.signature != shared
+        and error.type not in _OPTIONAL
+        and (one.active or time) - time <= NOTICED_WITHIN
     }
     return [Origin(ending, error) for ending, error in own.items()]
 
@@ -90,4 +96,5 @@ def _with_first_nan(alike: Sequence[Ending]) -> list[Origin]:
         lowest = min(steps.values())
         nans = {one: nan for one, nan in nans.items() if steps[one] == lowest}
     recent = [one for one, nan in nans.items() if one.time - nan.time < 10 * GRACE]
-    return [Origin(one, had_nan=True) for one in recent if len(set(map(last_site, alike))) == 1]
+    log_alike = len(set(map(last_site, alike))) == 1
+    return [Origin(one, had_nan=True) for one in recent if log_alike]

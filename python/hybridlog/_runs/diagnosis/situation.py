@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from hybridlog._error_patterns import Symptom
-from hybridlog._runs.diagnosis.endings import End, Ending, ending_of
+from hybridlog._runs.diagnosis.endings import End, Ending, ending_of, given_up
 from hybridlog._runs.diagnosis.silence import (
     CLOCKS_MAY_DIFFER_BY,
     frozen_ranks,
@@ -16,6 +16,7 @@ from hybridlog._runs.diagnosis.states import states_of
 from hybridlog._runs.diagnosis.waits import Graph
 from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.model.processes import Process
+from hybridlog._runs.stacks.collectives import waits_in
 from hybridlog._runs.stacks.frames import Frame
 
 
@@ -173,6 +174,8 @@ class Situation:
             signatures = ({error.signature for error in one.errors} for one in seen)
             if routine := set.intersection(*signatures):
                 endings = [self._ending_of(one.process, routine) for one in endings]
+        if _is_one_still_stuck(endings):
+            endings = [given_up(one) or one for one in endings]
         return [self._failed_daemon(one) or one for one in endings]
 
     def _failed_daemon(self, ending: Ending) -> Ending | None:
@@ -182,3 +185,9 @@ class Situation:
             if is_child and one.end in ("exception", "signal"):
                 return one
         return None
+
+
+def _is_one_still_stuck(endings: Iterable[Ending]) -> bool:
+    """So that the waits for it cannot have come to a good end."""
+    away = [one for one in endings if (then := one.last_stalled_thread) and not waits_in(then)]
+    return any(one.stall and not one.has_moved and not one.raised for one in away)

@@ -11,6 +11,7 @@ from hybridlog._runs.model.events import Stall
 from hybridlog._runs.model.groups import Blocked, Counts
 from hybridlog._runs.model.processes import NOTICED_WITHIN
 from hybridlog._runs.stacks.collectives import GPU, Call, waits_in
+from hybridlog._runs.stacks.frames import is_users
 from hybridlog._runs.stacks.places import place_of
 from hybridlog._runs.stacks.snapshots import Thread
 from hybridlog._runs.stacks.threads import awaited, is_in_users_code, joins_thread, waits_for_thread
@@ -71,12 +72,14 @@ def states_of(
     gone: Collection[Ending],
 ) -> list[State]:
     states = [_at_timeout(one, timeout) for one in endings]
-    places = Counter(place for one in endings for place in set(map(_place, one.other_threads)))
-    waited = (one.ending.idle_time for one in states if one.stall and one.call)
-    longest = max(waited, default=timedelta(0))
+    threads = [one.other_threads for one in endings]
+    places = Counter(place for own in threads for place in set(map(_place, own)))
+    targets = Counter(target for own in threads for target in set(map(_target, own)))
+    for state in states:
+        _follow_main_thread(state, places, targets, len(endings))
+    longest = max((one.ending.idle_time for one in states if one.stall), default=timedelta(0))
     for state in states:
         ending = state.ending
-        _follow_main_thread(state, places, len(endings))
         # A signal may catch a rank that is at work in a call, but a timeout does not.
         may_work = not (timeout and state.call) and not state.is_late
         if ending in frozen:
@@ -136,19 +139,31 @@ def _place(thread: Thread) -> object:
     return place_of(thread, symbols={})
 
 
-def _follow_main_thread(state: State, places: Counter[object], ranks: int) -> None:
-    """A thread that most ranks have in the same place, or that logs on, only looks on."""
-    ending = state.ending
-    if not (state.thread and state.thread.is_main and ending.other_threads):
+def _target(thread: Thread) -> object:
+    """The user's function that it began with."""
+    return next(((one.file, one.function) for one in thread.python[::-1] if is_users(one)), None)
+
+
+def _follow_main_thread(
+    state: State, places: Counter[object], targets: Counter[object], ranks: int
+) -> None:
+    """`places` and `targets` count the ranks that have a thread with each."""
+    main, ending = state.thread, state.ending
+    if not (main and main.is_main) or ((ending.raised or ending.symptom) and not state.is_late):
         return
-    found = [
-        one
-        for one in awaited(state.thread, ending.other_threads)
-        if waits_in(one)
-        or one.name.startswith("pt_autograd")
-        or (2 * places[_place(one)] <= max(ranks, 2) and one.name != ending.process.busy_thread)
-    ]
-    if len(set(map(_place, found))) == 1 and (
-        state.is_late or not (ending.raised or ending.symptom)
-    ):
+
+    def only_looks_on(thread: Thread) -> bool:
+        if waits_in(thread) or thread.name.startswith("pt_autograd"):
+            return False
+        is_usual = 2 * places[_place(thread)] > max(ranks, 2)
+        # What fills a queue runs on every rank, while one rank alone may have a monitor.
+        is_extra = (
+            ranks > 1 == targets[_target(thread)]
+            and waits_for_thread(main)
+            and not joins_thread(main)
+        )
+        return is_usual or is_extra or thread.name == ending.process.busy_thread
+
+    found = [one for one in awaited(main, ending.other_threads) if not only_looks_on(one)]
+    if len(set(map(_place, found))) == 1:
         state.thread, state.call = found[0], waits_in(found[0])

@@ -1,7 +1,7 @@
 """The graph of who waits for whom. The ranks where the waits end are to blame."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, takewhile
 
@@ -55,7 +55,8 @@ class Graph:
 
     def unfinished(self, state: State) -> list[Group]:
         """The groups in which it has entered a collective that may still be held up."""
-        groups = state.counts.groups if state.counts else ()
+        is_counted = state.call is None or state.call.is_counted
+        groups = state.counts.groups if state.counts and is_counted else ()
         if state.blocked and state.blocked.group is not None:
             return [group for group in groups if group.name == state.blocked.group]
         if len(groups) == 1 and state.call not in (None, GPU, UNNAMED):
@@ -70,13 +71,17 @@ class Graph:
             )
         ]
 
+    def awaited_by(self, states: Iterable[State]) -> set[int]:
+        """The ranks that one of those may be waiting for."""
+        waits = {wait for state in states for wait in self.waits.get(state, ())}
+        if not waits or any(wait.targets is None for wait in waits):
+            return set(self._world)
+        return set(chain.from_iterable(wait.targets or () for wait in waits))
+
     def ends(self, *doing: str) -> list[State]:
         """The ranks in those states that somebody may be waiting for, and that wait for nobody."""
-        waits = set(chain.from_iterable(self.waits.values()))
-        found = [state for state in self.states.values() if state.doing in doing]
-        if waits and all(wait.targets is not None for wait in waits):
-            wanted = set(chain.from_iterable(wait.targets or () for wait in waits))
-            found = [state for state in found if state.rank in wanted]
+        awaited = self.awaited_by(self.waits)
+        found = [one for one in self.states.values() if one.doing in doing and one.rank in awaited]
         # The counts alone say that the rest wait, as they do if they poll. But a stack that
         # shows no wait counts for more than one that might be hiding one.
         last = [state for state in found if state not in self.waits]
@@ -131,11 +136,17 @@ class Graph:
         call = state.call or UNNAMED
         if call.is_point_to_point:
             return [self._for_peer(state, call)]
-        waits = [self._in_group(call, group) for group in self.unfinished(state)]
+        waits = [(self._in_group(call, group), group) for group in self.unfinished(state)]
         if state.doing == "stuck":
-            return [wait for wait in waits if wait.targets and state.rank not in wait.targets]
+            return [wait for wait, _ in waits if wait.targets]
         # With nothing missing in any group, a GPU or a `wait()` may still be waiting for a send.
-        known = [wait for wait in waits if wait.targets or call not in (GPU, UNNAMED)]
+        # And under TORCH_DISTRIBUTED_DEBUG, a call waits before it is counted.
+        is_named = call not in (GPU, UNNAMED)
+        known = [
+            wait
+            for wait, group in waits
+            if wait.targets or (is_named and (group.completed is not None or group.last))
+        ]
         return known or [self._made.setdefault(call, Wait(call))]
 
     def _for_peer(self, state: State, call: Call) -> Wait:

@@ -284,9 +284,10 @@ class _Clauses:
         if thread and self.where and self.where.is_native and (call := user_frame(thread.python)):
             words += f", called from {describe.frame_words(call)}"
         if thread and not thread.is_main and not thread.has_crashed and len(self.subjects) == 1:
-            words += (
-                f", in its {'task' if thread.is_task else 'thread'} {shortened(thread.name, 60)}"
-            )
+            kind, main = "task" if thread.is_task else "thread", self.subjects[0].thread
+            words += f", in its {kind} {shortened(thread.name, 60)}"
+            if main and (place := user_frame(main.python)):
+                words += f", awaited{at(place)}"
         return words
 
     def _line(self) -> str:

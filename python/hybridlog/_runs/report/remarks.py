@@ -48,6 +48,9 @@ def remark_words(remark: Remark, now: datetime, symbols: Symbols) -> str:
                 f"This machine cannot see whether {who(subjects, 'is', 'are')} gone: the verdict "
                 "rests on the others' ends, and on the files being copied whole."
             )
+        case "stuck meanwhile":
+            where = at(common_place((one.thread for one in subjects), symbols))
+            return f"Before that, {who(others)} had been waiting, and {ranks} had stalled{where}."
         case "may have died":
             return f"Rank {first.rank} left no end, so it may have died there."
         case "rival fault":

@@ -12,6 +12,7 @@ from hybridlog._runs.text.humanize import counted, named, rank_ranges, shortened
 
 _MOST_LINES = 6
 _LONGEST_RANKS = 60
+_LARGEST_GROUP_OF_A_SEND = 64
 
 
 class Wait(NamedTuple):
@@ -31,7 +32,9 @@ def waits_of(diagnosis: Diagnosis) -> list[Wait]:
         defaultdict(set)
     )
     for wait, ranks in by_wait.items():
-        alike[wait.call.name, wait.group, wait.targets].update(ranks)
+        # In a large group, each send would repeat the whole of it.
+        is_long = wait.call.is_point_to_point and len(wait.group or ()) > _LARGEST_GROUP_OF_A_SEND
+        alike[wait.call.name, None if is_long else wait.group, wait.targets].update(ranks)
     suspects = set(diagnosis.finding.suspects if diagnosis.finding else ())
     return sorted(
         (Wait(sorted(ranks), *key) for key, ranks in alike.items()),

@@ -10,6 +10,7 @@ from hybridlog._runs.stacks.snapshots import Thread
 from hybridlog._runs.text.humanize import shortened
 
 _POINT_TO_POINT = re.compile(r"i?(send|recv)(_object_list)?|batch_isend_irecv|coalesced")
+_UNCOUNTED = re.compile(r"group|monitored_barrier|rendezvous")
 _TORCHS_CALLS = re.compile(
     r"torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py$"
 )
@@ -32,6 +33,11 @@ class Call(NamedTuple):
     @property
     def is_point_to_point(self) -> bool:
         return bool(_POINT_TO_POINT.fullmatch(self.name or ""))
+
+    @property
+    def is_counted(self) -> bool:
+        """False for a call that waits for other ranks, but is no collective in torch's counts."""
+        return not _UNCOUNTED.search(self.name or "")
 
     @property
     def is_send(self) -> bool:

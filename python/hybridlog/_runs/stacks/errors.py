@@ -16,6 +16,7 @@ _LINK = re.compile(
     r"(\n+(?:During handling of the above exception, another exception occurred"
     r"|The above exception was the direct cause of the following exception):\n+)"
 )
+_GROUPS_BAR = re.compile(r"^ {1,40}\| ", re.MULTILINE)  # before the members of an exception group
 _MOST_CHARACTERS_KEPT = 16_000
 _MOST_LINKS_KEPT = 3
 
@@ -66,7 +67,10 @@ def logged_chain(traceback: str) -> tuple[Error, ...]:
 
 def without_frames(traceback: str) -> str:
     """The source of a frame may well say `gloo` and `timeout`, and must not be searched."""
-    lines = [line for line in traceback.splitlines() if not line.startswith((" ", "Traceback ("))]
+    plain = _GROUPS_BAR.sub("", traceback).splitlines()
+    lines = [
+        line for line in plain if not line.startswith((" ", "Traceback (", "Exception Group T"))
+    ]
     return "\n".join(lines).strip()
 
 

@@ -162,3 +162,11 @@ def test_a_job_that_fails_is_told_though_another_in_its_folder_ends_well(tmp_pat
         "Attempt 2, another job, ran meanwhile: ranks 0-1 finished; no failure"
     ]
     assert blamed(report_json(tmp_path, "--attempt", 2)) is None
+
+
+@pytest.mark.parametrize(("kind", "seconds"), [("OSError", 1.5), ("ModuleNotFoundError", 4.9)])
+def test_an_error_that_a_rank_logged_and_got_over_does_not_set_it_apart(tmp_path, kind, seconds):
+    ranks = started_with_members(tmp_path, 2)
+    ranks[0].log(seconds, "going on", "ERROR", exception=traceback(kind, "no", SAVING), step=41)
+    raise_together([rank.log(4.95, "forward", step=41) for rank in ranks])
+    assert failure_of(tmp_path) == (None, [0, 1], "same_error")

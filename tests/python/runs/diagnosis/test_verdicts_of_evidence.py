@@ -134,6 +134,10 @@ def test_a_kill_of_all_ends_a_stall_and_a_kill_of_one_is_the_failure(tmp_path, k
     started(tmp_path, 3, seconds=500, first_pid=200)
     report = report_json(tmp_path, "--attempt", 1)
     assert blamed(report) == ((1, "stalled") if len(killed) == 3 else (2, "killed"))
+    remark = (
+        "Before that, rank 2 had been waiting, and rank 1 had stalled at data.py:31 read_shard."
+    )
+    assert (remark in report["caveats"]) == (len(killed) == 1)
 
 
 @pytest.mark.parametrize("is_at_work", [True, False])

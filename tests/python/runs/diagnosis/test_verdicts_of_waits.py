@@ -109,7 +109,8 @@ def test_the_line_is_that_of_the_awaited_thread_and_not_of_one_that_all_ranks_ha
     ranks[2].event(61, "stall", idle=60, **uploading)
     report = report_json(tmp_path)
     assert report["summary"].startswith(
-        "rank 2 stalled in step 41 at io.py:27 upload, in its thread uploader"
+        "rank 2 stalled in step 41 at io.py:27 upload, in its thread uploader, "
+        "awaited at train.py:24"
     )
     assert [(group["ranks"], group["thread"]) for group in report["stacks"]] == [
         ([2], "uploader"),
@@ -223,3 +224,58 @@ def test_a_trainer_that_logs_on_a_thread_which_the_main_one_joins_has_not_stalle
     assert report_json(tmp_path)["stall"]["rank"] == 0
     rank.log(62, "loss 0.3", thread=2, thread_name="trainer", step=41)
     assert report_json(tmp_path)["stall"] is None
+
+
+GIVING_UP = {
+    "a watchdog's exit": lambda rank: rank.end(300, 1),
+    "a watchdog's abort": lambda rank: rank.signal(300, "SIGABRT", 0, **stacks([], signalled="w")),
+    "a line and an exit": lambda rank: rank.log(300, "sync failed", step=41).end(300.1, 1),
+    "another error": lambda rank: rank.error(300, "exception", "Error", "", ["train.py:11 main"]),
+}
+
+
+@pytest.mark.parametrize("way", GIVING_UP)
+def test_a_rank_that_gives_up_its_wait_is_not_named_beside_the_stuck_one(tmp_path, way):
+    waiting, stuck = started_with_members(tmp_path, 2)
+    GIVING_UP[way](waiting.waits("all_reduce", 7, [0, 1]))
+    stuck.is_stuck(STUCK, {(0, 1): 6}).signal(301, **stacks(STUCK))
+    assert blamed(report_json(tmp_path)) == (1, "stalled")
+
+
+@pytest.mark.parametrize("call", ["monitored_barrier", "new_group"])
+def test_a_call_that_torch_does_not_count_waits_all_the_same(tmp_path, call):
+    waiting, stuck = started_with_members(tmp_path, 2)
+    waiting.stall(61, in_collective(call)).counts(61.1, {(0, 1): 6})
+    stuck.is_stuck(STUCK, {(0, 1): 6})
+    assert report_json(tmp_path)["stall"]["rank"] == 1
+
+
+def test_a_rank_that_is_done_by_design_is_not_named_for_a_deadlock_of_others(tmp_path):
+    *pair, done = started_with_members(tmp_path, 3)
+    for number, rank in enumerate(pair):
+        call = {"thread": None, "name": "recv", "group": "(0, 1, 2)", "peer": 1 - number}
+        rank.log(2, "on", step=50).stall(62, [*in_collective("recv"), "train.py:30 <module>"])
+        rank.counts(62.1, {(0, 1, 2): 3}, calls=[call])
+    done.stall(61, in_collective("barrier", "train.py:31 <module>"))
+    done.counts(61.1, {(0, 1, 2): 4}, unfinished=(0, 1, 2))
+    stall = report_json(tmp_path)["stall"]
+    assert (stall["cause"], stall["suspects"]) == ("deadlock", [0, 1])
+
+
+def test_a_rank_that_may_poll_for_the_work_of_another_is_not_named_alone(tmp_path):
+    writer, polling, waiting = started_with_members(tmp_path, 3)
+    writer.log(60, "wrote a shard", step=41)
+    polling.is_stuck(["data.py:12 wait_for_file"], {(0, 1, 2): 6})
+    waiting.waits("barrier", 7, range(3))
+    stall = report_json(tmp_path)["stall"]
+    assert (stall["rank"], stall["suspects"]) == (None, [0, 1])
+
+
+@pytest.mark.parametrize("peer_has_it", [False, True])
+def test_a_queue_is_filled_by_a_thread_that_other_ranks_have_too(tmp_path, peer_has_it):
+    waiting, stuck = started_with_members(tmp_path, 2)
+    getting = ["/env/lib/python3.11/threading.py:327 wait", "train.py:24 main"]
+    others = {"filler": ["data.py:8 fill"]} if peer_has_it else {}
+    waiting.event(61, "stall", idle=60, **with_threads(in_collective(), **others))
+    stuck.event(61, "stall", idle=60, **with_threads(getting, filler=[STUCK[0], "data.py:7 fill"]))
+    assert place(report_json(tmp_path)["stall"]) == (STUCK[0] if peer_has_it else getting[1])
