@@ -64,7 +64,19 @@ def read_counts(time: datetime, event: Record) -> Counts:
         Blocked(_text(one, "thread"), _text(one, "group"), _number(one, "peer"))
         for one in _objects(event, "calls")[:_MOST_CALLS]
     )
-    return Counts(time, tuple(map(_group, groups)), _shared(tuple(blocked)))
+    return Counts(time, _groups(_Listed(groups)), _shared(tuple(blocked)))
+
+
+class _Listed(tuple[Record, ...]):
+    """JSON objects as the key of a cache."""
+
+    def __hash__(self) -> int:
+        return len(self)
+
+
+@lru_cache(maxsize=1)  # a stall that lasts is recorded again and again
+def _groups(listed: _Listed) -> tuple[Group, ...]:
+    return tuple(map(_group, listed))
 
 
 def _group(group: Record) -> Group:

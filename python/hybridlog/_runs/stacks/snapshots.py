@@ -57,9 +57,18 @@ class SnapshotReader:
         self._shared: dict[tuple[type, Hashable], Any] = {}
         self._python_stacks: dict[Hashable, tuple[Frame, ...]] = {}
         self._native_stacks: dict[Hashable, tuple[Address, ...]] = {}
+        self._last: tuple[object, Snapshot | None] = (None, None)
 
     def read(self, event: Record) -> Snapshot | None:
         """None if the event has no stacks."""
+        keys = event.get("threads"), event.get("libraries"), event.get("signal")
+        with suppress(RecursionError):
+            if keys == self._last[0]:  # a stall that lasts is recorded again and again
+                return self._last[1]
+        self._last = keys, self._snapshot(event)
+        return self._last[1]
+
+    def _snapshot(self, event: Record) -> Snapshot | None:
         if len(self._shared) > _MOST_REMEMBERED:
             for table in (self._shared, self._python_stacks, self._native_stacks):
                 table.clear()
