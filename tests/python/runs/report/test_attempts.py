@@ -149,6 +149,17 @@ def test_two_jobs_in_one_folder_are_two_attempts_and_neither_ends_the_other(tmp_
     assert [messages(tmp_path, number) for number in (1, 2)] == [{"of a"}, {"of b"}]
 
 
+def test_if_the_first_of_two_jobs_fails_both_are_told(tmp_path):
+    first, second = two_jobs(tmp_path, "abab")
+    first[1].raises(3, "bad batch")
+    first[0].signal(4)
+    for rank in second:
+        rank.end(9)
+    report = report_json(tmp_path)
+    assert (blamed(report), report["attempt"]) == ((1, "exception"), 1)
+    assert "Attempt 2, another job, ran meanwhile: ranks 0-1 finished" in report["caveats"][-1]
+
+
 def test_a_workers_crash_goes_with_its_own_job(tmp_path):
     two_jobs(tmp_path, "aabb")
     Writer(tmp_path, 0, 2, pid=500).start(2, role="worker", parent=100).signal(3, "SIGBUS", 0)
