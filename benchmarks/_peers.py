@@ -24,7 +24,8 @@ OPTIONAL = "hybridlog, optional"
 BUFFERED = "hybridlog, buffered"
 HISTORY = "hybridlog, into the history"
 SETUP = "hybridlog, after `setup()`"
-_OURS = (HYBRIDLOG, HYBRIDLOG_TO_PYTHON, OPTIONAL, BUFFERED, HISTORY, SETUP)
+STANDARD = "hybridlog, to `logging.FileHandler`"
+_OURS = (HYBRIDLOG, HYBRIDLOG_TO_PYTHON, OPTIONAL, BUFFERED, HISTORY, SETUP, STANDARD)
 
 # native/peer_quill.cpp and peer_spdlog.cpp spell the same line. glog's is fixed, and as long.
 LINE_FORMAT = "%(asctime)s %(levelname)s %(name)s %(filename)s:%(lineno)d %(message)s"
@@ -65,6 +66,8 @@ def _start_hybridlog(name: str, path: Path) -> Callable[[], bool]:
 
     if name == HYBRIDLOG_TO_PYTHON:
         log_only_to(logging.NullHandler())
+    elif name == STANDARD:
+        log_only_to(logging.FileHandler(path))
     elif name == HISTORY:
         hybridlog.setup("WARNING", path.parent, history="bench=INFO")
     elif name == SETUP:

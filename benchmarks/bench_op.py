@@ -8,7 +8,18 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from _peers import BUFFERED, HISTORY, HYBRIDLOG, QUILL, SETUP, WRITE, Peer, build_peers, started
+from _peers import (
+    BUFFERED,
+    HISTORY,
+    HYBRIDLOG,
+    QUILL,
+    SETUP,
+    STANDARD,
+    WRITE,
+    Peer,
+    build_peers,
+    started,
+)
 from _repeats import Figures, in_fresh_process, interleaved
 from _table import SKIPPED, at_most, print_table
 
@@ -89,6 +100,7 @@ def report(results: dict[str, Figures]) -> None:
 
     pairs = [(BUFFERED, QUILL, 1.0), (HISTORY, QUILL, 1.0)]
     pairs += [(name, floor, 1.5) for name, floor in FLOORS.items()]
+    pairs.append((STANDARD, HYBRIDLOG, 1.1))
     print_table(
         "Nanoseconds that one record adds to an op",
         ["logger", "calls", "ns", "peer", "its ns", "ratio", "target"],
@@ -104,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=7)
     repeats = parser.parse_args().repeats
-    libraries = build_peers(BUFFERED, HISTORY, QUILL, HYBRIDLOG, SETUP, WRITE)
+    libraries = build_peers(BUFFERED, HISTORY, QUILL, HYBRIDLOG, SETUP, STANDARD, WRITE)
     bare = libraries.pop(WRITE)
     contenders = {name: functools.partial(measure, name, path) for name, path in libraries.items()}
     for name, floor in FLOORS.items():

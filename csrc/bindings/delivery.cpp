@@ -213,6 +213,8 @@ void after_fork_in_child() {
   turns.call_is_scheduled = false;
   turns.logger = turns.record = nullptr;
   turns.unwritten.release();
+  turns.lines = {};
+  turns.last_with_lines = 0;
   turns.claims.clear();
   turns.left_at = turns.limit = turns.stalled_at = Turns::kNone;
   turns.overdue = 0;

@@ -4,6 +4,7 @@
 
 #include "bindings/make_record.h"
 #include "bindings/patches.h"
+#include "bindings/standard_handlers.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -89,9 +90,8 @@ void call_handlers(const core::Queued& queued, const py::object& logger, py::han
     }
   });
   const bool is_disabled = py::bool_(logger.attr(names.disabled));
-  // The filters too, since no hook reports those of a logger that has been renamed.
   if (screened || queued.entry.facts.meets_mask || state->package.is_call_handlers_wrapped ||
-      is_disabled || !has_any || py::bool_(logger.attr(names.filters))) {
+      is_disabled || !has_any) {
     // Our own notices get through even where dictConfig has disabled their logger.
     const bool is_forced = queued.entry.facts.serial == 0 && is_disabled;
     call_method(logger, is_forced ? names.call_handlers : names.handle, record);
@@ -114,8 +114,15 @@ void forget_record() {
 
 }  // namespace
 
-void handle(const core::Queued& queued) {
+void handle(core::Queued& queued, std::uint64_t last) {
   Turns& turns = state->turns;
+  // If a patch may have been made, the lines are not current, and it is followed below.
+  if (queued.entry.facts.lines_version != 0 && !look_for_patches()) {
+    bool is_done = true;
+    succeeds_or_reports(nullptr, [&] { is_done = write_standard_lines(last); });
+    if (is_done) return;
+  }
+  state->core.delivery.render(queued);
   const std::uint64_t number = queued.number;
   py::object logger;
   py::object record;
@@ -148,6 +155,7 @@ void handle(const core::Queued& queued) {
 
 bool complete_interrupted() {
   const Turns& turns = state->turns;
+  if (turns.last_with_lines != 0) return complete_standard_lines();
   if (!turns.unwritten) return false;
   // A file refuses all writes from inside one of its own, so the records would be lost.
   const auto try_file = [](py::handle handler) {

@@ -6,7 +6,8 @@
 namespace hybridlog::bindings {
 
 // Pops it too. Throws only what is no Exception, such as KeyboardInterrupt.
-void handle(const core::Queued& queued);
+// Entries up to `last` may be dealt with in the same go.
+void handle(core::Queued& queued, std::uint64_t last);
 
 // For a signal handler or a finalizer that logs in the middle of handle(): completes the record in
 // the place of that call. False, with nothing done, unless all its handlers are plain standard

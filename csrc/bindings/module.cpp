@@ -76,14 +76,17 @@ void bind_package(py::module_& module) {
   Package& package = state->package;
   module.attr("kept") = package.kept;
   module.def("set_callbacks", [&](Object encode_json, Object keep_waiting, Object waits_for_reader,
-                                  Object may_have_moved_on, Object write_plainly, Object follow) {
+                                  Object may_have_moved_on, Object write_plainly,
+                                  Object report_write_error, Object follow) {
     package.encode_json = encode_json;
     package.keep_waiting = keep_waiting;
     package.waits_for_reader = waits_for_reader;
     package.may_have_moved_on = may_have_moved_on;
     package.write_plainly = write_plainly;
+    package.report_write_error = report_write_error;
     package.follow_patches = follow;
   });
+  module.attr("standard_handlers") = package.standard_handlers;
   module.def("tag_python_records", [&] { package.tags_python_records = true; });
   module.def("look_up_logging", [] { write_locked(state->logging, Logging()); });
   module.def("set_plain_make_record",
@@ -116,7 +119,8 @@ void bind_mirror(py::module_& module) {
       "set_logger", [](const py::str& name, const py::str& parent, int level, bool disabled,
                        bool propagate, bool screened, bool has_python_handlers,
                        std::vector<core::SinkId> sinks, std::optional<int> level_without_history,
-                       const std::tuple<bool, int, bool, std::optional<std::size_t>>& traits) {
+                       const std::tuple<bool, int, bool, std::optional<std::size_t>>& traits,
+                       std::vector<core::SinkId> standard_sinks) {
         const auto [any, python_level, has_own_code, sinks_before_mask] = traits;
         const core::LoggerSettings settings{text_of(parent),
                                             level,
@@ -126,7 +130,8 @@ void bind_mirror(py::module_& module) {
                                             has_python_handlers,
                                             std::move(sinks),
                                             level_without_history,
-                                            {any, python_level, has_own_code, sinks_before_mask}};
+                                            {any, python_level, has_own_code, sinks_before_mask},
+                                            std::move(standard_sinks)};
         const std::string own_name = text_of(name);
         const auto note = screened ? PySet_Add : PySet_Discard;
         if (note(state->package.screened_loggers.ptr(),

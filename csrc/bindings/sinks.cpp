@@ -12,27 +12,44 @@ namespace {
 using core::Share;
 using core::SinkId;
 
+std::vector<core::Piece> pieces_of(const py::list& pieces) {
+  std::vector<core::Piece> all;
+  for (const py::handle piece : pieces) {
+    const auto [conversion, text, spec] = piece.cast<std::tuple<char, py::str, py::str>>();
+    all.push_back({conversion, text_of(text), text_of(spec)});
+  }
+  return all;
+}
+
+void configure_standard_sink(SinkId id, int level, const py::list& pieces, std::string date_format,
+                             bool utc, int descriptor, double patience, std::uint32_t batch) {
+  core::SinkSettings settings;
+  settings.level = level;
+  settings.layout = {false, pieces_of(pieces), std::move(date_format), utc};
+  settings.standard = {static_cast<core::Nanoseconds>(patience * core::kSecond), batch};
+  without_gil([&] {
+    services().sinks.configure_sink(id, settings);
+    services().sinks.borrow_stream(id, descriptor);
+  });
+}
+
 void configure_sink(SinkId id, int level, bool native, std::size_t follows, bool json,
                     const py::list& pieces, std::string date_format, bool utc,
                     bool shows_missing_fields, bool terminal, std::string line_prefix,
                     bool takes_events, bool shares_stream, bool buffered, std::uint8_t share,
                     bool follows_program) {
   const std::array<bool (*)(), 3> checks{nullptr, is_expected_stream<1>, is_expected_stream<2>};
-  core::SinkSettings settings{
+  const core::SinkSettings settings{
       level,
       native,
       checks.at(follows),
-      {json, {}, std::move(date_format), utc, terminal, shows_missing_fields},
+      {json, pieces_of(pieces), std::move(date_format), utc, terminal, shows_missing_fields},
       std::move(line_prefix),
       takes_events,
       shares_stream,
       buffered,
       static_cast<Share>(share),
       follows_program};
-  for (const py::handle piece : pieces) {
-    const auto [conversion, text, spec] = piece.cast<std::tuple<char, py::str, py::str>>();
-    settings.layout.pieces.push_back({conversion, text_of(text), text_of(spec)});
-  }
   without_gil([&] { services().sinks.configure_sink(id, settings); });
 }
 
@@ -135,6 +152,7 @@ void bind_sinks(py::module_& module) {
   if (PyModule_AddFunctions(module.ptr(), quick.data()) != 0) throw py::error_already_set();
   module.def("add_sink", released(services().sinks, &core::SinkControl::add_sink));
   module.def("configure_sink", configure_sink);
+  module.def("configure_standard_sink", configure_standard_sink);
   module.def("use_stream", released(services().sinks, &core::SinkControl::use_stream));
   module.def("use_file", released(services().sinks, &core::SinkControl::use_file));
   module.def("use_history",

@@ -45,8 +45,10 @@ struct Names {
   py::object world_size = intern("world_size");
   py::object true_rank = intern("_rank");
 
+  py::object acquire = intern("acquire");
   py::object call_handlers = intern("callHandlers");
   py::object disabled = intern("disabled");
+  py::object emit = intern("emit");
   py::object filters = intern("filters");
   py::object flush = intern("flush");
   py::object get_ident = intern("get_ident");
@@ -64,6 +66,7 @@ struct Names {
   py::object stream = intern("stream");
   py::object stderr_ = intern("stderr");
   py::object stdout_ = intern("stdout");
+  py::object write = intern("write");
 };
 
 // Locked, since it is looked up again when `logging` is reloaded.
@@ -88,6 +91,8 @@ struct Package {
   py::object waits_for_reader;
   py::object may_have_moved_on;
   py::object write_plainly;
+  py::object report_write_error;
+  py::dict standard_handlers;  // weak references, by their sinks
   py::object follow_patches;
   py::object plain_make_record = py::none();    // locked
   py::object swap_frame_hook;                   // locked
@@ -152,6 +157,11 @@ struct Turns {
   py::handle logger;     // locked
   py::handle record;     // locked
   py::object unwritten;  // if its handlers are all plain: a list of those that have yet to write it
+  // In its place, if the core has laid the lines out: those yet to be written, and the last entry
+  // that they are of.
+  core::StandardLines lines;
+  std::uint64_t last_with_lines = 0;
+  bool is_in_stream = false;
 
   std::vector<unsigned long> claims;  // locked: threads that are here to handle their own records
   // The delivery thread stays away while the queue stands at `left_at`, from `limit` on, and while

@@ -40,13 +40,14 @@ class Turn {
 
 // Does nothing if another thread has the turn.
 template <class Wants>
-void handle_while(const Wants& wants) {
+void handle_while(std::uint64_t last, const Wants& wants) {
   const Turn turn;
   if (!turn.is_held()) return;
   Turns& turns = state->turns;
   turns.holders_ident = python_ident();
-  while (turn.is_held() && state->core.delivery.peek(turns.queued) && wants(turns.queued))
-    handle(turns.queued);
+  while (turn.is_held() && state->core.delivery.peek(turns.queued) && turns.queued.number <= last &&
+         wants(turns.queued))
+    handle(turns.queued, last);
 }
 
 // This thread has the turn further up its stack. Standard handlers are safe on any thread.
@@ -55,7 +56,7 @@ bool catch_up_inside_handler(std::uint64_t last) {
   if (!complete_interrupted()) return false;
   while (turns.is_mine() && state->core.delivery.peek(turns.queued) &&
          turns.queued.number <= last && turns.queued.entry.facts.is_standard) {
-    handle(turns.queued);
+    handle(turns.queued, last);
   }
   return queue().handled() >= last;
 }
@@ -65,7 +66,7 @@ void handle_in_empty_context(std::uint64_t last) {
   const py::object context = own(PyContext_New());
   if (PyContext_Enter(context.ptr()) != 0) throw py::error_already_set();
   const std::unique_ptr<PyObject, int (*)(PyObject*)> leave(context.ptr(), PyContext_Exit);
-  handle_while([&](const core::Queued& one) { return one.number <= last; });
+  handle_while(last, [](const core::Queued& /*any*/) { return true; });
 }
 
 // In one step, or a claim that is withdrawn meanwhile would leave the record to nobody.
@@ -150,7 +151,7 @@ void deliver_on_our_thread() {
     return !leaves_to_claimant(queued) && queued.number <= turns.limit && turns.forks == 0 &&
            monotonic_now() < end;
   };
-  if (has_records_to_handle() && !succeeds([&] { handle_while(wants); }))
+  if (has_records_to_handle() && !succeeds([&] { handle_while(turns.limit, wants); }))
     PyErr_WriteUnraisable(nullptr);
   if (are_collectives_asked_for() && !succeeds(look_at_collectives)) PyErr_WriteUnraisable(nullptr);
   PyGILState_Release(gil);
@@ -217,15 +218,13 @@ bool deliver_queued(const Wait& wait, Claim& claim) {
   allow_delivery_up_to(last);
   if (wait.handles_own && has_own_records()) claim.hold();
   const unsigned long self = PyThread_get_thread_ident();
-  const auto is_own = [&](const core::Queued& one) {
-    return one.number <= last && one.entry.facts.thread == self;
-  };
+  const auto is_own = [&](const core::Queued& one) { return one.entry.facts.thread == self; };
   core::WaitTimer waited;
   for (int changes = 0;;) {
     if (claim && !state->turns.is_taken()) {
       const std::uint64_t before = queue().handled();
       bool is_late = false;
-      handle_while([&](const core::Queued& one) {
+      handle_while(last, [&](const core::Queued& one) {
         is_late = is_own(one) && !one.entry.facts.is_standard && one.number <= wait.late_up_to;
         return is_own(one) && !is_late;
       });

@@ -18,6 +18,7 @@ from hybridlog._bridge import (
     modules,
     patch,
     plain_handlers,
+    standard_handlers,
     threads,
 )
 from hybridlog._neighbours import ipython, pytest, torch, workers
@@ -140,6 +141,7 @@ def begin() -> None:
         delivery.waits_for_reader,
         late.may_have_moved_on,
         plain_handlers.write,
+        standard_handlers.report_error,
         hooks.follow_patches,
     )
     context.begin(is_worker=workers.is_worker())
@@ -156,6 +158,7 @@ def begin() -> None:
     patch.when_imported("threading", lambda module: patch.wrap(module, "_shutdown", _join_threads))
     patch.when_imported("os", _hook_os)
     _native.attach()
+    _native.catch_termination(False)
     workers.follow()
     torch.follow()
     ipython.follow()

@@ -1,6 +1,7 @@
 """The bindings to the core. Private: they change with it."""
 
 import logging
+import weakref
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -55,12 +56,15 @@ def show_held_output_at_crash(real_stderr: int, log: int, /) -> None:
 kept: dict[str, Any]
 """The same object at every import."""
 
+standard_handlers: dict[int, weakref.ref[Any]]  # by their sinks
+
 def set_callbacks(
     encode_json: Callable[[object], str],
     keep_waiting: Callable[[logging.Logger | None, logging.Logger | None, bool], bool],
     waits_for_reader: Callable[[logging.Logger | None, logging.Logger | None], bool],
     may_have_moved_on: Callable[[int, int], bool],
     write_plainly: Callable[[logging.LogRecord, list[Any]], None],
+    report_write_error: Callable[[logging.Handler, logging.LogRecord, Exception], None],
     follow_patches: Callable[[], None],
     /,
 ) -> None: ...
@@ -112,6 +116,7 @@ def set_logger(
     sinks: list[int],
     level_without_history: int | None,
     handler_traits: tuple[bool, int, bool, int | None],
+    standard_sinks: list[int],
     /,
 ) -> None: ...
 def set_tree(
@@ -202,6 +207,17 @@ def configure_sink(
     buffered: bool,
     share: int,
     follows_program: bool,
+    /,
+) -> None: ...
+def configure_standard_sink(
+    sink: int,
+    level: int,
+    pieces: list[tuple[str, str, str]],
+    date_format: str,
+    utc: bool,
+    descriptor: int,
+    patience: float,
+    batch: int,
     /,
 ) -> None: ...
 def use_stream(sink: int, descriptor: int, /) -> None: ...

@@ -25,6 +25,7 @@ Lines handled;  // under it
 void deliver() {
   const std::lock_guard guard(gil);
   for (Queued queued{}; core().delivery.peek(queued); core().delivery.pop(queued.number)) {
+    core().delivery.render(queued);
     handled.emplace_back(queued.message);
   }
 }

@@ -14,10 +14,15 @@ SET_UP = {
     "setup": f"hybridlog.setup(log_dir='.', format={FORMAT!r})\n",
     "buffered": f"hybridlog.setup(log_dir='.', format={FORMAT!r}, buffered=True)\n",
 }
+# The same, but only Python can run the handler.
+NEEDS_PYTHON = f"""
+class OwnHandler(logging.FileHandler): ...
+logging.basicConfig(handlers=[OwnHandler("rank0.log")], level="INFO", format={FORMAT!r})
+"""
 with_any_handler = pytest.mark.parametrize("handlers", extended_except(SET_UP, "standard", "setup"))
 with_our_handlers = pytest.mark.parametrize("handlers", [extended("setup"), "buffered"])
 
-# A native call that keeps the GIL keeps its records from standard handlers. Without a GIL, our
+# A native call that keeps the GIL keeps its records from such a handler. Without a GIL, our
 # thread would hand them over in the meantime, so there the caller takes the handlers' locks.
 HOLD_HANDLERS = "[each.acquire() for each in logging.root.handlers if 't' in sys.abiflags]\n"
 

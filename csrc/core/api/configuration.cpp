@@ -44,6 +44,9 @@ void set_way(Node& node, Node* parent, const LoggerSettings& settings) {
     node.level_without_history = settings.level_without_history.value_or(settings.level);
     registry().tree.update_shown(node);
     registry().tree.note_route_change();
+    node.standard_sinks.clear();
+    for (const SinkId id : settings.standard_sinks)
+      node.standard_sinks.push_back(Process::get().sinks.at(id).get());
     const std::vector<Sink*> before = std::exchange(node.sinks, {});
     for (const SinkId id : settings.sinks) {
       Sink* sink = node.sinks.emplace_back(Process::get().sinks.at(id).get());

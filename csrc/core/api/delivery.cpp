@@ -88,16 +88,59 @@ class CoreDelivery final : public Delivery {
     entry.thread_name = copy.substr(0, entry.thread_name.size());
     entry.settled = copy.substr(entry.thread_name.size(), entry.settled.size());
     entry.payload = copy.substr(entry.thread_name.size() + entry.settled.size());
-    queued.call = registry().sites.resolve(entry.facts.site, entry.payload);
-    queued.message = renderer_.render(queued.call, entry.facts.time);
+    entry.lines = {};
     return true;
+  }
+
+  void render(Queued& queued) override {
+    queued.call = registry().sites.resolve(queued.entry.facts.site, queued.entry.payload);
+    queued.message = renderer_.render(queued.call, queued.entry.facts.time);
+  }
+
+  std::uint64_t take_lines(const Queued& queued, std::uint64_t last,
+                           StandardLines& lines) override {
+    PythonQueue& queue = pipeline().queue;
+    const Entry::Facts& first = queued.entry.facts;
+    if (first.lines_version == 0 || !consumer().has_current_lines(queued.entry)) return 0;
+    const std::lock_guard reading(queue.reading());
+    lines = {};
+    std::uint64_t number = queue.handled();
+    if (number >= queued.number) return queued.number;  // the core has written them
+    if (lines_.size() > Backlog::kBatch) lines_.release();
+    lines_.clear();
+    queue.look_ahead([&](const Entry& entry) {
+      const StandardLines next(entry.lines);
+      if (lines_.empty()) {
+        lines_.append(entry.lines);
+      } else if (entry.facts.lines_version == first.lines_version && next.has_one() &&
+                 next.front().sink == StandardLines(lines_.view()).front().sink &&
+                 lines_.size() + entry.lines.size() <= first.batch) {
+        lines_.append(next.front().text);
+        StandardLines::end_line(lines_, 0);
+      } else {
+        return false;
+      }
+      return ++number < last && next.has_one() && !lines_.failed();
+    });
+    if (lines_.failed()) return 0;
+    lines = StandardLines(lines_.view());
+    queue.in_hand = {number};
+    return number;
+  }
+
+  bool begin_line() override {
+    PythonQueue& queue = pipeline().queue;
+    const std::lock_guard reading(queue.reading());
+    ++queue.in_hand.lines_begun;
+    queue.in_hand.begun_at = read_clock(CLOCK_MONOTONIC_COARSE);
+    return queue.handled() < queue.in_hand.last;
   }
 
   void pop(std::uint64_t number) override {
     PythonQueue& queue = pipeline().queue;
     const std::lock_guard reading(queue.reading());
     Entry entry{};
-    if (queue.handled() + 1 == number && queue.front(entry)) queue.pop();
+    while (queue.handled() < number && queue.front(entry)) queue.pop();
   }
 
   std::string_view to_json(const Record& record) override {
@@ -122,6 +165,7 @@ class CoreDelivery final : public Delivery {
  private:
   Counts last_counts_{};  // under config_mutex
   std::string peeked_;
+  Buffer lines_;
   MessageRenderer renderer_;
   JsonLayout json_;
   Buffer json_line_;

@@ -29,7 +29,7 @@ struct Queued {
   std::uint64_t number;
   Entry entry;
   Call call;
-  std::string_view message;
+  std::string_view message;  // see Delivery::render()
 };
 
 // The life of the interpreter.
@@ -87,6 +87,7 @@ class SinkControl {
   virtual void configure_sink(SinkId id, SinkSettings settings) = 0;
   virtual void use_stream(SinkId id, int descriptor) = 0;
   // See Target.
+  virtual void borrow_stream(SinkId id, int descriptor) = 0;
   virtual void use_file(SinkId id, int descriptor, std::string path, std::uint64_t max_bytes,
                         int backups, int first_flags) = 0;
   virtual history::Opened use_history(SinkId id, std::string path, std::uint64_t capacity,
@@ -170,9 +171,17 @@ class Delivery {
   virtual bool wake_delivery() = 0;
   // On the main thread: asks for PythonHooks::thread_logged() after its next record.
   virtual void arm_on_return() = 0;
-  // For the one thread that is delivering. pop() does nothing if the entry was rescued meanwhile.
+  // For the one thread that is delivering. pop() removes the entries up to that one, if they have
+  // not been rescued meanwhile.
   virtual bool peek(Queued& queued) = 0;
+  virtual void render(Queued& queued) = 0;
   virtual void pop(std::uint64_t number) = 0;
+  // Takes that entry's lines in hand, if they are current, with those of the next
+  // entries up to `last` if they fit into one write. Returns the last one's number, or 0.
+  virtual std::uint64_t take_lines(const Queued& queued, std::uint64_t last,
+                                   StandardLines& lines) = 0;
+  // Before each of those lines is written. False if the core has written it meanwhile.
+  virtual bool begin_line() = 0;
 
   // For one thread at a time; each result lasts until the next call of any of them.
   virtual std::string_view to_json(const Record& record) = 0;

@@ -97,6 +97,13 @@ class CoreSinkControl final : public SinkControl {
     change_target(id, [=](Sink& sink) { sink.target().use_stream(descriptor); });
   }
 
+  void borrow_stream(SinkId id, int descriptor) override {
+    change_target(id, [=](Sink& sink) {
+      sink.target().borrow_stream(descriptor);
+      registry().tree.note_route_change();
+    });
+  }
+
   void use_file(SinkId id, int descriptor, std::string path, std::uint64_t max_bytes, int backups,
                 int first_flags) override {
     descriptor = duplicate(descriptor);  // without one, the file is opened again by its name

@@ -148,8 +148,9 @@ void log_text(const abi::Gate* logger, int level, std::string_view text, std::st
 
 bool flush_sinks() {
   const Nanoseconds deadline = monotonic_now() + (2 * kSecond);
-  return pipeline().catch_up(deadline, 2 * kSecond) &&
-         pipeline().wait_for_sinks(deadline, 2 * kSecond);
+  if (!pipeline().catch_up(deadline, 2 * kSecond)) return false;
+  const bool leaves_nothing_to_python = pipeline().write_standard_lines(deadline);
+  return pipeline().wait_for_sinks(deadline, 2 * kSecond) && leaves_nothing_to_python;
 }
 
 }  // namespace hybridlog::core

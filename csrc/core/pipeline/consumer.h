@@ -7,6 +7,7 @@
 #include "core/base/clock.h"
 #include "core/base/lock.h"
 #include "core/device/devices.h"
+#include "core/pipeline/overdue_lines.h"
 #include "core/pipeline/router.h"
 #include "core/ring/rings.h"
 
@@ -48,7 +49,10 @@ class Consumer {
   void write_sinks(SinkWriter::Which which = SinkWriter::Which::All);
   // Makes a change of configuration, under config_mutex too. It writes nothing.
   void apply(const std::function<void()>& change);
+  // See OverdueLines.
+  OverdueLines& overdue_lines() { return overdue_lines_; }
   // See Router.
+  bool has_current_lines(const Entry& entry) const { return router_.has_current_lines(entry); }
   void write_event(const Event& event) { router_.write_event(event); }
   void lay_out_event(Buffer& line, const Event& event) { router_.lay_out_event(line, event); }
   void add_evidence(std::string_view line) { router_.add_evidence(line); }
@@ -94,6 +98,7 @@ class Consumer {
   PythonQueue& queue_;
   SinkWriter& writer_;
   Router router_;
+  OverdueLines overdue_lines_{queue_, writer_, router_};
 
   Entry taken_{};
   Buffer heads_;

@@ -102,10 +102,11 @@ void Pipeline::run_drain() {
     std::unique_lock guard(consumer.lock());
     // A bounded pass lets Python start on a long backlog, and others take the lock.
     const std::size_t taken = consumer.pass(monotonic_now() + kPoll);
+    const bool has_overdue_lines = consumer.overdue_lines().write_if_overdue();
     const Nanoseconds now = monotonic_now();
     const bool reader_is_keeping_up = now - writer.last_taken() < 10 * kPoll;
     const std::uint64_t count = rings.counters.taken() + queue.handled();
-    if (count != seen || !writer.all_written()) active_at = now;
+    if (count != seen || !writer.all_written() || has_overdue_lines) active_at = now;
     seen = count;
     guard.unlock();
     if (waiting_for_pass_.load() != 0) passed_.notify();
@@ -264,6 +265,17 @@ bool Pipeline::wait_for_sinks(Nanoseconds deadline, Nanoseconds timeout, std::op
     if (stalled > kPoll && for_reader.goes_on && !for_reader.goes_on()) return false;
     sleep_for(stalled > kPoll ? kPoll : kMillisecond / 5);
   }
+}
+
+bool Pipeline::write_standard_lines(Nanoseconds deadline) {
+  const std::uint64_t last = queue.last_unwritten.load();
+  for (bool has_more = true; has_more && queue.handled() < last;) {
+    if (const TimedGuard guard(consumer.lock(), deadline); guard)
+      has_more = consumer.overdue_lines().write_now();
+    if (monotonic_now() >= deadline) break;
+    if (has_more && queue.handled() < last) sleep_for(kMillisecond / 5);
+  }
+  return queue.handled() >= last;
 }
 
 bool Pipeline::wait_for_python(Nanoseconds deadline, Nanoseconds timeout) const {

@@ -65,6 +65,9 @@ class Pipeline {
   // deadline, or when none has taken a byte for `timeout`.
   bool wait_for_sinks(Nanoseconds deadline, Nanoseconds timeout, std::optional<SinkId> only = {},
                       const ReaderWait& for_reader = {});
+  // Writes the standard handlers' lines that are in Python's queue now, without the GIL. False if
+  // that leaves a record unwritten, as one that needs Python.
+  bool write_standard_lines(Nanoseconds deadline);
   // Waits in the same way until Python has handled what is in its queue now.
   bool wait_for_python(Nanoseconds deadline, Nanoseconds timeout) const;
 

@@ -19,12 +19,14 @@ PythonQueue::PythonQueue(Budget& budget) : ring_(budget, Stage::Backlog, first_b
 
 bool PythonQueue::push(const Entry& entry, int level) {
   const Header header{entry.facts, static_cast<std::uint32_t>(entry.thread_name.size()),
-                      static_cast<std::uint32_t>(entry.settled.size()), entry.payload.size()};
+                      static_cast<std::uint32_t>(entry.settled.size()), entry.payload.size(),
+                      entry.lines.size()};
   char* out = ring_.reserve(header.total(), level);
   if (out == nullptr) return false;
   std::memcpy(out, &header, sizeof(header));
   out += sizeof(header);
-  for (const std::string_view part : {entry.thread_name, entry.settled, entry.payload}) {
+  for (const std::string_view part :
+       {entry.thread_name, entry.settled, entry.payload, entry.lines}) {
     out += part.copy(out, part.size());
   }
   if (entry.facts.serial != 0) native_waiting_.fetch_add(1);
@@ -38,10 +40,12 @@ std::size_t PythonQueue::read(const char* bytes, Entry& entry) {
   Header header{};
   std::memcpy(&header, bytes, sizeof(header));
   bytes += sizeof(header);
-  entry = {header.facts,
-           {bytes, header.name_size},
-           {bytes + header.name_size, header.settled_size},
-           {bytes + header.name_size + header.settled_size, header.payload_size}};
+  entry = {
+      header.facts,
+      {bytes, header.name_size},
+      {bytes + header.name_size, header.settled_size},
+      {bytes + header.name_size + header.settled_size, header.payload_size},
+      {bytes + header.name_size + header.settled_size + header.payload_size, header.lines_size}};
   return header.total();
 }
 

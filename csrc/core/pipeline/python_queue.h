@@ -24,10 +24,13 @@ struct Entry {
     // Copied from its Route as it is queued.
     bool is_standard = false;
     bool meets_mask = false;
+    std::uint32_t lines_version = 0;  // the tree's route_version() if it has `lines`
+    std::uint32_t batch = 0;          // the first line's sink's
   } facts;
   std::string_view thread_name;
   std::string_view settled;  // SinkIds that have had the record, and skip it when Python calls
   std::string_view payload;
+  std::string_view lines{};  // see standard_lines.h
 
   bool is_settled(SinkId sink) const {
     for (std::size_t at = 0; at < settled.size(); at += sizeof(SinkId)) {
@@ -50,6 +53,10 @@ class PythonQueue {
   bool empty() const { return handled() >= pushed(); }
   std::uint64_t native_waiting() const { return native_waiting_.load(); }
 
+  // The last entry that no sink has written, or that one of ours or a standard handler still
+  // awaits.
+  std::atomic<std::uint64_t> last_unwritten{0};
+
   // Under the consumer's lock. False if there is no room for a record of this level.
   bool push(const Entry& entry, int level);
 
@@ -57,6 +64,22 @@ class PythonQueue {
   Lock& reading() { return reading_; }
   bool front(Entry& entry);
   void pop();
+  // Visits some entries from the front on, until `visit` returns false.
+  template <class Visit>
+  void look_ahead(const Visit& visit) {
+    Entry entry{};
+    for (std::string_view rest = ring_.peek_several(); !rest.empty();) {
+      rest.remove_prefix(read(rest.data(), entry));
+      if (!visit(entry)) return;
+    }
+  }
+  // The entries whose lines a thread of Python has taken.
+  struct InHand {
+    std::uint64_t last = 0;
+    std::size_t lines_begun = 0;  // of each entry
+    Nanoseconds begun_at = 0;
+  } in_hand;
+
   // Under both locks.
   template <class Visit>
   void for_each(const Visit& visit) const {
@@ -74,8 +97,11 @@ class PythonQueue {
     std::uint32_t name_size;
     std::uint32_t settled_size;
     std::uint64_t payload_size;
+    std::uint64_t lines_size;
 
-    std::size_t total() const { return sizeof(Header) + name_size + settled_size + payload_size; }
+    std::size_t total() const {
+      return sizeof(Header) + name_size + settled_size + payload_size + lines_size;
+    }
   };
 
   // Returns the entry's size.

@@ -20,6 +20,7 @@ class Route {
       const HandlerTraits& traits = node->handlers;
       has_handlers_ |= traits.any;
       has_python_handlers_ |= node->has_python_handlers;
+      has_other_handlers_ |= node->has_python_handlers && node->standard_sinks.empty();
       python_level_ = std::min(python_level_, traits.python_level);
       has_mask_ |= traits.sinks_before_mask.has_value();
       has_own_code_ |= traits.has_own_code;
@@ -35,6 +36,21 @@ class Route {
   bool may_hide() const { return is_screened_ || has_mask_; }
   // Whether only the code of `logging` and of hybridlog runs for the record.
   bool is_standard() const { return !may_hide() && !has_own_code_; }
+
+  // Whether Python has nothing to do for it but to write lines that the core can lay out.
+  bool has_only_standard_handlers() const {
+    return has_python_handlers_ && !has_other_handlers_ && is_standard();
+  }
+  // False as soon as `visit(sink)` is.
+  template <class Visit>
+  bool for_each_standard_sink(const Visit& visit) const {
+    for (const Node* node = &logger_; node != nullptr; node = node->next_on_route()) {
+      for (Sink* sink : node->standard_sinks) {
+        if (!visit(*sink)) return false;
+      }
+    }
+    return true;
+  }
 
   // Calls `visit(sink, may_differ)`. The second is true if the program's code could change what the
   // sink is to have. A mask may change the record for the handlers that come after it.
@@ -57,6 +73,7 @@ class Route {
   const bool is_screened_;
   bool has_handlers_ = false;
   bool has_python_handlers_ = false;
+  bool has_other_handlers_ = false;
   bool has_mask_ = false;
   bool has_own_code_ = false;
   int python_level_ = INT_MAX;

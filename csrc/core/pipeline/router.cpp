@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <climits>
 #include <utility>
 
@@ -155,16 +156,87 @@ bool Router::find_route(const Entry& entry) {
     return true;
   }
   repeatable_for_ = nullptr;
+  bool has_lines =
+      awaiting_.empty() && entry.facts.serial != 0 && route.has_only_standard_handlers();
+  if (has_lines) {
+    if (!route.python_takes(call.site.level)) return true;
+    if (!is_described) describe(entry, call, true);
+    if (!has_message) add_message(entry, call);
+    has_lines = lay_out_lines(route, call.site.level);
+  }
+  if (mirror_.is_synchronous && has_lines && queue_.empty() &&
+      can_write(StandardLines(lines_.view()))) {
+    write_lines(entry, StandardLines(lines_.view()));
+    return true;
+  }
   if (mirror_.is_synchronous && writes == 0) {
     show(entry, call, route, 0);
     if (has_no_handler) return true;
   }
   // With no handler at all, it is for logging.lastResort to decide.
-  return queue_for_python(entry, route, entry.facts.serial == 0 ? 50 : call.site.level);
+  const int level = entry.facts.serial == 0 ? 50 : call.site.level;
+  if (!queue_for_python(entry, route, level, has_lines)) return false;
+  if (writes == 0 || has_lines || !awaiting_.empty()) queue_.last_unwritten = queue_.pushed();
+  return true;
 }
 
-bool Router::queue_for_python(const Entry& entry, const Route& route, int level) {
+// Of `record_`. False if a handler needs Python for it.
+bool Router::lay_out_lines(const Route& route, int level) {
+  lines_.clear();
+  const auto add = [&](Sink& sink) {
+    if (level < sink.settings().level) return true;
+    const std::size_t start = StandardLines::begin_line(lines_, sink.id());
+    if (!sink.lay_out(lines_, record_, writer_.scratch())) return false;
+    StandardLines::end_line(lines_, start);
+    return true;
+  };
+  return route.for_each_standard_sink(add) && !lines_.failed() && !lines_.empty() &&
+         lines_.size() <= UINT32_MAX;
+}
+
+bool Router::has_current_lines(const Entry& entry) const {
+  return entry.facts.lines_version == registry_.tree.route_version().load() &&
+         !mirror_.has_postponed() && !mirror_.screens_all();
+}
+
+// False if the program has closed a stream.
+bool Router::can_write(StandardLines lines) {
+  for (; !lines.empty(); lines.pop()) {
+    Sink& sink = *writer_.sinks()[lines.front().sink];
+    std::size_t room = 0;
+    if (sink.backlog().empty() && sink.target().prepare(0, room) == EBADF) return false;
+  }
+  return true;
+}
+
+void Router::write_lines(const Entry& entry, StandardLines lines) {
+  const int level = registry_.sites.resolve(entry.facts.site, entry.payload).site.level;
+  for (; !lines.empty(); lines.pop())
+    writer_.add_line(*writer_.sinks()[lines.front().sink], lines.front().text, level,
+                     entry.facts.serial);
+}
+
+bool Router::rescue_lines(const Entry& entry, const Call& call, const Route& route) {
+  StandardLines lines(entry.lines);
+  if (!has_current_lines(entry)) {
+    if (!route.has_only_standard_handlers()) return false;
+    record_of(entry, call);
+    if (!lay_out_lines(route, call.site.level)) return false;
+    lines = StandardLines(lines_.view());
+  }
+  if (!can_write(lines)) return false;
+  write_lines(entry, lines);
+  return true;
+}
+
+bool Router::queue_for_python(const Entry& entry, const Route& route, int level, bool has_lines) {
   Entry queued = entry;
+  if (has_lines) {
+    queued.lines = lines_.view();
+    const Sink& first = *writer_.sinks()[StandardLines(queued.lines).front().sink];
+    queued.facts.batch = first.settings().standard.batch;
+    queued.facts.lines_version = registry_.tree.route_version().load();
+  }
   queued.settled = settled_.view();
   queued.facts.is_standard = route.is_standard();
   queued.facts.meets_mask = route.has_mask();
@@ -202,8 +274,8 @@ void Router::show(const Entry& entry, const Call& call, const Route& route, Seri
 // that for itself, so a quiet rank stays quiet.
 void Router::write_without_python(const Entry& entry, const Call& call, bool is_rescue) {
   const Route route(*call.site.logger, all_screened_);
+  bool covered = rescue_lines(entry, call, route);
   std::optional<bool> is_withheld;  // in `record_`, once that is made
-  bool covered = false;
   route.for_each_sink([&](Sink& sink, bool may_differ) {
     if (!sink.target().exists()) return;
     const bool wanted = sink.wants(call.site.level, is_for_history(entry, call));

@@ -9,6 +9,7 @@
 #include "core/pipeline/mirror.h"
 #include "core/pipeline/python_queue.h"
 #include "core/pipeline/route.h"
+#include "core/pipeline/standard_lines.h"
 #include "core/registry/registry.h"
 #include "core/sink/sink_writer.h"
 
@@ -30,6 +31,11 @@ class Router {
   // The same, to stderr alone.
   void show(const Entry& entry);
 
+  // Whether it has lines for standard handlers, and nothing has changed since they were laid out.
+  // Any thread may ask.
+  bool has_current_lines(const Entry& entry) const;
+  void write_lines(const Entry& entry, StandardLines lines);
+
   // A WARNING on the logger `hybridlog`, whatever the levels. It lasts until the next call.
   Entry notice(std::string_view text);
   // To both of the rank's files.
@@ -43,7 +49,10 @@ class Router {
   // How many lines that file has ever lost.
   std::uint64_t lost_from_evidence() const;
 
-  void release_memory() { renderer_.release(); }
+  void release_memory() {
+    renderer_.release();
+    lines_.release();
+  }
 
  private:
   bool repeat(const Entry& entry);
@@ -53,7 +62,10 @@ class Router {
   void add_message(const Entry& entry, const Call& call);
   const Record& record_of(const Entry& entry, const Call& call, bool withholds = false);
   std::optional<Record> record_of(const Event& event);
-  bool queue_for_python(const Entry& entry, const Route& route, int level);
+  bool lay_out_lines(const Route& route, int level);
+  bool can_write(StandardLines lines);
+  bool rescue_lines(const Entry& entry, const Call& call, const Route& route);
+  bool queue_for_python(const Entry& entry, const Route& route, int level, bool has_lines);
   std::string_view numbers_of_context();
   void look_at_python();
   std::string_view level_name(int level);
@@ -75,6 +87,7 @@ class Router {
   Sink* repeatable_for_ = nullptr;  // the one handler that took it, in this pass
   Buffer settled_;
   Buffer awaiting_;
+  Buffer lines_;
   Buffer notice_;
   Buffer level_name_;
   Buffer withheld_;

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "core/base/clock.h"
+
 namespace hybridlog::core {
 
 using SinkId = std::uint32_t;
@@ -38,6 +40,12 @@ struct LayoutSettings {
 // A record is the history's if only the level that `setup(history=...)` gave has let it through.
 enum class Share : std::uint8_t { All, AllButHistory, History };
 
+// Of a sink that stands for one of `logging`'s own handlers. See standard_lines.h.
+struct StandardSettings {
+  Nanoseconds patience;  // how long its lines wait for the GIL
+  std::uint32_t batch;   // the most bytes that go into one write, unless one line is longer
+};
+
 struct SinkSettings {
   int level = 0;
   // If false, records reach the sink by way of Python, and `layout` is for when Python is gone.
@@ -52,6 +60,7 @@ struct SinkSettings {
   Share share = Share::All;
   bool follows_program = false;  // it holds no more of a record than the program's handlers show
   bool keeps_order = true;       // see held_lines.h
+  StandardSettings standard{};
 };
 
 // What one logger's handlers may do with a record. See _bridge/masks.py.
@@ -72,6 +81,9 @@ struct LoggerSettings {
   std::vector<SinkId> sinks;
   std::optional<int> level_without_history = std::nullopt;  // set if a history gave `level`
   HandlerTraits handlers{};
+  // Those of the standard handlers. Empty unless they are all that `has_python_handlers` stands
+  // for.
+  std::vector<SinkId> standard_sinks{};
 };
 
 }  // namespace hybridlog::core

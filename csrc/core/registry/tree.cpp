@@ -112,7 +112,8 @@ void Tree::update_shown(Node& node) {
 
 void Tree::forget(const Sink* sink) {
   for (Node* node = newest_; node != nullptr; node = node->older) {
-    node->sinks.erase(std::remove(node->sinks.begin(), node->sinks.end(), sink), node->sinks.end());
+    for (std::vector<Sink*>* sinks : {&node->sinks, &node->standard_sinks})
+      sinks->erase(std::remove(sinks->begin(), sinks->end(), sink), sinks->end());
   }
 }
 

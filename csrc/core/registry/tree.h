@@ -37,6 +37,7 @@ struct Node : abi::Gate {
   bool has_python_handlers = false;
   HandlerTraits handlers;
   std::vector<Sink*> sinks;
+  std::vector<Sink*> standard_sinks;
   int level_without_history = 0;
   // The effective level without the history, for any thread to read. Records below it are the
   // history's.

@@ -24,6 +24,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <string_view>
 
 #include "core/ring/budget.h"
 
@@ -65,6 +66,11 @@ class Ring {
   // The reader's side. The next record, or null.
   const char* peek() { return read_ != readable_ ? read_ : look_further(); }
   void pop(std::size_t size) { read_ += size; }
+  // That record, and those after it that are known to be in its block.
+  std::string_view peek_several() {
+    const char* first = peek();
+    return {first, first != nullptr ? static_cast<std::size_t>(readable_ - first) : 0};
+  }
   // Under both sides' locks. `visit(record)` returns the record's size.
   template <class Visit>
   void for_each_unread(const Visit& visit) const {

@@ -105,6 +105,7 @@ void write_pending(const siginfo_t& signal, const ucontext_t& context, Outcome o
     // Nothing in here would be wrong if the process went on.
     as_consumer(start + kSecond, [&] {
       consumer().pass_unchanged(start + (kSecond / 2));
+      if (outcome != Outcome::GoesOn) consumer().overdue_lines().write_now();
       if (is_termination) event.write(outcome == Outcome::Ends);
       if (outcome == Outcome::Unknown) event.put_in_status_file();
     });

@@ -34,6 +34,12 @@ void Sink::reset_after_fork(Budget& budget, RecordCounters& counters) {
   listed = loss_reported = false;
 }
 
+bool Sink::lay_out(Buffer& out, const Record& record, Scratch& scratch) {
+  if (layout_ == nullptr || !layout_->append(out, record, scratch)) return false;
+  out.append('\n');
+  return true;
+}
+
 bool Sink::lay_out(const Record& record, Scratch& scratch, Layout* fallback) {
   Buffer& text = backlog_->text();
   if (encoder_ != nullptr) {

@@ -44,6 +44,9 @@ class Sink {
   // unless there is a `fallback` to do it instead.
   bool lay_out(const Record& record, Scratch& scratch, Layout* fallback);
 
+  // The same for a standard handler's, to `out`.
+  bool lay_out(Buffer& out, const Record& record, Scratch& scratch);
+
   // The last entry of Python's queue that may still come to this sink by way of Python, or 0.
   std::uint64_t awaited_entry = 0;
 

@@ -21,6 +21,7 @@ class SinkWriter {
       : sinks_(sinks), handled_(handled) {}
 
   const Sinks& sinks() const { return sinks_; }
+  Scratch& scratch() { return scratch_; }
   Sink& last_resort() { return *sinks_.front(); }
 
   // For a record from the rings, whose line waits for the entry that the sink awaits. False if the

@@ -62,6 +62,11 @@ void Target::use_stream(int descriptor) {
   own_.set(is_standard ? -1 : descriptor);
 }
 
+void Target::borrow_stream(int descriptor) {
+  is_borrowed_ = true;
+  use_stream(descriptor);
+}
+
 void Target::use_real_stderr() {
   use_stream(STDERR_FILENO);
   needs_real_stderr_ = true;

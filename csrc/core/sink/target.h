@@ -27,6 +27,8 @@ class Target {
   // -1 for none. 1 and 2 are used as they are, so that dup2() is followed. Any other is taken
   // over, so pass a duplicate.
   void use_stream(int descriptor);
+  // The same for a descriptor that stays its owner's. It is written only while it is the same file.
+  void borrow_stream(int descriptor);
   // Descriptor 2 for as long as that is stderr, for lines that the program did not send there.
   void use_real_stderr();
   // Takes over `descriptor`, which has `path` open for appending. With -1 the first line opens the
@@ -56,7 +58,7 @@ class Target {
   // Ends what a successful prepare() began.
   int write(std::string_view bytes, std::size_t& written);
   // A file is opened again by the next prepare().
-  void close() { own_.close(); }
+  void close() { is_borrowed_ ? own_.set(-1) : own_.close(); }
 
  private:
   int open_file();
@@ -71,6 +73,7 @@ class Target {
   int console_ = -1;
   bool needs_real_stderr_ = false;
   KnownDescriptor own_;
+  bool is_borrowed_ = false;
   bool reopens_ = false;
   Nanoseconds next_name_check_ = 0;
   Nanoseconds last_name_check_took_ = 0;

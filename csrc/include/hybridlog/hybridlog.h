@@ -86,8 +86,8 @@ HYBRIDLOG_DETAIL_INLINE Logger get_logger(std::string_view name) noexcept {
   return Logger(HYBRIDLOG_DETAIL_CORE(logger)(name.data(), name.size()));
 }
 
-// Waits until hybridlog's own handlers have written what was logged before. It never waits for the
-// GIL, and returns false after 2 s.
+// Waits until hybridlog's handlers, and plain standard ones, have written what was logged before.
+// It never waits for the GIL, so it returns false if a record needs Python for that, and after 2 s.
 HYBRIDLOG_DETAIL_INLINE bool flush() noexcept { return HYBRIDLOG_DETAIL_CORE(flush)(); }
 
 HYBRIDLOG_DETAIL_END_MODE

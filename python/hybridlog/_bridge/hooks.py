@@ -17,6 +17,7 @@ from hybridlog._bridge import (
     modules,
     observed_list,
     patch,
+    standard_handlers,
 )
 
 TYPE_CHECKING = False
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 
 # True for those that every logger has, and False for methods that one may be given.
 _MIRRORED_ATTRIBUTES = {
-    **dict.fromkeys(("level", "disabled", "propagate", "parent", "handlers", "filters"), True),
+    **dict.fromkeys(
+        ("name", "level", "disabled", "propagate", "parent", "handlers", "filters"), True
+    ),
     **dict.fromkeys(("__class__", *methods.OF_LOGGERS), False),
 }
 
@@ -53,6 +56,8 @@ def _change(apply: Callable[..., None], logger: logging.Logger, name: str, *valu
         delivery.before_change()
     elif logger is logging.root:
         mirror.has_root_level = True
+    if name == "name":  # no hook will tell of its changes after that
+        mirror.push_logger(logger, screens=True)
     apply(logger, name, *value)
     # unittest.mock deletes an attribute before it puts the old value back.
     if hasattr(logger, name):
@@ -124,6 +129,14 @@ def _hook_formatters(owner: type, name: str) -> None:
                 listener(instance)
 
     setattr(owner, name, change)
+
+
+def _push_users_of(changed: object) -> None:
+    for handler in standard_handlers.formatted_by(changed):
+        mirror.push_owners(observed_list.owners_of(handler.filters))
+
+
+formatter_listeners.append(_push_users_of)
 
 
 def _hook_styles() -> None:
@@ -233,7 +246,7 @@ def _check_hooks() -> None:
     """The hooks lean on how CPython's `logging` is written. If that changes, say so at once."""
     pushed = []
     push_logger, push_tree = mirror.push_logger, mirror.push_tree
-    mirror.push_logger = lambda logger: pushed.append("setLevel")
+    mirror.push_logger = lambda logger, screens=False: pushed.append("setLevel")
     mirror.push_tree = lambda: pushed.append("disable")
     try:
         logging.root.setLevel(logging.root.level)

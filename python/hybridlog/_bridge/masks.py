@@ -27,8 +27,19 @@ _STANDARD = frozenset(
 )
 _OF_TEXT = ("format", "formatMessage", "formatException", "formatStack")
 
-# The attributes of a handler that the functions here read.
-OF_HANDLERS = frozenset(("level", "formatter", "filters", "stream", "target", *methods.OF_HANDLERS))
+# The attributes of a handler that the mirror depends on.
+OF_HANDLERS = frozenset(
+    (
+        "level",
+        "formatter",
+        "filters",
+        "stream",
+        "target",
+        "terminator",
+        "__class__",
+        *methods.OF_HANDLERS,
+    )
+)
 
 queue_listeners = SharedWeakSet()
 # Whether a listener in the process that spawned this one has a mask.

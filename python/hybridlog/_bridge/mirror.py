@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 
 from hybridlog import _native
-from hybridlog._bridge import masks, methods, observed_list
+from hybridlog._bridge import masks, methods, observed_list, standard_handlers
 from hybridlog._bridge.delivery import mirror_lock
 
 TYPE_CHECKING = False
@@ -40,6 +40,11 @@ class HistoryLevel(int):
 def root_handlers() -> list[logging.Handler]:
     """A layer that wraps `callHandlers`, to hand records to others too, replaces this."""
     return list(logging.root.handlers or ())
+
+
+def may_pass_over(name: str, handler: logging.Handler) -> bool:
+    """Such a layer replaces this too, if it does more with that logger than to call the handler."""
+    return False
 
 
 def to_level(level: object) -> int:
@@ -115,7 +120,13 @@ def _traits(handlers: list[logging.Handler], name: str) -> tuple[bool, int, bool
     return bool(handlers), min(levels, default=2**31 - 1), has_own_code, sinks_before_mask
 
 
-def push_logger(logger: logging.Logger) -> None:
+def _standard_sinks(handlers: list[logging.Handler], name: str) -> list[int]:
+    if any(may_pass_over(name, handler) for handler in handlers):
+        return []
+    return standard_handlers.sinks_of([*filter(_needs_python, handlers)])
+
+
+def push_logger(logger: logging.Logger, screens: bool = False) -> None:
     with mirror_lock:
         if not is_in_tree(logger):
             return
@@ -138,11 +149,12 @@ def push_logger(logger: logging.Logger) -> None:
             to_level(logger.level),
             bool(logger.disabled),
             bool(logger.propagate) and logger.parent is not None,
-            bool(logger.filters) or not is_plain,
+            screens or bool(logger.filters) or not is_plain,
             any(_needs_python(handler) for handler in handlers),
             [vars(handler)["_sink"] for handler in ours],
             to_level(logger.level.otherwise) if type(logger.level) is HistoryLevel else None,
             _traits(handlers, name),
+            _standard_sinks(handlers, name),
         )
         _notify()
 
@@ -189,5 +201,5 @@ def forget_loggers() -> None:
             name = changed_loggers.pop()
             parent = name.rpartition(".")[0]
             _native.set_logger(
-                name, parent, 0, False, True, False, False, [], None, _traits([], name)
+                name, parent, 0, False, True, False, False, [], None, _traits([], name), []
             )

@@ -9,7 +9,8 @@ from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import delivery, mirror
-from hybridlog._handlers.sink_handler import SinkHandler, descriptor_of
+from hybridlog._bridge.streams import descriptor_of
+from hybridlog._handlers.sink_handler import SinkHandler
 
 _BACKUP_LIMIT = 100_000
 _OPEN_FLAGS = {"a": 0, "w": os.O_TRUNC, "x": os.O_EXCL}

@@ -1,9 +1,7 @@
 """What hybridlog's handlers share: each is an ordinary Handler in front of a sink in the core."""
 
-import codecs
 import copy
 import enum
-import io
 import logging
 import re
 from types import ModuleType
@@ -28,20 +26,6 @@ def _show_controls(text: str) -> str:
 
 def wants_buffering(asked_for: bool) -> bool:
     return bool(asked_for) or _native.environment()[4]
-
-
-def descriptor_of(stream: Any) -> int:
-    """-1 unless writing UTF-8 to a descriptor is all that the stream's own write() does."""
-    try:
-        if type(stream) is not io.TextIOWrapper or "write" in vars(stream):
-            return -1
-        file: Any = getattr(stream.buffer, "raw", stream.buffer)
-        is_file = type(file) is io.FileIO
-        is_utf8 = codecs.lookup(stream.encoding).name == "utf-8"
-        # By the class, since capture_output() overrides fileno() while the core needs no help.
-        return io.FileIO.fileno(file) if is_file and is_utf8 and stream.writable() else -1
-    except (OSError, ValueError):
-        return -1
 
 
 class Share(enum.IntEnum):

@@ -9,8 +9,9 @@ from typing import Any, TextIO
 
 from hybridlog import _native
 from hybridlog._bridge import delivery
+from hybridlog._bridge.streams import descriptor_of
 from hybridlog._handlers import echo, tqdm
-from hybridlog._handlers.sink_handler import SinkHandler, descriptor_of, live_handlers
+from hybridlog._handlers.sink_handler import SinkHandler, live_handlers
 
 _SYS_STREAMS = {1: "stdout", 2: "stderr"}
 

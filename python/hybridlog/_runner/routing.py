@@ -156,6 +156,7 @@ def _follow_program(log_dir: str, level: int | None) -> None:
     """In each worker too."""
     setup.default_log_dir = log_dir
     mirror.root_handlers = _root_handlers
+    mirror.may_pass_over = lambda name, handler: bool(name) or _is_unasked_for(handler)
     as_shown.suspects_own_code = True
     when_imported("logging", _follow_logging)
     hooks.config_listeners.append(_after_configuration)

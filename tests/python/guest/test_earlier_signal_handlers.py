@@ -129,7 +129,8 @@ def test_handler_that_never_returns_leaves_what_waited_for_the_gil_on_stderr(
     with_runtime, how, crash, status
 ):
     code = f"""
-        logging.basicConfig(filename="standard.log", level="INFO")
+        class OwnHandler(logging.FileHandler): ...
+        logging.basicConfig(handlers=[OwnHandler("own.log")], level="INFO")
         {HOLD_HANDLERS}
         trouble.log_then_crash({crash}, 500)
     """

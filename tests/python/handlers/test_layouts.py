@@ -71,11 +71,40 @@ def time_zone(monkeypatch):
     time.tzset()
 
 
+class PythonsHandler(logging.FileHandler):
+    """The core lays out no line for a subclass."""
+
+
+@pytest.mark.parametrize("seed", extended_except(range(4), 0))
+def test_a_standard_handlers_lines_are_what_python_makes_of_the_same_record(
+    probe, logger, seen, tmp_path, time_zone, seed
+):
+    rng, moment = random.Random(seed), logging.Formatter("%(created)s %(relativeCreated)s")
+    standard, witness = logging.FileHandler(tmp_path / "a"), hybridlog.FileHandler(tmp_path / "b")
+    witness.formatter = moment  # it needs no Python, and tells the time of each record
+    probe.info_with_fields(b"", ctypes.c_long(0), ctypes.c_double(0), b"")
+    logger.handlers = [standard, witness]
+    with open(tmp_path / "a", "rb") as lines, open(tmp_path / "b") as times:
+        for _ in range(600):
+            standard.formatter = formatter = random_formatter(rng)
+            text, label = ("".join(rng.choices(WORDS, k=rng.randrange(5))) for _ in range(2))
+            count, ratio = rng.randrange(-(10**12), 10**12), rng.uniform(-1e4, 1e4)
+            probe.info_with_fields(
+                text.encode(), ctypes.c_long(count), ctypes.c_double(ratio), label.encode()
+            )
+            created, relative = map(float, times.readline().split())
+            facts = {"msg": text, "count": count, "ratio": ratio, "label": label}
+            facts |= {"created": created, "relativeCreated": relative}
+            facts["msecs"] = float(int(created % 1 * 1000))
+            record = logging.makeLogRecord(vars(seen.records[0]) | facts)
+            assert lines.read().decode() == formatter.format(record) + "\n", formatter._fmt
+
+
 @pytest.mark.parametrize("seed", extended_except(range(4), 0))
 def test_lines_equal_the_standard_handlers_byte_for_byte(probe, logger, tmp_path, time_zone, seed):
     rng = random.Random(seed)
     ours = hybridlog.FileHandler(tmp_path / "ours")
-    theirs = logging.FileHandler(tmp_path / "theirs", encoding="utf-8")
+    theirs = PythonsHandler(tmp_path / "theirs", encoding="utf-8")
     logger.handlers = [ours, theirs]
     with open(tmp_path / "ours", "rb") as our_lines, open(tmp_path / "theirs", "rb") as their_lines:
         for _ in range(600):
@@ -109,7 +138,7 @@ def test_lines_equal_the_standard_handlers_byte_for_byte(probe, logger, tmp_path
     ],
 )
 def test_lines_of_a_burst_each_have_their_own_facts(probe, logger, tmp_path, formatter):
-    logger.handlers = [hybridlog.FileHandler(tmp_path / "a"), logging.FileHandler(tmp_path / "b")]
+    logger.handlers = [hybridlog.FileHandler(tmp_path / "a"), PythonsHandler(tmp_path / "b")]
     for handler in logger.handlers:
         handler.setFormatter(formatter)
     try:

@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from process_life import SET_UP, messages, program, with_our_handlers
+from process_life import NEEDS_PYTHON, SET_UP, messages, program, with_our_handlers
 
 SYNC = {"HYBRIDLOG_SYNC": 1}
 COUNTED = [f"record {i}" for i in range(50)]
@@ -44,8 +44,8 @@ def test_forked_child_is_synchronous_too(troubled, tmp_path):
 
 @pytest.mark.parametrize(
     "set_up",
-    ["logging.root.setLevel('INFO')\n", SET_UP["standard"]],
-    ids=["no handler", "standard"],
+    ["logging.root.setLevel('INFO')\n", NEEDS_PYTHON],
+    ids=["no handler", "the program's own"],
 )
 def test_line_that_no_handler_of_ours_can_write_goes_to_stderr(troubled, set_up):
     result = killed(troubled, set_up, "trouble.count_up_then_die(50, 1)")
@@ -64,13 +64,13 @@ def test_line_does_not_wait_behind_a_record_that_needs_python(troubled, tmp_path
 
 
 @pytest.mark.parametrize(("ours", "on_stderr"), [(False, COUNTED), (True, [])])
-def test_standard_handler_still_gets_each_record_once(script, tmp_path, ours, on_stderr):
+def test_a_handler_that_needs_python_still_gets_each_record_once(script, tmp_path, ours, on_stderr):
     code = f"""
         if {ours}:
             logging.root.addHandler(hybridlog.FileHandler("ours.log"))
         probe.count_up(50)
     """
-    result = script(program(SET_UP["standard"], code), env=SYNC)
+    result = script(program(NEEDS_PYTHON, code), env=SYNC)
     assert messages(tmp_path) == COUNTED
     assert re.findall(r"record \d+", result.stderr) == on_stderr
 

@@ -51,8 +51,6 @@ def test_the_last_line_comes_before_the_report(script, sanitized, set_up, on_thr
     library, preload = sanitized
     code = f"{set_up}ctypes.PyDLL({str(library)!r}).overflow({on_thread})"
     stderr = script(code, env=preload | env, status=1).stderr
-    # Without a GIL, the standard handler may get round to its own copies before the process ends.
-    stderr = re.sub(r"INFO:probe:writing byte \d", "", stderr)
     assert re.findall(r"writing byte \d|(?<=ERROR: AddressSanitizer: )\S+", stderr) == [
         *(f"writing byte {i}" for i in range(5)),
         "heap-buffer-overflow",

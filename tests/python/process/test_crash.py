@@ -7,6 +7,7 @@ import pytest
 from harness import SECONDS_WITHHELD
 from process_life import (
     HOLD_HANDLERS,
+    NEEDS_PYTHON,
     SET_UP,
     messages,
     program,
@@ -29,7 +30,7 @@ ONE_ARENA = {"MALLOC_ARENA_MAX": 1}  # so that the crash blocks every thread's m
 
 @pytest.mark.parametrize("how", SIGNALS)
 def test_crash_with_the_gil_held_writes_pending_records_to_stderr(troubled, how):
-    code = SET_UP["standard"] + HOLD_HANDLERS + f"trouble.log_then_crash({how.encode()}, 1000)"
+    code = NEEDS_PYTHON + HOLD_HANDLERS + f"trouble.log_then_crash({how.encode()}, 1000)"
     result = troubled(code, status=-SIGNALS[how], env=ONE_ARENA)
     written = re.findall(r"record \d+|last words", result.stderr)
     assert written == [*(f"record {i}" for i in range(1000)), "last words"]
@@ -59,7 +60,7 @@ def test_faulthandlers_report_is_unchanged(troubled, how, first):
     """
 
     def report(**env):
-        lines = troubled(program(SET_UP["standard"], code), status=-SIGNALS[how], env=env).stderr
+        lines = troubled(program(NEEDS_PYTHON, code), status=-SIGNALS[how], env=env).stderr
         # Whether our delivery thread is at work, and so listed, is a matter of timing.
         parts = r"Fatal Python error.*|Current thread(?= 0x)|Stack \(most| +File .*main.py.*"
         return lines, re.findall(parts, lines)
@@ -71,7 +72,7 @@ def test_faulthandlers_report_is_unchanged(troubled, how, first):
 
 
 def test_crash_needs_little_of_a_signal_stack_that_is_not_ours(troubled):
-    code = SET_UP["standard"] + HOLD_HANDLERS + "trouble.log_then_crash_on_small_stack()"
+    code = NEEDS_PYTHON + HOLD_HANDLERS + "trouble.log_then_crash_on_small_stack()"
     assert "last words 0.000" in troubled(code, status=-signal.SIGSEGV).stderr
 
 
@@ -97,8 +98,7 @@ def test_crash_ends_within_2_s_though_nobody_reads_its_output(troubled, tmp_path
         assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGSEGV
     """
     assert float(troubled(program(SECONDS_WITHHELD, code)).stdout) <= 2
-    if handlers != "standard":
-        assert messages(tmp_path)[-1] == "last words"
+    assert messages(tmp_path)[-1] == "last words"
 
 
 def test_crash_with_too_much_to_write_keeps_the_newest_and_counts_the_rest(troubled):
@@ -114,7 +114,7 @@ def test_crash_with_too_much_to_write_keeps_the_newest_and_counts_the_rest(troub
         os.dup2(pipe.fileno(), 2)
         trouble.log_then_crash(b"segfault", 300_000)
     """
-    text = troubled(program(SET_UP["standard"], HOLD_HANDLERS, code), status=-signal.SIGSEGV).stdout
+    text = troubled(program(NEEDS_PYTHON, HOLD_HANDLERS, code), status=-signal.SIGSEGV).stdout
     assert "last words" in text[-1000:]
     (dropped,) = re.findall(r"dropped (\d+) native records: the process is ending", text)
     assert len(re.findall(r"record \d+", text)) + int(dropped) == 300_000
@@ -150,5 +150,5 @@ def test_forked_child_writes_only_its_own_records_when_it_crashes(troubled, tmp_
         assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGSEGV
     """
     result = troubled(program(SET_UP[handlers], code))
-    assert result.stderr.count("last words") == 1
-    assert messages(tmp_path).count("parent") == 1
+    assert result.stderr.count("last words") == (handlers != "standard")
+    assert messages(tmp_path) == ["parent", "last words"]

@@ -6,6 +6,7 @@ import signal
 import pytest
 from harness import extended, run_script
 from process_life import (
+    NEEDS_PYTHON,
     SET_UP,
     SLOW_READER,
     is_gapless,
@@ -39,7 +40,7 @@ def test_pending_records_are_delivered_at_exit(script, tmp_path, handlers, endin
 
 
 def test_exit_from_native_code_writes_pending_records_to_stderr(troubled):
-    result = troubled(SET_UP["standard"] + "trouble.log_then_exit(5)", status=5)
+    result = troubled(NEEDS_PYTHON + "trouble.log_then_exit(5)", status=5)
     assert result.stderr.count("last words") == 1
 
 
@@ -197,8 +198,8 @@ def test_worker_delivers_its_records_however_it_ends(script, tmp_path, handlers,
     assert [int(status) for _, _, status in workers] == [0, 1, 2, 2, -signal.SIGTERM]
     log = [line for line in read_log(tmp_path) if not line[1].startswith("uncaught")]
     expected = {(int(pid), ending): [0] for ending, pid, _ in workers}
-    if handlers == "standard" and "terminate 0" in result.stderr:  # it died holding the GIL
-        log = [*dict.fromkeys([*log, (int(workers[-1][1]), "terminate 0")])]
+    if handlers == "standard":  # the line that it was in the middle of may come twice
+        log = [*dict.fromkeys(log)]
     assert sequences(log) == expected
 
 

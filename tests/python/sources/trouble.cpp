@@ -107,6 +107,15 @@ void count_up_then_die(int count, int on_thread) {
   for (int i = 0; i < count; ++i) LOG_INFO("record {}", i);
   kill(getpid(), SIGKILL);
 }
+void log_then_hang() {
+  LOG_INFO("last words");
+  while (true) pause();
+}
+// The status is 1 if flush() says that the line is written.
+void log_flush_then_leave() {
+  LOG_INFO("last words");
+  _exit(hybridlog::flush() ? 1 : 2);
+}
 void log_then_exit(int status) {
   LOG_INFO("last words");
   std::exit(status);

@@ -1,0 +1,34 @@
+// Writes the standard handlers' lines from Python's queue when no thread with the GIL comes for
+// them, as while an op hangs holding it. See standard_lines.h.
+#pragma once
+
+#include "core/base/clock.h"
+#include "core/pipeline/python_queue.h"
+#include "core/pipeline/router.h"
+
+namespace hybridlog::core {
+
+// Under the consumer's lock. Safe in a signal handler.
+class OverdueLines {
+ public:
+  OverdueLines(PythonQueue& queue, SinkWriter& writer, Router& router)
+      : queue_(queue), writer_(writer), router_(router) {}
+
+  // Writes those at the front of the queue, once Python has left it alone for as long as their
+  // sinks allow. True if the front has more of them, so that the caller is to come again.
+  bool write_if_overdue();
+  // The same without that wait.
+  bool write_now() { return write(kNever); }
+
+ private:
+  bool write(Nanoseconds waited);
+  bool has_room(StandardLines lines, Nanoseconds waited);
+
+  PythonQueue& queue_;
+  SinkWriter& writer_;
+  Router& router_;
+  std::uint64_t left_at_ = 0;  // where the queue stood after the last call
+  Nanoseconds left_since_ = kNever;
+};
+
+}  // namespace hybridlog::core

@@ -1,0 +1,24 @@
+"""Tells a stream that is no more than a descriptor from one that only Python can write."""
+
+from __future__ import annotations
+
+import codecs
+import io
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def descriptor_of(stream: Any) -> int:
+    """-1 unless writing UTF-8 to a descriptor is all that the stream's own write() does."""
+    try:
+        if type(stream) is not io.TextIOWrapper or "write" in vars(stream):
+            return -1
+        file: Any = getattr(stream.buffer, "raw", stream.buffer)
+        is_file = type(file) is io.FileIO
+        is_utf8 = codecs.lookup(stream.encoding).name == "utf-8"
+        # By the class, since capture_output() overrides fileno() while the core needs no help.
+        return io.FileIO.fileno(file) if is_file and is_utf8 and stream.writable() else -1
+    except (OSError, ValueError):
+        return -1
