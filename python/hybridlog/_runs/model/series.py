@@ -60,7 +60,7 @@ class Series:
         """An earlier sample with clearly less, from after the start, when every program grows."""
         samples = [sample for sample in self if sample.memory]
         stepped = [sample for sample in samples if sample.step is not None]
-        early = stepped[:1] or samples[len(samples) // 2 :][:1]
+        early = stepped[:1] or samples[(len(samples) - 1) // 2 :][:1]
         if early and (samples[-1].memory or 0) > _GROWTH_WORTH_TELLING * (early[0].memory or 0):
             return early[0]
         return None

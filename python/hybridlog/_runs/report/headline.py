@@ -317,7 +317,8 @@ class _Clauses:
         call = (
             f" {describe.wait_words(known[0], plural=len(waiting) > 1)}" if len(known) == 1 else ""
         )
-        call = "" if timeout and known == [GPU] else call
+        if (timeout and known == [GPU]) or (finding.rank is None and UNNAMED in calls):
+            call = ""
         if finding.rank is None or not timed:
             call += in_step(waiting) + self._at(waiting)
         if self.diagnosis.is_ongoing:

@@ -61,7 +61,7 @@ def reasoning(diagnosis: Diagnosis, waits: Sequence[Wait], symbols: Symbols) -> 
             line += f", for {_cut(named(targets))}" if targets else ", with no rank missing"
         lines.append(line)
     if more := waits[_MOST_LINES:]:
-        lines.append(f"--json and --html have {counted(len(more), 'more wait')}")
+        lines.append(f"--json has {counted(len(more), 'more wait')}")
     return lines
 
 

@@ -518,3 +518,10 @@ def test_evidence_of_the_wrong_type_never_crashes_a_reader(tmp_path_factory, dat
         result = hybridlog(*command, folder)
         assert result.status in (0, 1)
         assert "\x1b" not in result.out + result.err
+
+
+def test_two_readings_show_growth_in_a_job_with_no_steps(tmp_path):
+    ranks = with_evidence(tmp_path, 2)
+    ranks[1].progress(6, memory=2 * 10**9).progress(9, memory=5 * 10**9)
+    fails_in_collective(ranks[0], 10, PEER_GONE)
+    assert "had grown from 2.0 GB to 5.0 GB in 3 s" in report_json(tmp_path)["summary"]
