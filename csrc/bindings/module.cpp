@@ -8,6 +8,7 @@
 #include "bindings/delivery.h"
 #include "bindings/evidence.h"
 #include "bindings/fields.h"
+#include "bindings/handler_hook.h"
 #include "bindings/histories.h"
 #include "bindings/logger_hook.h"
 #include "bindings/patches.h"
@@ -108,6 +109,7 @@ void bind_package(py::module_& module) {
                }
                return make_logger_hook();
              });
+  module.def("handler_hook", make_handler_hook);
   module.def("adopt_list", adopt_list);
   module.def("track", track);
   module.def("follow_patches", follow_patches);

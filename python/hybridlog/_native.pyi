@@ -94,6 +94,11 @@ def logger_hook(
 ) -> object:
     """A `__setattr__` for Logger, which calls `assign` wherever the core must hear of it."""
 
+def handler_hook(
+    handler_class: type, names: frozenset[str], assign: Callable[..., None], /
+) -> object:
+    """A `__setattr__` for Handler, which calls `assign` wherever the core must hear of it."""
+
 def adopt_list(items: list[Any], /) -> None:
     """Makes `list_class` its class."""
 

@@ -97,7 +97,7 @@ def _hook_manager() -> None:
 def _hook_handlers() -> None:
     owner: Any = logging.Handler
 
-    def hook(name: str) -> None:
+    def hook(name: str) -> Callable[..., None]:
         apply: Callable[..., None] = patch.inherited(owner, name)
 
         def change(handler: logging.Handler, attribute: str, *value: object) -> None:
@@ -109,10 +109,13 @@ def _hook_handlers() -> None:
             apply(handler, attribute, *value)
             mirror.push_owners(loggers)
 
-        setattr(owner, name, change)
+        return change
 
-    hook("__setattr__")
-    hook("__delattr__")
+    if "__setattr__" in vars(owner):  # another library's, which must see every assignment
+        owner.__setattr__ = hook("__setattr__")
+    else:
+        owner.__setattr__ = _native.handler_hook(owner, masks.OF_HANDLERS, hook("__setattr__"))
+    owner.__delattr__ = hook("__delattr__")
 
 
 def _hook_formatters(owner: type, name: str) -> None:

@@ -223,6 +223,7 @@ def test_renamed_level_is_followed(run, rename):
         ("Formatter", "datefmt"),
         ("Formatter", "colour"),
         ("PercentStyle", "_fmt"),
+        ("StreamHandler", "colour"),
         ("Logger", "propagate"),
         ("Logger", "colour"),
     ],
