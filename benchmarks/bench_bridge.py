@@ -109,7 +109,7 @@ def report_rates(rates: dict[str, Figures]) -> None:
         "Into Python: records a second",
         ["figure", HYBRIDLOG, BRIDGE, "ratio", "target"],
         [
-            row("one native call, to a `NullHandler`", "kernel, null", 6),
+            row("one native call, to a `NullHandler`", "kernel, null", 7),
             row("one native call, to a handler that counts", "kernel, counting"),
             row("a Python loop over an op, to a `NullHandler`", "loop, null", 3),
             row("a Python loop over an op, to a handler that counts", "loop, counting"),

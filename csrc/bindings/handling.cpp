@@ -9,21 +9,26 @@
 namespace hybridlog::bindings {
 namespace {
 
+py::object attribute_of(py::handle owner, py::handle name) {
+  return own(PyObject_GetAttr(owner.ptr(), name.ptr()));
+}
+
 // By index, as Python would: a handler may change the list.
 template <class Visit>
 void for_each_handler(py::object logger, const Visit& visit) {
   const Names& names = state->names;
   while (!logger.is_none()) {
-    const py::object handlers = logger.attr(names.handlers);
-    const py::object list = PyList_Check(handlers.ptr()) ? handlers : py::list(handlers);
+    py::object list = attribute_of(logger, names.handlers);
+    if (!PyList_Check(list.ptr())) list = py::list(list);
     for (Py_ssize_t i = 0; const py::object handler = item_of(list, i); ++i) visit(handler);
-    if (!py::bool_(logger.attr(names.propagate))) break;
-    logger = logger.attr(names.parent);
+    py::object parent = attribute_of(logger, names.parent);
+    if (parent.is_none() || !py::bool_(attribute_of(logger, names.propagate))) break;
+    logger = std::move(parent);
   }
 }
 
 bool takes(py::handle handler, py::handle record) {
-  return record.attr(state->names.levelno) >= handler.attr(state->names.level);
+  return attribute_of(record, state->names.levelno) >= attribute_of(handler, state->names.level);
 }
 
 // Ctrl-C can come between a handler's acquire() and its `try`. A program that catches it never
@@ -32,13 +37,16 @@ class FreeLocks {
  public:
   void note(py::handle handler) {
     const py::object lock = py::getattr(handler, state->names.lock, py::none());
-    if (py::type::handle_of(lock).is(state->lock_class) && !is_owned(lock)) locks_.push_back(lock);
+    if (!py::type::handle_of(lock).is(state->lock_class) || is_owned(lock)) return;
+    if (first_)
+      others_.push_back(lock);
+    else
+      first_ = lock;
   }
 
   void free_again() const {
-    for (const py::object& lock : locks_) {
-      while (is_owned(lock)) call_method(lock, state->names.release);
-    }
+    if (first_) release(first_);
+    for (const py::object& lock : others_) release(lock);
   }
 
  private:
@@ -46,7 +54,12 @@ class FreeLocks {
     return call_method(lock, state->names.is_owned).ptr() == Py_True;
   }
 
-  std::vector<py::object> locks_;
+  static void release(py::handle lock) {
+    while (is_owned(lock)) call_method(lock, state->names.release);
+  }
+
+  py::object first_;  // apart, so that one handler needs no allocation
+  std::vector<py::object> others_;
 };
 
 bool is_plain(py::handle handler) {
@@ -72,37 +85,53 @@ void write_to_plain_handlers() {
   call(state->package.write_plainly, record, py::object(turns.unwritten));
 }
 
-// What Logger.handle() comes to, in a fraction of the time where nothing has been patched.
-void call_handlers(const core::Queued& queued, const py::object& logger, py::handle record,
-                   bool screened, FreeLocks& locks) {
-  const Names& names = state->names;
-  py::list plain;
+// False, with nothing done, unless the logger has handlers and each is plain or has nothing to do.
+bool write_if_all_plain(const core::Queued& queued, const py::object& logger, py::handle record,
+                        FreeLocks& locks) {
+  py::object plain;
   bool has_any = false;
-  bool are_all_plain = queued.entry.facts.is_standard;
+  bool are_all_plain = true;
   for_each_handler(logger, [&](py::handle handler) {
     has_any = true;
-    locks.note(handler);
     if (!are_all_plain) return;
     if (!is_plain(handler)) {
       are_all_plain = has_nothing_to_do(handler, queued.entry);
     } else if (takes(handler, record)) {
-      plain.append(handler);
+      locks.note(handler);
+      if (!plain) plain = py::list();
+      py::reinterpret_borrow<py::list>(plain).append(handler);
     }
   });
-  const bool is_disabled = py::bool_(logger.attr(names.disabled));
-  if (screened || queued.entry.facts.meets_mask || state->package.is_call_handlers_wrapped ||
-      is_disabled || !has_any) {
+  if (!has_any || !are_all_plain) return false;
+  // Signal handlers and other threads get their turn only while Python code runs.
+  if (!plain && queued.number % 64 != 0) return true;
+  state->turns.unwritten = plain ? plain : py::list();
+  write_to_plain_handlers();
+  return true;
+}
+
+// What Logger.handle() comes to, in a fraction of the time where nothing has been patched.
+void call_handlers(const core::Queued& queued, const py::object& logger, py::handle record,
+                   bool screened, FreeLocks& locks) {
+  const Names& names = state->names;
+  const core::Entry::Facts& facts = queued.entry.facts;
+  const bool is_disabled = py::bool_(attribute_of(logger, names.disabled));
+  if (screened || facts.meets_mask || state->package.is_call_handlers_wrapped || is_disabled) {
+    for_each_handler(logger, [&](py::handle handler) { locks.note(handler); });
     // Our own notices get through even where dictConfig has disabled their logger.
-    const bool is_forced = queued.entry.facts.serial == 0 && is_disabled;
+    const bool is_forced = facts.serial == 0 && is_disabled;
     call_method(logger, is_forced ? names.call_handlers : names.handle, record);
-  } else if (are_all_plain) {
-    state->turns.unwritten = plain;
-    write_to_plain_handlers();
-  } else {
-    for_each_handler(logger, [&](py::handle handler) {
-      if (takes(handler, record)) call_method(handler, names.handle, record);
-    });
+    return;
   }
+  if (facts.is_standard && write_if_all_plain(queued, logger, record, locks)) return;
+  bool has_any = false;
+  for_each_handler(logger, [&](py::handle handler) {
+    has_any = true;
+    if (!takes(handler, record)) return;
+    locks.note(handler);
+    call_method(handler, names.handle, record);
+  });
+  if (!has_any) call_method(logger, names.handle, record);
 }
 
 void forget_record() {
