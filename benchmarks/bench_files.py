@@ -1,4 +1,4 @@
-"""Records into a file: native ones beside Quill and spdlog, Python's beside logging and loguru."""
+"""Records into a file: native ones beside Quill and spdlog, Python's beside other loggers."""
 
 import argparse
 import functools
@@ -14,6 +14,7 @@ from _peers import (
     GLOG,
     HISTORY,
     HYBRIDLOG,
+    LINE_FORMAT,
     QUILL,
     SPDLOG_ASYNC,
     SPDLOG_SYNC,
@@ -35,6 +36,7 @@ RECORDS_A_BURST = 300_000
 
 OURS, STANDARD, LOGURU = "hybridlog.FileHandler", "logging.FileHandler", "loguru"
 OURS_BUFFERED = "hybridlog.FileHandler, buffered"
+PICOLOGGING = "picologging"
 PYTHON_RECORDS = 30_000
 
 
@@ -76,6 +78,13 @@ def python_logger(name: str, path: Path) -> tuple[Callable[..., None], str]:
         line = "{time:YYYY-MM-DD HH:mm:ss,SSS} {level} bench {file}:{line} {message}"
         logger.add(path, format=line)
         return logger.info, "step {} layer {} loss {:.4f}"
+    if name == PICOLOGGING:
+        picologging = importlib.import_module(name)
+        own_handler, own_logger = picologging.FileHandler(path), picologging.getLogger("bench")
+        own_handler.setFormatter(picologging.Formatter(LINE_FORMAT))
+        own_logger.addHandler(own_handler)
+        own_logger.setLevel(logging.INFO)
+        return own_logger.info, "step %d layer %d loss %.4f"
     if name == STANDARD:
         handler = logging.FileHandler(path)
     else:
@@ -154,13 +163,14 @@ def main() -> None:
     title = f"Native records for {SUSTAINED_SECONDS} s: into the history, and Quill to a file"
     report_rates(title, (HISTORY, QUILL), interleaved(sustained, min(repeats, 3)), {QUILL: 5})
 
-    names = (OURS_BUFFERED, OURS, STANDARD, LOGURU)
+    names = (OURS_BUFFERED, OURS, STANDARD, PICOLOGGING, LOGURU)
     python = {
         name: functools.partial(measure_python, name)
         for name in names
-        if name != LOGURU or importlib.util.find_spec("loguru")
+        if name not in (PICOLOGGING, LOGURU) or importlib.util.find_spec(name)
     }
-    report_rates("`logger.info` to a file", names, interleaved(python, repeats), {STANDARD: 1.8})
+    targets = {STANDARD: 2.2, PICOLOGGING: 1}
+    report_rates("`logger.info` to a file", names, interleaved(python, repeats), targets)
 
     scaled = {
         f"{records:,}": functools.partial(measure_native, HYBRIDLOG, libraries[HYBRIDLOG], records)
