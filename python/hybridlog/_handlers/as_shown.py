@@ -14,7 +14,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -28,6 +28,8 @@ _PROBE = "a_field_of_no_interest"
 _MOST_CAUSES = 20  # they can form a cycle
 # A formatter may change these in place, as for colours.
 _PLACE = ("name", "levelname", "levelno", "pathname", "filename", "module", "lineno", "funcName")
+_NUMBER = int | float
+_is_of_every_record = _native.RECORD_ATTRIBUTES.__contains__
 
 
 class _Taker(NamedTuple):
@@ -85,10 +87,14 @@ def hold_back(handler: Any, record: logging.LogRecord) -> bool:
     return flight is not None
 
 
+def _record_of(kind: type, attributes: dict[str, Any]) -> Any:
+    record: Any = object.__new__(kind)
+    object.__setattr__(record, "__dict__", attributes)
+    return record
+
+
 def _copy(record: Any) -> Any:
-    twin = object.__new__(type(record))  # copy.copy() takes several times as long
-    vars(twin).update(vars(record))
-    return twin
+    return _record_of(type(record), vars(record).copy())  # copy.copy() takes many times as long
 
 
 def _note(handler: object, name: str, record: object, result: object) -> object:
@@ -165,11 +171,16 @@ def _views(flight: _InFlight) -> tuple[list[_View] | None, bool]:
         for one in takers
         if record.levelno >= one.first.level or getattr(one.first, "_is_console", False)
     ]
-    is_shown = not takers or not all(one.may_mask for one in taking)
+    known, is_shown, has_unknown = [], not takers, False
     # If none takes it, what they would do to it is all that we know.
-    views = [_view_of(one, flight) for one in taking or takers if one.may_mask]
-    known = [view for view in views if view is not None]
-    if views and not known and not is_shown:
+    for one in taking or takers:
+        if not one.may_mask:
+            is_shown = is_shown or bool(taking)
+        elif (view := _view_of(one, flight)) is None:
+            has_unknown = True
+        else:
+            known.append(view)
+    if has_unknown and not known and not is_shown:
         return None, False
     default = logging.lastResort
     if default and flight.route.has_default_mask and not any(one.text for one in known):
@@ -179,15 +190,25 @@ def _views(flight: _InFlight) -> tuple[list[_View] | None, bool]:
 
 
 def _shows(text: str, part: str) -> bool:
-    escaped = (json.dumps(part, ensure_ascii=only)[1:-1] for only in (True, False))
-    return part in text or any(one in text for one in escaped)
+    return part in text or any(
+        json.dumps(part, ensure_ascii=only)[1:-1] in text for only in (True, False)
+    )
 
 
-def _parts(attributes: dict[str, Any]) -> Iterator[str]:
-    yield attributes["msg"]
+def _shows_parts(text: str, attributes: dict[str, Any], is_shown: bool) -> bool:
+    """The message, the traceback and the stack."""
+    if not _shows(text, attributes["msg"]):
+        return False
+    # To leave out a traceback that another handler shows is to hide nothing.
+    if is_shown and "Traceback" not in text:
+        return True
     if error := attributes.get("exc_info"):
-        yield attributes.get("exc_text") or "".join(traceback.format_exception(*error)).rstrip("\n")
-    yield attributes.get("stack_info") or ""
+        lines = attributes.get("exc_text") or "".join(traceback.format_exception(*error)).rstrip(
+            "\n"
+        )
+        if not _shows(text, lines):
+            return False
+    return _shows(text, attributes.get("stack_info") or "")
 
 
 def _error_texts(attributes: dict[str, Any]) -> Iterator[str]:
@@ -241,12 +262,12 @@ def _keeps_field(view: _View, key: str, value: object) -> bool:
 
 def _split(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those of every record, and the fields."""
-    own, names = dict(attributes), _native.RECORD_ATTRIBUTES
-    return own, {key: own.pop(key) for key in attributes if key not in names}
+    own = attributes.copy()
+    return own, {key: own.pop(key) for key in filterfalse(_is_of_every_record, attributes)}
 
 
 def _numbers(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if isinstance(value, int | float)}
+    return {key: value for key, value in fields.items() if isinstance(value, _NUMBER)}
 
 
 def _only(before: dict[str, Any], text: str) -> dict[str, Any]:
@@ -259,39 +280,36 @@ def _as_shown(before: dict[str, Any], views: list[_View], is_shown: bool) -> dic
     shown = before
     for view in views:
         own, fields = _split(vars(view.record))
-        parts = list(_parts(before))
-        # To leave out a traceback that another handler shows is to hide nothing.
-        if is_shown and view.text is not None and "Traceback" not in view.text:
-            del parts[1:]
         if view.text is None:
-            own.update({key: before[key] for key in _PLACE}, msg=view.record.getMessage(), args=())
+            for key in _PLACE:
+                own[key] = before[key]
+            own["msg"], own["args"] = view.record.getMessage(), ()
             if before["msg"] not in own["msg"]:
                 return {**own, **_numbers(fields)}
-        elif all(_shows(view.text, part) for part in parts):
+        elif _shows_parts(view.text, before, is_shown):
             own = _split(before)[0]
         else:
             return _only(before, _without_frame(view, view.text))
-        numbers = _numbers(fields)
         for key, value in fields.items():
-            is_kept = key in numbers or _keeps_field(view, key, value)
+            is_kept = isinstance(value, _NUMBER) or _keeps_field(view, key, value)
             own[key] = value if is_kept and shown.get(key) is not _WITHHELD else _WITHHELD
         shown = own
     return shown
 
 
-def _record_to_write(flight: _InFlight) -> logging.LogRecord:
-    attributes = None
-    with suppress(Exception):  # of the program's code, which has then shown nothing
+def _attributes_to_write(flight: _InFlight) -> dict[str, Any]:
+    try:
         views, is_shown = _views(flight)
         if views is not None:
             shown = _as_shown(flight.before, views, is_shown)
-            printed = tap.COLOURS.sub("", "".join(flight.printed)).strip()
-            if printed and not is_shown and not _is_printed(printed, shown):
-                shown = _only(flight.before, printed)
-            attributes = shown
-    record = logging.LogRecord.__new__(logging.LogRecord)
-    vars(record).update(attributes or _only(flight.before, _WITHHELD_RECORD))
-    return record
+            if flight.printed and not is_shown:
+                printed = tap.COLOURS.sub("", "".join(flight.printed)).strip()
+                if printed and not _is_printed(printed, shown):
+                    return _only(flight.before, printed)
+            return shown
+    except Exception:  # of the program's code, which has then shown nothing
+        pass
+    return _only(flight.before, _WITHHELD_RECORD)
 
 
 def write_waiting() -> None:
@@ -299,7 +317,7 @@ def write_waiting() -> None:
     thread = threading.get_ident()
     if (flight := in_flight.get(thread)) is not None and flight.waiting:
         in_flight[thread] = None
-        record = _record_to_write(flight)
+        record = _record_of(logging.LogRecord, _attributes_to_write(flight))
         for handler in flight.waiting:
             handler.handle(record)
 
@@ -348,9 +366,12 @@ def _call_handlers(
     route, thread = _route_of(logger), threading.get_ident()
     flight = None
     if route.has_mask:
-        before = {**vars(record), "msg": _WITHHELD_RECORD, "args": ()}
-        with suppress(Exception):  # which the program's handlers report
+        before = vars(record).copy()
+        try:
             before["msg"] = record.getMessage()
+        except Exception:  # which the program's handlers report
+            before["msg"] = _WITHHELD_RECORD
+        before["args"] = ()
         flight = _InFlight(record, before, route, {}, [], [])
     elif thread not in in_flight:
         return call(logger, record)
