@@ -96,6 +96,8 @@ bool Pipeline::is_ready_to_park() {
 void Pipeline::run_drain() {
   Nanoseconds active_at = monotonic_now();
   std::uint64_t seen = 0;
+  // A burst often follows a burst, or the first record, so the pauses grow by steps after those.
+  Nanoseconds longest_pause = kBusyPoll;
   // As a rule the thread that woke us takes its record itself, and knows better what comes first.
   drain_.sleep(kBusyPoll);
   while (!drain_.stopping()) {
@@ -116,11 +118,13 @@ void Pipeline::run_drain() {
     } else if (now - active_at >= kIdleBeforeParking) {
       drain_.park([this] { return is_ready_to_park(); });
       active_at = monotonic_now();
+      longest_pause = kBusyPoll;
       drain_.sleep(kBusyPoll);
-    } else if (taken >= 16 * kBusyRecords) {
-      drain_.sleep(kBusyPoll / 20);
     } else {
-      drain_.sleep(taken >= kBusyRecords || reader_is_keeping_up ? kBusyPoll : kPoll);
+      if (taken >= 16 * kBusyRecords) longest_pause = kBusyPoll / 20;
+      const bool is_busy = taken >= kBusyRecords || reader_is_keeping_up;
+      drain_.sleep(std::min(longest_pause, is_busy ? kBusyPoll : kPoll));
+      longest_pause = std::min(2 * longest_pause, kPoll);
     }
   }
 }
