@@ -23,9 +23,10 @@ class Buffer {
   bool failed() const { return failed_; }
   std::string_view view(std::size_t from = 0) const { return {data_ + from, size_ - from}; }
 
-  // Makes `count` bytes writable at end(); resize() then takes them in.
+  // Makes `count` bytes writable at end(); resize() or set_end() then takes them in.
   bool reserve(std::size_t count) { return count <= capacity_ - size_ || grow(count); }
   void resize(std::size_t size) { size_ = size; }
+  void set_end(const char* end) { size_ = static_cast<std::size_t>(end - data_); }
   void clear() {
     size_ = 0;
     failed_ = false;
@@ -53,13 +54,23 @@ class Buffer {
   void release();
 
  private:
-  bool grow(std::size_t count);
+  __attribute__((cold)) bool grow(std::size_t count);
 
   char* data_ = nullptr;
   std::size_t size_ = 0;
   std::size_t capacity_ = 0;
   bool failed_ = false;
 };
+
+// Quicker than a call of memcpy() for short text. It may read and write up to kCopyBlock bytes past
+// the end, which it returns.
+constexpr std::size_t kCopyBlock = 32;
+inline char* copy_in_blocks(char* to, std::string_view text) {
+  std::memcpy(to, text.data(), kCopyBlock);
+  for (std::size_t at = kCopyBlock; at < text.size(); at += kCopyBlock)
+    std::memcpy(to + at, text.data() + at, kCopyBlock);
+  return to + text.size();
+}
 
 // Anonymous pages, or null.
 void* map_pages(std::size_t size);

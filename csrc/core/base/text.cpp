@@ -3,23 +3,51 @@
 #include <hybridlog/detail/abi/abi.h>
 #include <hybridlog/detail/code_points.h>
 
+#include <algorithm>
+
 namespace hybridlog::core {
 namespace {
 
-std::size_t ascii_prefix(std::string_view text) {
-  std::size_t at = 0;
-  for (; at + 8 <= text.size(); at += 8) {
+constexpr std::uint64_t kEachByte = 0x0101010101010101;
+
+// These look at eight bytes at once. They set the high bit of the first byte that is as they say,
+// and of none before it.
+std::uint64_t not_ascii(std::uint64_t word) { return word; }
+std::uint64_t below(std::uint64_t word, unsigned char limit) {
+  return (word - (kEachByte * limit)) & ~word;
+}
+std::uint64_t equal(std::uint64_t word, unsigned char byte) {
+  return below(word ^ (kEachByte * byte), 1);
+}
+std::uint64_t not_printable(std::uint64_t word) {
+  return not_ascii(word) | below(word, ' ') | equal(word, 0x7F);
+}
+std::uint64_t not_plain_in_json(std::uint64_t word) {
+  return not_printable(word) | equal(word, '"') | equal(word, '\\');
+}
+
+// How many bytes come before the first that `mark` marks.
+template <std::uint64_t (*mark)(std::uint64_t)>
+std::size_t prefix_before(std::string_view text) {
+  if (text.size() < 8) {
+    std::size_t at = 0;
+    while (at < text.size() && (mark(static_cast<unsigned char>(text[at])) & 0x80) == 0) ++at;
+    return at;
+  }
+  // The last word overlaps the one before.
+  const std::size_t last = text.size() - 8;
+  for (std::size_t at = 0;; at = std::min(at + 8, last)) {
     std::uint64_t word = 0;
     std::memcpy(&word, text.data() + at, 8);
-    if ((word & 0x8080808080808080U) != 0) break;
+    if (const std::uint64_t marks = mark(word) & (kEachByte * 0x80); marks != 0)
+      return at + static_cast<std::size_t>(__builtin_ctzll(marks) / 8);
+    if (at == last) return text.size();
   }
-  while (at < text.size() && static_cast<unsigned char>(text[at]) < 0x80) ++at;
-  return at;
 }
 
 std::size_t valid_prefix(std::string_view text) {
   std::size_t at = 0;
-  while ((at += ascii_prefix(text.substr(at))) < text.size()) {
+  while ((at += prefix_before<not_ascii>(text.substr(at))) < text.size()) {
     const CodePoint next = first_code_point(text.substr(at));
     if (!next.valid) break;
     at += next.size;
@@ -51,7 +79,9 @@ void append_hex(Buffer& out, std::string_view prefix, std::uint32_t value, int d
   while (digits-- > 0) out.append("0123456789abcdef"[(value >> (4 * digits)) & 0xFU]);
 }
 
-bool is_utf8(std::string_view text) { return valid_prefix(text) == text.size(); }
+bool is_utf8(std::string_view text) {
+  return prefix_before<not_ascii>(text) == text.size() || valid_prefix(text) == text.size();
+}
 
 void append_utf8(Buffer& out, std::string_view text) {
   while (true) {
@@ -76,7 +106,11 @@ std::string to_utf8(std::string_view text) {
 }
 
 void append_for_terminal(Buffer& out, std::string_view text) {
-  while (!text.empty()) {
+  while (true) {
+    const std::size_t plain = prefix_before<not_printable>(text);
+    out.append({text.data(), plain});
+    text.remove_prefix(plain);
+    if (text.empty()) return;
     const CodePoint next = first_code_point(text);
     const bool control = next.value < 0x20 || (next.value >= 0x7F && next.value < 0xA0);
     if (!next.valid || (control && next.value != '\n' && next.value != '\t')) {
@@ -89,11 +123,9 @@ void append_for_terminal(Buffer& out, std::string_view text) {
 }
 
 void append_json_escaped(Buffer& out, std::string_view text, JsonStyle style) {
-  const auto is_plain = [](char c) { return c >= ' ' && c < 0x7F && c != '"' && c != '\\'; };
   const std::string_view named = style == JsonStyle::Ascii ? "\"\\\n\r\t\b\f" : "\"\\\n\r\t";
   while (true) {
-    std::size_t plain = 0;
-    while (plain < text.size() && is_plain(text[plain])) ++plain;
+    const std::size_t plain = prefix_before<not_plain_in_json>(text);
     out.append({text.data(), plain});
     text.remove_prefix(plain);
     if (text.empty()) return;

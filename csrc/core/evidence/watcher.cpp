@@ -30,7 +30,7 @@ bool differs_by_percent(std::uint64_t one, std::uint64_t other, std::uint64_t pe
 
 void append_seconds(Buffer& json, Nanoseconds time) {
   append_decimal(json, time / kSecond);
-  append_fraction(json, static_cast<std::uint64_t>(time % kSecond / kMillisecond), 1000);
+  append_fraction(json, static_cast<std::uint32_t>(time % kSecond / kMillisecond), 3);
 }
 
 // As a pool's or a DataLoader's worker does when it has nothing to do. A task or a dataset that

@@ -102,24 +102,11 @@ void append_general(Buffer& out, Float number, int precision, bool keep_zeros) {
   drop_small_exponent(out, start, precision);
 }
 
-// {:.4f} of a loss is the commonest of specs. For a number of ordinary size, the exact product with
-// a power of ten fits 128 bits, which is several times quicker than the general method.
 bool append_small_fixed(Buffer& out, double number, int precision) {
-  if (precision < 1 || precision > 9 || !(number < 1e9) || number < 1e-12) return false;
-  std::uint64_t bits = 0;
-  std::memcpy(&bits, &number, sizeof(bits));
-  const int shift = 1075 - static_cast<int>(bits >> 52);
-  const std::uint64_t significand = (bits & ((1ULL << 52) - 1)) | (1ULL << 52);
-  std::uint64_t scale = 1;
-  for (int i = 0; i < precision; ++i) scale *= 10;
-  const UInt128 product = UInt128{significand} * scale;
-  auto scaled = static_cast<std::uint64_t>(product >> shift);
-  const UInt128 rest = product - (UInt128{scaled} << shift);
-  const UInt128 half = UInt128{1} << (shift - 1);
-  if (rest > half || (rest == half && scaled % 2 != 0)) ++scaled;
-  append_decimal(out, scaled / scale);
-  append_fraction(out, scaled % scale, scale);
-  return true;
+  const char* end =
+      out.reserve(kDigitsRoom) ? put_small_fixed(out.end(), number, precision) : nullptr;
+  if (end != nullptr) out.set_end(end);
+  return end != nullptr;
 }
 
 template <class Float>

@@ -1,29 +1,25 @@
 // Integers and floats as text, the way fmt prints them.
 #pragma once
 
-#include <charconv>
+#include <type_traits>
 
 #include "core/base/buffer.h"
+#include "core/format/digits.h"
 #include "core/format/spec.h"
 
 namespace hybridlog::core {
 
-__extension__ using Int128 = __int128;
-__extension__ using UInt128 = unsigned __int128;
-
 template <class Integer>
 void append_decimal(Buffer& out, Integer number) {
-  constexpr std::size_t kMostDigits = 20;
-  if (!out.reserve(kMostDigits)) return;
-  const char* end = std::to_chars(out.end(), out.end() + kMostDigits, number).ptr;
-  out.resize(static_cast<std::size_t>(end - out.data()));
+  using Wide = std::conditional_t<std::is_signed_v<Integer>, std::int64_t, std::uint64_t>;
+  if (out.reserve(kDigitsRoom)) out.set_end(put_decimal(out.end(), Wide{number}));
 }
 
-// A point and then `part` of `whole`, a power of ten, with its leading zeros.
-inline void append_fraction(Buffer& out, std::uint64_t part, std::uint64_t whole) {
-  const std::size_t point = out.size();
-  append_decimal(out, whole + part);  // whose leading 1 makes way for the point
-  if (point < out.size()) out.data()[point] = '.';
+// A point and then `part`, as `digits` digits: at most 8.
+inline void append_fraction(Buffer& out, std::uint32_t part, int digits) {
+  if (!out.reserve(kDigitsRoom)) return;
+  *out.end() = '.';
+  out.set_end(put_digits(out.end() + 1, split_digits(part), digits));
 }
 
 FormatError format_integer(Buffer& out, UInt128 magnitude, bool negative, const Spec& spec);

@@ -4,6 +4,7 @@
 
 #include <cfloat>
 #include <functional>
+#include <new>
 
 #include "core/format/encode.h"
 #include "core/format/format.h"
@@ -14,8 +15,9 @@ namespace {
 void encode_integer(Buffer& out, std::int64_t number) { encode_scalar(out, Tag::Int, number); }
 void encode_text(Buffer& out, std::string_view text) { encode_bytes(out, Tag::String, text); }
 
-std::int64_t to_nanoseconds(double created) {
-  created = created > 0 ? std::min(created, 9e9) : 0;
+std::int64_t time_of(const Record& record) {
+  if (record.nanoseconds > 0) return record.nanoseconds;
+  const double created = record.created > 0 ? std::min(record.created, 9e9) : 0;
   const auto seconds = static_cast<std::int64_t>(created);
   return (seconds * 1'000'000'000) +
          static_cast<std::int64_t>((created - static_cast<double>(seconds)) * 1e9);
@@ -96,8 +98,8 @@ void Encoder::append_whole(Buffer& out, const Record& record) {
                            (record.format ? 0
                                           : (3 * detail::kCountSize) + record.message.size() +
                                                 record.exception.size() + record.stack.size());
-  out.append_object(RecordHeader{
-      {static_cast<std::uint32_t>(size), ids.site}, ids.source, to_nanoseconds(record.created)});
+  out.append_object(
+      RecordHeader{{static_cast<std::uint32_t>(size), ids.site}, ids.source, time_of(record)});
   if (!record.format) {
     for (const auto text : {record.message, record.exception, record.stack}) encode_text(out, text);
   }
@@ -126,7 +128,24 @@ void Encoder::append_cut(Buffer& out, Record record) {
   cut_.release();
 }
 
+// The usual record, whose definitions are there already, is only copied.
 void Encoder::append(Buffer& out, const Record& record) {
+  const KnownOrigin& known = origins_[record.origin.hash() % origins_.size()];
+  const std::size_t size = sizeof(RecordHeader) + record.fields.size();
+  if (!record.format || record.origin.site == 0 || !(known.origin == record.origin) ||
+      known.ids.site < oldest_id_ || appended_ >= generation_size_ ||
+      record.fields.size() + record.context.size() > record_limit_ || !out.reserve(size)) {
+    return append_any(out, record);
+  }
+  char* const to = out.end();
+  out.set_end(to + size);
+  appended_ += size;
+  new (to) RecordHeader{
+      {static_cast<std::uint32_t>(size), known.ids.site}, known.ids.source, time_of(record)};
+  record.fields.copy(to + sizeof(RecordHeader), record.fields.size());
+}
+
+__attribute__((noinline)) void Encoder::append_any(Buffer& out, const Record& record) {
   if (appended_ >= generation_size_) forget(out);
   const std::size_t start = out.size();
   const std::size_t size = record.fields.size() + record.context.size() + record.exception.size() +

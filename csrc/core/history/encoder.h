@@ -40,6 +40,7 @@ class Encoder {
   std::uint32_t define(Buffer& out, std::uint32_t kind);
   Ids define(Buffer& out, const Record& record);
   Ids ids_of(Buffer& out, const Record& record);
+  void append_any(Buffer& out, const Record& record);
   void append_whole(Buffer& out, const Record& record);
   void append_cut(Buffer& out, Record record);
 

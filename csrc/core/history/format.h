@@ -22,16 +22,31 @@ constexpr std::size_t kSegmentLimit = std::size_t{8} << 20;
 
 // Fletcher's two sums over 32-bit words, the last filled up with zeros.
 inline std::uint64_t checksum_of(std::string_view bytes) {
+  // First the same sums over every fourth word, which the compiler can do side by side.
+  constexpr std::size_t kLanes = 4;
+  std::array<std::uint64_t, kLanes> sums{};
+  std::array<std::uint64_t, kLanes> sums_of_sums{};
+  std::size_t at = 0;
+  for (; at + (4 * kLanes) <= bytes.size(); at += 4 * kLanes) {
+    std::array<std::uint32_t, kLanes> words{};
+    std::memcpy(words.data(), bytes.data() + at, sizeof(words));
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      sums[lane] += words[lane];
+      sums_of_sums[lane] += sums[lane];
+    }
+  }
   std::uint64_t sum = 1;
-  std::uint64_t sum_of_sums = 0;
-  const auto add = [&](std::size_t at, std::size_t size) {
+  std::uint64_t sum_of_sums = at / 4;
+  for (std::size_t lane = 0; lane < kLanes; ++lane) {
+    sum += sums[lane];
+    sum_of_sums += (kLanes * sums_of_sums[lane]) - (lane * sums[lane]);
+  }
+  const auto add = [&](std::size_t from, std::size_t size) {
     std::uint32_t word = 0;
-    std::memcpy(&word, bytes.data() + at, size);
+    std::memcpy(&word, bytes.data() + from, size);
     sum += word;
     sum_of_sums += sum;
   };
-  std::size_t at = 0;
-#pragma GCC unroll 8
   for (; at + 4 <= bytes.size(); at += 4) add(at, 4);
   if (at != bytes.size()) add(at, bytes.size() - at);
   return (sum_of_sums * 0x9E3779B97F4A7C15U) + sum;

@@ -99,8 +99,9 @@ void JsonLayout::append_time(Buffer& out, double created) {
   created = created > 0 ? std::min(created, kYear10000) : 0;
   const auto second = static_cast<std::int64_t>(created);
   const long micros = std::lrint((created - static_cast<double>(second)) * 1e6);
-  out.append(time_.text_of(second + (micros / 1'000'000)));
-  append_fraction(out, static_cast<std::uint64_t>(micros % 1'000'000), 1'000'000);
+  const bool is_next_second = micros == 1'000'000;
+  out.append(time_.text_of(second + (is_next_second ? 1 : 0)));
+  append_fraction(out, static_cast<std::uint32_t>(micros), 6);
   out.append("+00:00");
 }
 

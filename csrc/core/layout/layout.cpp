@@ -165,7 +165,7 @@ LayoutSettings Layout::plain(bool terminal) {
   return settings;
 }
 
-void Layout::append_user_text(Buffer& out, std::string_view text) const {
+inline void Layout::append_user_text(Buffer& out, std::string_view text) const {
   if (settings_.terminal) {
     append_for_terminal(out, text);
   } else {
@@ -322,20 +322,31 @@ bool Layout::append_steps(Buffer& out, const Record& record, Scratch& scratch, s
   return true;
 }
 
-bool Layout::append_cached(Buffer& out, const Record& record, Scratch& scratch) {
+inline bool Layout::can_cache(const Record& record) const {
+  return message_step_ && record.origin.site != 0 && !(uses_fields_ && record.has_fields());
+}
+
+inline LineCache::Key Layout::key_of(const Record& record) {
   time_.text_of(static_cast<std::int64_t>(record.created));
   const auto millisecond =
       static_cast<std::int64_t>(shows_milliseconds_ && !milliseconds_step_ ? record.msecs : 0);
-  const LineCache::Key key{this, record.origin, (time_.version() * 1000) + millisecond};
-  const std::size_t start = out.size();
-  if (const LineCache::Affixes* affixes = scratch.lines.find(key)) {
-    out.append(affixes->before());
-    if (affixes->time_end != 0 && !out.failed())
-      std::memcpy(out.data() + start + affixes->time_end - 3, digits_of(record.msecs).data(), 3);
-    append_user_text(out, record.message);
-    out.append(affixes->after());
-    return true;
+  return {this, record.origin, (time_.version() * 1000) + millisecond};
+}
+
+inline void Layout::append_cached(Buffer& out, const Record& record,
+                                  LineCache::Affixes& affixes) const {
+  if (affixes.time_end != 0 && affixes.msecs != record.msecs) {
+    affixes.msecs = record.msecs;
+    std::memcpy(&affixes.text[affixes.time_end - 3], digits_of(record.msecs).data(), 3);
   }
+  if (out.reserve(sizeof(affixes.text))) out.set_end(copy_in_blocks(out.end(), affixes.before()));
+  append_user_text(out, record.message);
+  out.append(affixes.after());
+}
+
+bool Layout::append_and_cache(Buffer& out, const Record& record, Scratch& scratch) {
+  const LineCache::Key key = key_of(record);
+  const std::size_t start = out.size();
   const std::size_t after_time = milliseconds_step_ ? *milliseconds_step_ + 1 : 0;
   if (!append_steps(out, record, scratch, 0, after_time)) return false;
   const std::size_t time_end = out.size() - start;
@@ -350,15 +361,21 @@ bool Layout::append_cached(Buffer& out, const Record& record, Scratch& scratch) 
 }
 
 bool Layout::append(Buffer& out, const Record& record, Scratch& scratch) {
+  LineCache::Affixes* affixes = can_cache(record) ? scratch.lines.find(key_of(record)) : nullptr;
+  if (affixes == nullptr) return append_uncached(out, record, scratch);
+  append_cached(out, record, *affixes);  // a record with an origin has no exception or stack
+  return true;
+}
+
+// Kept out of append(), so that the usual path is short.
+__attribute__((noinline)) bool Layout::append_uncached(Buffer& out, const Record& record,
+                                                       Scratch& scratch) {
   const std::size_t start = out.size();
-  const bool is_cached =
-      message_step_ && record.origin.site != 0 && !(uses_fields_ && record.has_fields());
-  if (!(is_cached ? append_cached(out, record, scratch)
-                  : append_steps(out, record, scratch, 0, steps_.size()))) {
+  if (!(can_cache(record) ? append_and_cache(out, record, scratch)
+                          : append_steps(out, record, scratch, 0, steps_.size()))) {
     out.resize(start);
     return false;
   }
-  if (record.exception.empty() && record.stack.empty()) return true;
   for (const std::string_view trace : {record.exception, record.stack}) {
     if (trace.empty()) continue;
     if (out.size() == start || out.view().back() != '\n') out.append('\n');

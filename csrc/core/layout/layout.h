@@ -45,9 +45,13 @@ class Layout {
   };
 
   static Source source_of(const Piece& piece);
+  bool can_cache(const Record& record) const;
+  LineCache::Key key_of(const Record& record);
   bool append_steps(Buffer& out, const Record& record, Scratch& scratch, std::size_t first,
                     std::size_t last);
-  bool append_cached(Buffer& out, const Record& record, Scratch& scratch);
+  void append_cached(Buffer& out, const Record& record, LineCache::Affixes& affixes) const;
+  bool append_and_cache(Buffer& out, const Record& record, Scratch& scratch);
+  bool append_uncached(Buffer& out, const Record& record, Scratch& scratch);
   bool append_step(Buffer& out, const Step& step, const Record& record, Scratch& scratch);
   bool append_value(Buffer& out, const Step& step, const Value& value, bool from_user) const;
   bool append_field(Buffer& out, const Step& step, const Record& record, Scratch& scratch) const;

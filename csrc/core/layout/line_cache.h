@@ -19,20 +19,23 @@ class LineCache {
     std::int64_t moment;  // equal if the time in the text is
   };
 
+  static constexpr std::size_t kTextLimit = 928;
+
   struct Affixes {
     Key key;
     std::uint16_t before_size;
     std::uint16_t after_size;
-    std::uint16_t time_end;  // if not 0, the three digits before it are to be the milliseconds
-    std::array<char, 960> text;
+    std::uint16_t time_end;  // if not 0, the three digits before it are the milliseconds
+    double msecs;            // which those digits show
+    std::array<char, kTextLimit + kCopyBlock> text;
 
     std::string_view before() const { return {text.data(), before_size}; }
     std::string_view after() const { return {text.data() + before_size, after_size}; }
   };
 
-  const Affixes* find(const Key& key) const {
+  Affixes* find(const Key& key) {
     if (memory_.empty()) return nullptr;
-    const Affixes& affixes = slot_of(key);
+    Affixes& affixes = slot_of(key);
     const bool matches = affixes.key.moment == key.moment && affixes.key.layout == key.layout &&
                          affixes.key.origin == key.origin;
     return matches ? &affixes : nullptr;
@@ -40,11 +43,12 @@ class LineCache {
 
   void keep(const Key& key, std::string_view before, std::string_view after,
             std::size_t time_end = 0) {
-    if (before.size() + after.size() > sizeof(Affixes::text)) return;
+    if (before.size() + after.size() > kTextLimit) return;
     if (memory_.empty() && !memory_.reserve(kSlots * sizeof(Affixes))) return;
     memory_.resize(kSlots * sizeof(Affixes));
     Affixes& affixes = slot_of(key);
     affixes.key = key;
+    affixes.msecs = -1;
     affixes.time_end = static_cast<std::uint16_t>(time_end);
     affixes.before_size =
         static_cast<std::uint16_t>(before.copy(affixes.text.data(), before.size()));

@@ -33,6 +33,7 @@ struct Record {
   double created = 0;
   double msecs = 0;
   double relative = 0;
+  std::int64_t nanoseconds = 0;  // of a native record. A history needs none of those three then
 
   std::int64_t level = 0;
   std::string_view level_name;
@@ -55,6 +56,7 @@ struct Record {
 
   // Encoded values. A field hides one of the same key in the context, which holds the rank.
   std::string_view fields;
+  bool has_only_arguments = false;  // among `fields`, if that is known
   std::string_view context;
   // Where the true rank is, whatever the fields say. Empty if that is `context`.
   std::string_view place;
@@ -64,7 +66,8 @@ struct Record {
   std::string_view event;  // a JSON object
 
   // `started` is when `logging` was imported, in seconds.
-  void set_time(std::int64_t nanoseconds, double started) {
+  void set_time(std::int64_t time, double started) {
+    nanoseconds = time;
     constexpr std::int64_t kBillion = 1'000'000'000;
     const std::int64_t seconds = nanoseconds / kBillion;
     const std::int64_t part = nanoseconds % kBillion;
@@ -83,7 +86,7 @@ struct Record {
 
   bool has_fields() const {
     Value field;
-    return ValueReader(fields).next_field(field);
+    return !has_only_arguments && ValueReader(fields).next_field(field);
   }
 
   // As os.path.splitext() has it: dots at the start begin no extension.

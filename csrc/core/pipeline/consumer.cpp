@@ -102,7 +102,7 @@ void Consumer::take(Producer& producer, const char* bytes, const abi::RecordHead
   entry.payload = {bytes + sizeof(header), header.size - sizeof(header)};
   if (rescuing_ && is_short_of_time() && !producer.ring.is_near_end(header.size)) {
     skip(entry.facts.serial);
-  } else if (!route(entry)) {
+  } else if (!(rescuing_ ? route(entry) : router_.route_in_pass(entry))) {
     rings_.counters.lose(entry.facts.serial);
     ++unqueued_;
   }

@@ -51,7 +51,6 @@ void Router::describe(const Entry& entry, const Call& call, bool is_from_ring) {
                               entry.thread_name.data(), epoch_};
   record_.set_time(entry.facts.time, mirror_.started);
   record_.fields = call.values;
-  repeatable_for_ = nullptr;
   if (origin.site != kRuntimeSite && origin == record_.origin) return;
   record_.origin = origin;
   record_.level = call.site.level;
@@ -100,28 +99,47 @@ std::string_view Router::numbers_of_context() {
   return numbers_.view();
 }
 
-void Router::look_at_python() { all_screened_ = mirror_.screens_all(); }
+void Router::look_at_python() {
+  all_screened_ = mirror_.screens_all();
+  uses_known_routes_ = !all_screened_ && mirror_.python.load(std::memory_order_relaxed) != nullptr;
+}
 
 void Router::begin_pass(std::uint64_t epoch) {
   epoch_ = epoch;
-  repeatable_for_ = nullptr;
   look_at_python();
 }
 
-// In a loop, a record is mostly like the one before, and goes the same way.
-bool Router::repeat(const Entry& entry) {
-  if (repeatable_for_ == nullptr || entry.facts.site != record_.origin.site ||
-      entry.thread_name.data() != record_.origin.thread) {
-    return false;
-  }
-  record_.set_time(entry.facts.time, mirror_.started);
-  record_.fields = entry.payload;
-  if (!repeatable_for_->is_history())
-    record_.message = renderer_.render(*record_.format, entry.payload);
-  return writer_.add_in_order(*repeatable_for_, record_, entry.facts.serial);
+Router::KnownRoute& Router::slot_of(const Entry& entry) {
+  // Each thread's name is in a page of its own.
+  const std::uintptr_t thread = reinterpret_cast<std::uintptr_t>(entry.thread_name.data()) >> 12;
+  return known_routes_[(entry.facts.site + (thread * 7)) % known_routes_.size()];
 }
 
-bool Router::find_route(const Entry& entry) {
+bool Router::route_in_pass(const Entry& entry) {
+  KnownRoute& known = slot_of(entry);
+  Record& record = known.record;
+  if (!uses_known_routes_ || record.origin.site != entry.facts.site ||
+      record.origin.thread != entry.thread_name.data() || record.origin.epoch != epoch_ ||
+      known.is_for_history !=
+          (record.level < known.logger->shown_from.load(std::memory_order_relaxed))) {
+    return find_route(entry, 0);
+  }
+  record.fields = entry.payload;
+  record.nanoseconds = entry.facts.time;
+  if (known.needs_message) {
+    record.set_time(entry.facts.time, mirror_.started);
+    record.message = renderer_.render(*record.format, entry.payload);
+    record.has_only_arguments = renderer_.was_simple();
+  }
+  for (std::size_t i = 0; i < known.sink_count; ++i) {
+    Sink& sink = *known.sinks[i];
+    if (!sink.takes_native() || !writer_.add_in_order(sink, record, entry.facts.serial))
+      return find_route(entry, i);
+  }
+  return true;
+}
+
+bool Router::find_route(const Entry& entry, std::size_t written) {
   if (entry.facts.serial == 0) look_at_python();  // a notice comes outside any pass
   const Call call = registry_.sites.resolve(entry.facts.site, entry.payload);
   if (mirror_.python.load(std::memory_order_relaxed) == nullptr) {
@@ -133,29 +151,34 @@ bool Router::find_route(const Entry& entry) {
   const bool for_python = route.is_screened() || route.has_python_handlers();
   bool is_described = false;
   bool has_message = false;
-  Sink* written = nullptr;
-  int writes = 0;
+  std::array<Sink*, kMostKnownSinks> sinks{};
+  std::size_t writes = 0;
   settled_.clear();
   awaiting_.clear();
   route.for_each_sink([&](Sink& sink, bool may_differ) {
     // A filter may change the record's level.
     bool settled = !sink.wants(route.is_screened() ? INT_MAX : call.site.level, is_historys);
+    if (writes < written && slot_of(entry).sinks[writes] == &sink) {
+      settled = true;
+      ++writes;
+    }
     if (!may_differ && !settled && sink.takes_native()) {
       if (!std::exchange(is_described, true)) describe(entry, call, true);
       if (!(sink.is_history() && record_.format) && !std::exchange(has_message, true))
         add_message(entry, call);
       settled = writer_.add_in_order(sink, record_, entry.facts.serial);
-      if (settled && ++writes == 1) written = &sink;
+      if (settled && ++writes <= sinks.size()) sinks[writes - 1] = &sink;
     }
     (settled ? settled_ : awaiting_).append_object(sink.id());
   });
   const bool has_no_handler = !for_python && awaiting_.empty() && settled_.empty();
   if (!for_python && awaiting_.empty() && !has_no_handler) {
-    if (writes == 1 && registry_.sites.with_own_logger(entry.facts.site) != nullptr)
-      repeatable_for_ = written;
+    if (written == 0 && writes != 0 && writes <= sinks.size() &&
+        registry_.sites.with_own_logger(entry.facts.site) != nullptr) {
+      slot_of(entry) = {record_, call.site.logger, is_historys, has_message, writes, sinks};
+    }
     return true;
   }
-  repeatable_for_ = nullptr;
   bool has_lines =
       awaiting_.empty() && entry.facts.serial != 0 && route.has_only_standard_handlers();
   if (has_lines) {

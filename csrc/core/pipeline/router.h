@@ -1,6 +1,7 @@
 // Takes one record up the tree: to the sinks that can write it now, and to Python for the rest.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string_view>
 
@@ -23,7 +24,9 @@ class Router {
   // `epoch` differs from the last if a setting has changed, or a thread has come, in between.
   void begin_pass(std::uint64_t epoch);
   // False if Python should have had the record and its queue has no room.
-  bool route(const Entry& entry) { return repeat(entry) || find_route(entry); }
+  bool route(const Entry& entry) { return find_route(entry, 0); }
+  // The same for a record from a ring, within a pass. It mostly goes the way of its site's last.
+  bool route_in_pass(const Entry& entry);
   // For when Python will never see the record: the sinks that have not had it get it, and stderr
   // does in the place of Python's handlers. Where the program's code might have hidden its values,
   // they are withheld.
@@ -55,8 +58,20 @@ class Router {
   }
 
  private:
-  bool repeat(const Entry& entry);
-  bool find_route(const Entry& entry);
+  static constexpr std::size_t kMostKnownSinks = 4;
+  // Where a site's records of one thread go, if only to sinks, for as long as no setting changes.
+  struct KnownRoute {
+    Record record;  // all but its time, message and fields
+    const Node* logger = nullptr;
+    bool is_for_history = false;
+    bool needs_message = false;
+    std::size_t sink_count = 0;
+    std::array<Sink*, kMostKnownSinks> sinks{};
+  };
+
+  KnownRoute& slot_of(const Entry& entry);
+  // The first `written` sinks of its known route have had it.
+  __attribute__((noinline)) bool find_route(const Entry& entry, std::size_t written);
   // All but the message, which add_message() renders for the sinks that need it.
   void describe(const Entry& entry, const Call& call, bool is_from_ring = false);
   void add_message(const Entry& entry, const Call& call);
@@ -84,7 +99,8 @@ class Router {
   JsonLayout json_;
   MessageRenderer renderer_;
   Record record_;
-  Sink* repeatable_for_ = nullptr;  // the one handler that took it, in this pass
+  std::array<KnownRoute, 32> known_routes_;  // a new one replaces the one in its slot
+  bool uses_known_routes_ = false;
   Buffer settled_;
   Buffer awaiting_;
   Buffer lines_;

@@ -27,16 +27,16 @@ void Backlog::lose(Serial serial, int cause) {
   wrote_since_loss_ = false;
 }
 
-void Backlog::commit(std::size_t start, int level, Serial serial) {
+bool Backlog::admit(std::size_t start, int level, Serial serial) {
   const bool no_memory = text_.failed() || !lines_.reserve(sizeof(Line));
   // Whoever adds a line that is not native waits for the reader, so those cannot pile up.
   if (no_memory || ((serial != 0 || !has_reader_) && !find_room(level))) {
     text_.clear();  // for its flag
     text_.resize(start);
-    return lose(serial, no_memory ? ENOMEM : EAGAIN);
+    lose(serial, no_memory ? ENOMEM : EAGAIN);
+    return false;
   }
-  lines_.append_object(Line{text_.size(), serial});
-  native_lines_ += serial != 0 ? 1 : 0;
+  return true;
 }
 
 bool Backlog::hold(std::size_t start, int level, Serial serial, std::uint64_t behind) {
@@ -64,13 +64,19 @@ int Backlog::write_some(Target& target) {
     torn_ = error != 0;
     return error;
   }
-  while (last + 1 < line_count() && lines()[last + 1].end - written_ <= room) ++last;
+  const auto fits = [&](const Line& line) { return line.end - written_ <= room; };
+  last = static_cast<std::size_t>(
+      std::partition_point(lines() + last + 1, lines() + line_count(), fits) - lines() - 1);
   if (const int error =
           target.write({text_.data() + written_, lines()[last].end - written_}, count)) {
     return error;
   }
   written_ += count;
-  in_line_ = true;
+  in_line_ = !empty();
+  if (empty()) {
+    first_line_ = line_count();
+    native_lines_ = 0;
+  }
   for (; first_line_ <= last && lines()[first_line_].end <= written_; ++first_line_) {
     native_lines_ -= lines()[first_line_].serial != 0 ? 1 : 0;
     in_line_ = lines()[first_line_].end != written_;
@@ -86,7 +92,7 @@ int Backlog::write_to(Target& target) {
   if (error != 0 && stalled_since_ == kNever) stalled_since_ = monotonic_now();
   has_reader_ = target.may_have_reader();
   compact();
-  tried_up_to_ = text_.size();
+  next_batch_at_ = text_.size() + (has_reader_ ? kBatch : kFileBatch);
   return error;
 }
 
@@ -98,12 +104,12 @@ void Backlog::drop(int cause) {
   native_lines_ = 0;
   stalled_since_ = kNever;
   compact();
-  tried_up_to_ = 0;
+  next_batch_at_ = kBatch;
 }
 
 void Backlog::compact() {
   if (!empty() && written_ < size() / 4) return;
-  const bool was_large = text_.size() > 4 * kBatch;
+  const bool was_large = text_.size() > 2 * kFileBatch;
   text_.erase(0, written_);
   erased_ += written_;
   lines_.erase(0, first_line_ * sizeof(Line));

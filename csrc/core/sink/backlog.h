@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 #include <string_view>
 
 #include "core/base/buffer.h"
@@ -26,7 +27,14 @@ class Backlog {
 
   // Append a line to text(), then give its start to commit(), which may drop it for want of room.
   Buffer& text() { return text_; }
-  void commit(std::size_t start, int level, Serial serial);
+  void commit(std::size_t start, int level, Serial serial) {
+    const bool is_usual =
+        stalled_since_ == kNever && !text_.failed() && lines_.reserve(sizeof(Line));
+    if (!is_usual && !admit(start, level, serial)) return;
+    new (lines_.end()) Line{text_.size(), serial};
+    lines_.resize(lines_.size() + sizeof(Line));
+    native_lines_ += serial != 0 ? 1 : 0;
+  }
   // In the place of commit(): sets the line aside until Python has handled the entry `behind`.
   // False, with the line left as it was, if there is no room.
   bool hold(std::size_t start, int level, Serial serial, std::uint64_t behind);
@@ -45,7 +53,7 @@ class Backlog {
   // Places in the run of all bytes so far: where the last line ends, and how far it is done with.
   std::uint64_t end() const { return erased_ + text_.size(); }
   std::uint64_t done() const { return erased_ + written_; }
-  bool has_new_batch() const { return text_.size() >= tried_up_to_ + kBatch; }
+  bool has_new_batch() const { return text_.size() >= next_batch_at_; }
   std::uint64_t native_lines() const { return native_lines_ + held_.count(); }
   // Since when the target has taken nothing; kNever if nothing waits.
   Nanoseconds stalled_since() const { return stalled_since_; }
@@ -60,6 +68,9 @@ class Backlog {
   void forget_losses() { lost_ = 0; }
 
  private:
+  // A file takes a byte a third quicker in writes of this size. A pipe holds only kBatch.
+  static constexpr std::size_t kFileBatch = 4 * kBatch;
+
   struct Line {
     std::size_t end;
     Serial serial;
@@ -67,6 +78,8 @@ class Backlog {
 
   Line* lines() const { return reinterpret_cast<Line*>(lines_.data()); }
   std::size_t line_count() const { return lines_.size() / sizeof(Line); }
+  // Drops the line if there is no room for it.
+  __attribute__((cold)) bool admit(std::size_t start, int level, Serial serial);
   bool find_room(int level);
   void lose(Serial serial, int cause);
   int write_some(Target& target);
@@ -80,7 +93,7 @@ class Backlog {
   std::uint64_t erased_ = 0;
   std::size_t written_ = 0;
   std::size_t first_line_ = 0;
-  std::size_t tried_up_to_ = 0;
+  std::size_t next_batch_at_ = kBatch;
   std::size_t charged_ = 0;
   std::uint64_t native_lines_ = 0;
   Nanoseconds stalled_since_ = kNever;

@@ -40,14 +40,8 @@ bool Sink::lay_out(Buffer& out, const Record& record, Scratch& scratch) {
   return true;
 }
 
-bool Sink::lay_out(const Record& record, Scratch& scratch, Layout* fallback) {
+bool Sink::lay_out_line(const Record& record, Scratch& scratch, Layout* fallback) {
   Buffer& text = backlog_->text();
-  if (encoder_ != nullptr) {
-    if (std::exchange(losses_seen_, backlog_->ever_lost()) != backlog_->ever_lost())
-      encoder_->start_again();
-    encoder_->append(text, record);
-    return true;
-  }
   const std::size_t start = text.size();
   text.append(settings_.line_prefix);
   if (json_ != nullptr) {

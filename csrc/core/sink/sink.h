@@ -42,7 +42,15 @@ class Sink {
   }
   // Appends the record's line to the backlog's text. False if the layout cannot do this record,
   // unless there is a `fallback` to do it instead.
-  bool lay_out(const Record& record, Scratch& scratch, Layout* fallback);
+  bool lay_out(const Record& record, Scratch& scratch, Layout* fallback) {
+    if (encoder_ == nullptr) return lay_out_line(record, scratch, fallback);
+    if (losses_seen_ != backlog_->ever_lost()) {
+      losses_seen_ = backlog_->ever_lost();
+      encoder_->start_again();
+    }
+    encoder_->append(backlog_->text(), record);
+    return true;
+  }
 
   // The same for a standard handler's, to `out`.
   bool lay_out(Buffer& out, const Record& record, Scratch& scratch);
@@ -56,6 +64,8 @@ class Sink {
   bool loss_reported = false;
 
  private:
+  bool lay_out_line(const Record& record, Scratch& scratch, Layout* fallback);
+
   const SinkId id_;
   SinkSettings settings_;
   std::unique_ptr<Layout> layout_;

@@ -58,14 +58,6 @@ bool SinkWriter::add(Sink& sink, const Record& record, Serial serial, Layout* fa
   return append(sink, record, serial, fallback);
 }
 
-bool SinkWriter::append(Sink& sink, const Record& record, Serial serial, Layout* fallback) {
-  const std::size_t start = sink.backlog().text().size();
-  if (!sink.lay_out(record, scratch_, fallback)) return false;
-  sink.backlog().commit(start, static_cast<int>(record.level), serial);
-  added_to(sink);
-  return true;
-}
-
 void SinkWriter::add_line(Sink& sink, std::string_view line, int level, Serial serial) {
   release(sink, handled_.load());
   Buffer& text = sink.backlog().text();
@@ -80,14 +72,8 @@ void SinkWriter::stop_waiting() {
   for_each_unwritten([&](Sink& sink) { release(sink, UINT64_MAX); });
 }
 
-void SinkWriter::added_to(Sink& sink) {
-  if (!sink.listed) {
-    sink.listed = true;
-    sink.next_unwritten = unwritten_;
-    unwritten_ = &sink;
-  }
-  Backlog& backlog = sink.backlog();
-  if (!backlog.has_new_batch() || !may_write_) return;
+void SinkWriter::write_batch(Sink& sink) {
+  const Backlog& backlog = sink.backlog();
   write(sink);
   while (!backlog.empty() && readers_deadline_ != 0 &&
          monotonic_now() < std::min(readers_deadline_, backlog.stalled_since() + (kSecond / 4))) {

@@ -76,9 +76,25 @@ class SinkWriter {
   void release_memory();
 
  private:
-  bool append(Sink& sink, const Record& record, Serial serial, Layout* fallback);
+  __attribute__((always_inline)) bool append(Sink& sink, const Record& record, Serial serial,
+                                             Layout* fallback) {
+    Backlog& backlog = sink.backlog();
+    const std::size_t start = backlog.text().size();
+    if (!sink.lay_out(record, scratch_, fallback)) return false;
+    backlog.commit(start, static_cast<int>(record.level), serial);
+    added_to(sink);
+    return true;
+  }
   bool add_behind(Sink& sink, const Record& record, Serial serial);
-  void added_to(Sink& sink);
+  void added_to(Sink& sink) {
+    if (!sink.listed) {
+      sink.listed = true;
+      sink.next_unwritten = unwritten_;
+      unwritten_ = &sink;
+    }
+    if (sink.backlog().has_new_batch() && may_write_) write_batch(sink);
+  }
+  __attribute__((noinline)) void write_batch(Sink& sink);
   void release(Sink& sink, std::uint64_t handled);
   void write(Sink& sink);
   void close_idle_files(const Sink& keep);
