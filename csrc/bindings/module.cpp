@@ -179,14 +179,13 @@ PyObject* before_record(PyObject* /*module*/, PyObject* logger) {
 // False with an exception set. Nobody changes `fields`, so without the GIL it is read with no lock.
 // Every thread that logs would want that lock, and a forked child could inherit it.
 bool add_missing(py::handle attributes, py::handle fields) {
-#ifdef Py_GIL_DISABLED
-  for (const auto& [key, value] : py::reinterpret_borrow<py::dict>(fields)) {
-    if (PyDict_SetDefaultRef(attributes.ptr(), key.ptr(), value.ptr(), nullptr) < 0) return false;
+  // PyDict_Merge() would look each key up twice.
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t place = 0; PyDict_Next(fields.ptr(), &place, &key, &value) != 0;) {
+    if (PyDict_SetDefault(attributes.ptr(), key, value) == nullptr) return false;
   }
   return true;
-#else
-  return PyDict_Merge(attributes.ptr(), fields.ptr(), 0) == 0;
-#endif
 }
 
 PyObject* add_context(PyObject* /*module*/, PyObject* record) {
