@@ -142,7 +142,8 @@ void Encoder::append(Buffer& out, const Record& record) {
   appended_ += size;
   new (to) RecordHeader{
       {static_cast<std::uint32_t>(size), known.ids.site}, known.ids.source, time_of(record)};
-  record.fields.copy(to + sizeof(RecordHeader), record.fields.size());
+  if (!record.fields.empty())
+    std::memcpy(to + sizeof(RecordHeader), record.fields.data(), record.fields.size());
 }
 
 __attribute__((noinline)) void Encoder::append_any(Buffer& out, const Record& record) {

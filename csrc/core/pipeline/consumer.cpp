@@ -143,6 +143,7 @@ bool Consumer::take_records(std::uint64_t cutoff, Nanoseconds deadline, std::uin
   auto* last = reinterpret_cast<Head*>(heads_.end());
   std::make_heap(first, last, kLater);
   std::size_t taken = 0;
+  Nanoseconds write_at = 0;
   while (first != last) {
     std::pop_heap(first, last--, kLater);
     Producer& producer = *last->producer;
@@ -157,10 +158,14 @@ bool Consumer::take_records(std::uint64_t cutoff, Nanoseconds deadline, std::uin
         break;
       }
       if (taken == limit) return false;
+      __builtin_prefetch(record + 1024);  // another processor's cache has it, as a rule
       take(producer, record, header);
       if (++taken % 4096 != 0) continue;
-      // A long pass must not hold back a quiet sink's few lines.
-      writer_.write_all();
+      // A long pass must not hold back a quiet sink's few lines, nor cut each batch short.
+      if (monotonic_now() >= write_at) {
+        writer_.write_all();
+        write_at = monotonic_now() + (2 * kMillisecond);
+      }
       writer_.note_progress();
       if (monotonic_now() >= deadline) return false;
     }

@@ -124,7 +124,8 @@ bool Router::route_in_pass(const Entry& entry) {
           (record.level < known.logger->shown_from.load(std::memory_order_relaxed))) {
     return find_route(entry, 0);
   }
-  record.fields = entry.payload;
+  // In two words, as it was just stored. One wide load would wait for both stores to finish.
+  record.fields = {entry.payload.data(), entry.payload.size()};
   record.nanoseconds = entry.facts.time;
   if (known.needs_message) {
     record.set_time(entry.facts.time, mirror_.started);
