@@ -12,6 +12,9 @@ namespace {
 
 constexpr Nanoseconds kIdleBeforeParking = kSecond;
 constexpr Nanoseconds kPoll = 10 * kMillisecond;
+// A pass over a few records costs mostly its system calls, which a job that computes on every core
+// pays for. A buffered line is promised within 20 ms.
+constexpr Nanoseconds kSlowPoll = 15 * kMillisecond;
 constexpr Nanoseconds kBusyPoll = kMillisecond;
 constexpr std::size_t kBusyRecords = 1000;
 
@@ -110,6 +113,7 @@ void Pipeline::run_drain() {
     const std::uint64_t count = rings.counters.taken() + queue.handled();
     if (count != seen || !writer.all_written() || has_overdue_lines) active_at = now;
     seen = count;
+    const Nanoseconds poll = devices.are_polled() || !queue.empty() ? kPoll : kSlowPoll;
     guard.unlock();
     if (waiting_for_pass_.load() != 0) passed_.notify();
     wake_delivery();
@@ -123,8 +127,8 @@ void Pipeline::run_drain() {
     } else {
       if (taken >= 16 * kBusyRecords) longest_pause = kBusyPoll / 20;
       const bool is_busy = taken >= kBusyRecords || reader_is_keeping_up;
-      drain_.sleep(std::min(longest_pause, is_busy ? kBusyPoll : kPoll));
-      longest_pause = std::min(2 * longest_pause, kPoll);
+      drain_.sleep(std::min(longest_pause, is_busy ? kBusyPoll : poll));
+      longest_pause = std::min(2 * longest_pause, kSlowPoll);
     }
   }
 }

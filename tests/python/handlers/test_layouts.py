@@ -100,6 +100,18 @@ def test_a_standard_handlers_lines_are_what_python_makes_of_the_same_record(
             assert lines.read().decode() == formatter.format(record) + "\n", formatter._fmt
 
 
+def test_a_record_that_only_the_second_handler_leaves_to_python_is_in_each_file_once(
+    probe, logger, tmp_path
+):
+    logger.handlers = [hybridlog.FileHandler(tmp_path / name) for name in "ab"]
+    logger.handlers[1].formatter = logging.Formatter("%(ratio).1f")
+    for text, ratio in [(b"1", 1), (b"2", 2), (b"3", float("inf")), (b"4", 4)]:
+        probe.info_with_fields(text, ctypes.c_long(0), ctypes.c_double(ratio), b"")
+    hybridlog.flush()
+    assert (tmp_path / "a").read_text() == "1\n2\n3\n4\n"
+    assert (tmp_path / "b").read_text() == "1.0\n2.0\ninf\n4.0\n"
+
+
 @pytest.mark.parametrize("seed", extended_except(range(4), 0))
 def test_lines_equal_the_standard_handlers_byte_for_byte(probe, logger, tmp_path, time_zone, seed):
     rng = random.Random(seed)
