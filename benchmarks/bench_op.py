@@ -99,7 +99,7 @@ def report(results: dict[str, Figures]) -> None:
         return [name, figure, f"{ours:,.0f}", peer, shown, *at_most(ratio, target)]
 
     pairs = [(BUFFERED, QUILL, 1.0), (HISTORY, QUILL, 1.0)]
-    pairs += [(name, floor, 1.5) for name, floor in FLOORS.items()]
+    pairs += [(HYBRIDLOG, FLOORS[HYBRIDLOG], 1.5), (SETUP, FLOORS[SETUP], 1.3)]
     pairs.append((STANDARD, HYBRIDLOG, 1.1))
     print_table(
         "Nanoseconds that one record adds to an op",
