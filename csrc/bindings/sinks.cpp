@@ -22,11 +22,17 @@ std::vector<core::Piece> pieces_of(const py::list& pieces) {
 }
 
 void configure_standard_sink(SinkId id, int level, const py::list& pieces, std::string date_format,
-                             bool utc, int descriptor, double patience, std::uint32_t batch) {
+                             bool utc, int descriptor, double patience, std::uint32_t batch,
+                             const py::list& layers) {
   core::SinkSettings settings;
   settings.level = level;
   settings.layout = {false, pieces_of(pieces), std::move(date_format), utc};
-  settings.standard = {static_cast<core::Nanoseconds>(patience * core::kSecond), batch};
+  settings.standard = {static_cast<core::Nanoseconds>(patience * core::kSecond), batch, {}};
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const py::tuple layer = layers[i];
+    const auto* attributes = reinterpret_cast<PyDictObject*>(layer[0].cast<py::dict>().ptr());
+    settings.standard.stream.at(i) = {&attributes->ma_used, layer[1].cast<std::ptrdiff_t>()};
+  }
   without_gil([&] {
     services().sinks.configure_sink(id, settings);
     services().sinks.borrow_stream(id, descriptor);

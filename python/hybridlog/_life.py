@@ -158,7 +158,6 @@ def begin() -> None:
     patch.when_imported("threading", lambda module: patch.wrap(module, "_shutdown", _join_threads))
     patch.when_imported("os", _hook_os)
     _native.attach()
-    _native.catch_termination(False)
     workers.follow()
     torch.follow()
     ipython.follow()

@@ -44,7 +44,7 @@ def exit_hastily(status: int, /) -> None:
 
 def cancel_exit() -> None: ...
 def catch_termination(now: bool, /) -> None:
-    """Adds SIGTERM to the signals that are caught from the first native record on, or from now."""
+    """Catches SIGTERM even if native code handles it: from the first native record on, or now."""
 
 def catch_signals_again(others_are_fatal: bool, /) -> None: ...
 def keep_signal_handlers_in_front() -> None: ...
@@ -223,8 +223,12 @@ def configure_standard_sink(
     descriptor: int,
     patience: float,
     batch: int,
+    layers: list[tuple[dict[str, Any], int]],
     /,
-) -> None: ...
+) -> None:
+    """`layers` has the attributes of each layer of the stream, and their number. The caller keeps
+    those dicts alive for as long as the sink has them."""
+
 def use_stream(sink: int, descriptor: int, /) -> None: ...
 def use_file(
     sink: int, descriptor: int, path: bytes, max_bytes: int, backups: int, first_flags: int, /

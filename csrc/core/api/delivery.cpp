@@ -132,7 +132,8 @@ class CoreDelivery final : public Delivery {
     PythonQueue& queue = pipeline().queue;
     const std::lock_guard reading(queue.reading());
     ++queue.in_hand.lines_begun;
-    queue.in_hand.begun_at = read_clock(CLOCK_MONOTONIC_COARSE);
+    queue.in_hand.thread = pthread_self();
+    queue.in_hand.has_room_since = kNever;
     return queue.handled() < queue.in_hand.last;
   }
 

@@ -21,6 +21,7 @@ class CoreLifecycle final : public Lifecycle {
 
   void attach(const PythonHooks* hooks) override {
     change([hooks] { mirror().python.store(hooks); });
+    also_catch_termination(false);
   }
 
   void set_main_thread() override {
@@ -71,7 +72,7 @@ class CoreLifecycle final : public Lifecycle {
   void cancel_exit() override { is_exiting_.store(false); }
 
   void catch_termination(bool now) override {
-    also_catch_termination();
+    also_catch_termination(true);
     if (!now || !Process::get().environment.handle_signals) return;
     if (pthread_self() == mirror().main_thread.load()) add_signal_stack();
     catch_crashes();

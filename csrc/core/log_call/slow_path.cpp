@@ -89,6 +89,14 @@ __attribute__((noinline)) void handle_notify(RingWriter& writer, std::uint32_t r
   }
 }
 
+bool has_lost_none_since_asked(Nanoseconds deadline) {
+  static std::uint64_t known = 0;  // under the consumer's lock
+  const TimedGuard guard(consumer().lock(), deadline);
+  if (!guard) return false;
+  const std::uint64_t lost = consumer().counts().dropped;
+  return std::exchange(known, lost) >= lost;
+}
+
 template <class Wires>
 void write(std::uint32_t site, int level, const Wires& wires) {
   const std::size_t size = sizeof(abi::RecordHeader) + size_of(wires);
@@ -150,7 +158,8 @@ bool flush_sinks() {
   const Nanoseconds deadline = monotonic_now() + (2 * kSecond);
   if (!pipeline().catch_up(deadline, 2 * kSecond)) return false;
   const bool leaves_nothing_to_python = pipeline().write_standard_lines(deadline);
-  return pipeline().wait_for_sinks(deadline, 2 * kSecond) && leaves_nothing_to_python;
+  return pipeline().wait_for_sinks(deadline, 2 * kSecond) && has_lost_none_since_asked(deadline) &&
+         leaves_nothing_to_python;
 }
 
 }  // namespace hybridlog::core

@@ -1,11 +1,16 @@
 #include "core/pipeline/overdue_lines.h"
 
+#include <algorithm>
+#include <cerrno>
+
 namespace hybridlog::core {
 namespace {
 
-// By then a thread that began to write has made its system call, whether or not it has the GIL
-// back.
+// If its stream has had room for this long, a thread that began to write has made its system call,
+// whether or not it has the GIL back.
 constexpr Nanoseconds kWrittenWithin = 50 * kMillisecond;
+// The program may hold a handler's lock on purpose, or the thread that waited may lack the GIL.
+constexpr Nanoseconds kPatienceForLock = 2 * kSecond;
 
 }  // namespace
 
@@ -19,52 +24,92 @@ bool OverdueLines::write_if_overdue() {
   return has_more;
 }
 
-// A line that stayed in a backlog could be overtaken by Python's next one.
-bool OverdueLines::has_room(StandardLines lines, Nanoseconds waited) {
+// A line that stayed in a backlog, even in part, could be overtaken by Python's next one.
+OverdueLines::When OverdueLines::when_to_write(StandardLines lines, Nanoseconds waited) {
   for (; !lines.empty(); lines.pop()) {
     Sink& sink = *writer_.sinks()[lines.front().sink];
     const std::size_t size = lines.front().text.size();
-    std::size_t room = 0;
-    if (waited < sink.settings().standard.patience) return false;
-    if (sink.backlog().empty() ? sink.target().prepare(size, room) != 0
-                               : sink.backlog().size() + size > sink.settings().standard.batch) {
-      return false;
+    if (waited < sink.settings().standard.patience) return When::Later;
+    if (!router_.may_bypass_stream(sink)) return When::Never;
+    if (!sink.backlog().empty()) {
+      if (sink.backlog().size() + size > sink.settings().standard.batch) return When::Later;
+      continue;
     }
+    std::size_t room = 0;
+    if (const int error = sink.target().prepare(size, room))
+      return error == EAGAIN ? When::Later : When::Never;
+    if (size > room && waited != kNever) return When::Never;
   }
-  return true;
+  return When::Now;
+}
+
+// Of the front entry, whose first lines a thread of Python has begun.
+OverdueLines::When OverdueLines::write_rest_in_hand(Nanoseconds waited) {
+  PythonQueue::InHand& in_hand = queue_.in_hand;
+  Entry front{};
+  if (!queue_.front(front) || !router_.has_current_lines(front)) return When::Never;
+  StandardLines rest(front.lines);
+  for (std::size_t i = 1; i < in_hand.lines_begun; ++i) rest.pop();
+  Sink& begun = *writer_.sinks()[rest.front().sink];
+  rest.pop();
+  if (!router_.may_bypass_stream(begun)) return When::Never;
+  std::size_t room = 0;
+  const int error = begun.target().prepare(0, room);
+  const Nanoseconds now = monotonic_now();
+  in_hand.has_room_since = error == 0 ? std::min(in_hand.has_room_since, now) : kNever;
+  if (error != 0) return error == EAGAIN ? When::Later : When::Never;
+  if (now - in_hand.has_room_since < kWrittenWithin) return When::Later;
+  if (const When when = when_to_write(rest, waited); when != When::Now) return when;
+  router_.write_lines(front, rest);
+  writer_.write_all();
+  queue_.pop();
+  return When::Now;
 }
 
 bool OverdueLines::write(Nanoseconds waited) {
   if (queue_.reading().held_by_this_thread()) return false;
   const TimedGuard reading(queue_.reading(), 0);
   if (!reading) return true;
-  const PythonQueue::InHand& in_hand = queue_.in_hand;
-  for (Entry front{}; queue_.front(front);) {
+  When when = When::Now;
+  for (Entry front{}; when == When::Now && queue_.front(front);) {
     if (!router_.has_current_lines(front)) return false;
-    if (queue_.handled() < in_hand.last) {
-      if (in_hand.lines_begun == 0) return false;  // it waits for the handler's lock
-      StandardLines rest(front.lines);
-      for (std::size_t i = 0; i < in_hand.lines_begun; ++i) rest.pop();
-      if (monotonic_now() - in_hand.begun_at < kWrittenWithin || !has_room(rest, waited))
-        return true;
-      router_.write_lines(front, rest);
-      writer_.write_all();
-      queue_.pop();
+    if (queue_.has_lines_begun()) {
+      when = write_rest_in_hand(waited);
       continue;
     }
+    if (queue_.handled() < queue_.in_hand.last && waited < kPatienceForLock) return true;
     // They leave the queue only once they are written, since Python's own lines wait for that.
     std::size_t count = 0;
     queue_.look_ahead([&](const Entry& entry) {
       if (entry.facts.lines_version != front.facts.lines_version) return false;
-      if (!has_room(StandardLines(entry.lines), waited)) return false;
+      when = when_to_write(StandardLines(entry.lines), waited);
+      if (when != When::Now) return false;
       router_.write_lines(entry, StandardLines(entry.lines));
       return ++count != 0;
     });
-    if (count == 0) return true;
+    if (count == 0) break;
     writer_.write_all();
     while (count-- != 0 && queue_.front(front)) queue_.pop();
+    when = When::Now;
   }
-  return false;
+  return when == When::Later;
+}
+
+void OverdueLines::finish_lines_in_hand(Nanoseconds deadline) {
+  if (queue_.reading().held_by_this_thread()) return;
+  for (bool is_first = true; monotonic_now() < deadline; is_first = false) {
+    if (!is_first) sleep_for(kMillisecond);
+    const TimedGuard reading(queue_.reading(), deadline);
+    if (!reading || !queue_.has_lines_begun()) return;
+    // The signal may have come before this thread's write, and twice is better than never.
+    if (queue_.in_hand.thread == pthread_self()) {
+      --queue_.in_hand.lines_begun;
+      queue_.in_hand.thread = {};
+    }
+    When when = When::Now;
+    while (when == When::Now && queue_.has_lines_begun()) when = write_rest_in_hand(kNever);
+    if (when != When::Later) return;
+  }
 }
 
 }  // namespace hybridlog::core

@@ -19,10 +19,15 @@ class OverdueLines {
   bool write_if_overdue();
   // The same without that wait.
   bool write_now() { return write(kNever); }
+  // For a signal that ends the process: takes off the queue what another thread has just written.
+  void finish_lines_in_hand(Nanoseconds deadline);
 
  private:
+  enum class When : std::uint8_t { Now, Later, Never };
+
   bool write(Nanoseconds waited);
-  bool has_room(StandardLines lines, Nanoseconds waited);
+  When write_rest_in_hand(Nanoseconds waited);
+  When when_to_write(StandardLines lines, Nanoseconds waited);
 
   PythonQueue& queue_;
   SinkWriter& writer_;

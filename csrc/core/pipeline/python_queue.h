@@ -77,8 +77,10 @@ class PythonQueue {
   struct InHand {
     std::uint64_t last = 0;
     std::size_t lines_begun = 0;  // of each entry
-    Nanoseconds begun_at = 0;
+    pthread_t thread{};
+    Nanoseconds has_room_since = kNever;  // the stream of the last line that was begun
   } in_hand;
+  bool has_lines_begun() const { return handled() < in_hand.last && in_hand.lines_begun != 0; }
 
   // Under both locks.
   template <class Visit>

@@ -223,11 +223,22 @@ bool Router::has_current_lines(const Entry& entry) const {
          !mirror_.has_postponed() && !mirror_.screens_all();
 }
 
-// False if the program has closed a stream.
+// A change that waits may be of the settings that hold these addresses. With no Python, nobody can
+// change a stream any more.
+bool Router::may_bypass_stream(const Sink& sink) const {
+  if (mirror_.python.load() == nullptr) return true;
+  const auto is_as_it_was = [](const WatchedWord& word) {
+    return word.address == nullptr || __atomic_load_n(word.address, __ATOMIC_RELAXED) == word.value;
+  };
+  const auto& words = sink.settings().standard.stream;
+  return !mirror_.has_postponed() && std::all_of(words.begin(), words.end(), is_as_it_was);
+}
+
 bool Router::can_write(StandardLines lines) {
   for (; !lines.empty(); lines.pop()) {
     Sink& sink = *writer_.sinks()[lines.front().sink];
     std::size_t room = 0;
+    if (!may_bypass_stream(sink)) return false;
     if (sink.backlog().empty() && sink.target().prepare(0, room) == EBADF) return false;
   }
   return true;
@@ -235,9 +246,12 @@ bool Router::can_write(StandardLines lines) {
 
 void Router::write_lines(const Entry& entry, StandardLines lines) {
   const int level = registry_.sites.resolve(entry.facts.site, entry.payload).site.level;
-  for (; !lines.empty(); lines.pop())
-    writer_.add_line(*writer_.sinks()[lines.front().sink], lines.front().text, level,
-                     entry.facts.serial);
+  for (; !lines.empty(); lines.pop()) {
+    const auto [sink, text] = lines.front();
+    // Two handlers may share a stream.
+    if (std::exchange(last_standard_sink_, sink) != sink) writer_.write_all();
+    writer_.add_line(*writer_.sinks()[sink], text, level, entry.facts.serial);
+  }
 }
 
 bool Router::rescue_lines(const Entry& entry, const Call& call, const Route& route) {

@@ -37,6 +37,8 @@ class Router {
   // Whether it has lines for standard handlers, and nothing has changed since they were laid out.
   // Any thread may ask.
   bool has_current_lines(const Entry& entry) const;
+  // Whether to write to a standard sink's descriptor is still all that its stream would do.
+  bool may_bypass_stream(const Sink& sink) const;
   void write_lines(const Entry& entry, StandardLines lines);
 
   // A WARNING on the logger `hybridlog`, whatever the levels. It lasts until the next call.
@@ -104,6 +106,7 @@ class Router {
   Buffer settled_;
   Buffer awaiting_;
   Buffer lines_;
+  SinkId last_standard_sink_ = 0;
   Buffer notice_;
   Buffer level_name_;
   Buffer withheld_;

@@ -1,6 +1,7 @@
 // What Python tells the core about its loggers and handlers.
 #pragma once
 
+#include <array>
 #include <climits>
 #include <cstddef>
 #include <cstdint>
@@ -40,10 +41,17 @@ struct LayoutSettings {
 // A record is the history's if only the level that `setup(history=...)` gave has let it through.
 enum class Share : std::uint8_t { All, AllButHistory, History };
 
+struct WatchedWord {
+  const std::ptrdiff_t* address;
+  std::ptrdiff_t value;
+};
+
 // Of a sink that stands for one of `logging`'s own handlers. See standard_lines.h.
 struct StandardSettings {
   Nanoseconds patience;  // how long its lines wait for the GIL
   std::uint32_t batch;   // the most bytes that go into one write, unless one line is longer
+  // How many attributes each of the stream's layers has. A patch adds one, and so does close().
+  std::array<WatchedWord, 3> stream;
 };
 
 struct SinkSettings {

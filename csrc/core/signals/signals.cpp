@@ -63,6 +63,7 @@ std::array<std::array<Earlier, kGenerations>, kSignals.size()> earlier_actions;
 std::array<std::size_t, kSignals.size()> generations_used;
 std::array<Handler, kSignals.size()> fatal_handlers;
 bool wants_termination = false;
+bool goes_before_native_termination = false;
 bool wants_other_endings = false;
 std::atomic<bool> is_catching{false};
 
@@ -101,6 +102,11 @@ void write_pending(const siginfo_t& signal, const ucontext_t& context, Outcome o
   const bool is_termination = !is_crash(signal.si_signo);
   SignalEvent event(kSignals[index_of(signal.si_signo)].name, signal, context, !is_termination,
                     fate_of(outcome, is_last));
+  if (outcome == Outcome::Ends) {
+    as_consumer(start + kSecond, [&] {
+      consumer().overdue_lines().finish_lines_in_hand(monotonic_now() + (kSecond / 10));
+    });
+  }
   if (is_termination || outcome == Outcome::Unknown) {
     // Nothing in here would be wrong if the process went on.
     as_consumer(start + kSecond, [&] {
@@ -185,8 +191,9 @@ bool is_called_by_later_handler(Handler own, int number) {
 }
 
 void handle(Handler own, Earlier& earlier, int number, siginfo_t* signal, void* context) {
-  if (kSignals[index_of(number)].kind == Kind::OtherEnding &&
-      earlier.action.sa_handler == SIG_DFL && is_called_by_later_handler(own, number)) {
+  if (!is_crash(number) && earlier.action.sa_handler == SIG_DFL &&
+      is_called_by_later_handler(own, number)) {
+    if (number == SIGTERM) prepare_for(*signal, context, Outcome::GoesOn, false);
     return;
   }
   Lock* held = is_crash(number) ? nullptr : lock_held_by_this_thread();
@@ -284,8 +291,9 @@ void install(std::size_t index, bool is_for_watcher) {
   // We cannot know what a native handler does with these. And the first process of a container is
   // spared the signals that it has no handler for.
   const bool is_plain = earlier.sa_handler == SIG_DFL ? getpid() != 1 : outcome == Outcome::GoesOn;
-  if (!is_plain && (kind == Kind::OtherEnding || (kind == Kind::Termination && is_for_watcher)))
-    return;
+  const bool takes_any = kind == Kind::Crash || (kind == Kind::Termination && !is_for_watcher &&
+                                                 goes_before_native_termination);
+  if (!is_plain && !takes_any) return;
   const std::size_t most = is_for_watcher ? kGenerationsForWatcher : kGenerations;
   const std::size_t generation = generation_for(earlier, outcome, index, most);
   if (generation == most) return;
@@ -321,8 +329,9 @@ void catch_crashes() {
   is_catching.store(true);
 }
 
-void also_catch_termination() {
+void also_catch_termination(bool before_native_handler) {
   const std::lock_guard guard(config_mutex);
+  goes_before_native_termination |= before_native_handler;
   wants_termination = true;
   if (is_catching.load()) install_all(false);
 }

@@ -7,8 +7,9 @@ namespace hybridlog::core {
 
 // SIGSEGV, SIGBUS, SIGFPE, SIGILL and SIGABRT. Only the first call does anything.
 void catch_crashes();
-// From now on SIGTERM is caught along with them.
-void also_catch_termination();
+// From now on SIGTERM is caught along with them. Whether a native handler ends the process is a
+// guess, so we go before one only in a worker, or if the program has asked for our handlers.
+void also_catch_termination(bool before_native_handler);
 // So are the others that end a program which does not handle them: SIGHUP, SIGQUIT, SIGUSR1,
 // SIGUSR2 and SIGXCPU. Only where they have no handler, or one written in Python.
 void also_catch_other_endings();

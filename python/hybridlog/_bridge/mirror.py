@@ -150,11 +150,11 @@ def push_logger(logger: logging.Logger, screens: bool = False) -> None:
             bool(logger.disabled),
             bool(logger.propagate) and logger.parent is not None,
             screens or bool(logger.filters) or not is_plain,
-            any(_needs_python(handler) for handler in handlers),
+            screens or any(_needs_python(handler) for handler in handlers),
             [vars(handler)["_sink"] for handler in ours],
             to_level(logger.level.otherwise) if type(logger.level) is HistoryLevel else None,
             _traits(handlers, name),
-            _standard_sinks(handlers, name),
+            [] if screens else _standard_sinks(handlers, name),
         )
         _notify()
 

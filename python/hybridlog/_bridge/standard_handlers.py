@@ -74,14 +74,19 @@ def _settings_of(handler: Any) -> tuple[Any, ...] | None:
         return None
     try:
         file = os.fstat(descriptor)
-    except OSError:
+        layers = stream, stream.buffer, getattr(stream.buffer, "raw", stream.buffer)
+    except (OSError, ValueError):
+        return None
+    sizes = [(vars(layer), len(vars(layer))) for layer in layers]
+    if any("write" in attributes for attributes, _ in sizes):
         return None
     if descriptor <= 2:  # trackers of experiments patch the console's
         _native.track(vars(stream), ("write",))
     is_own = type(handler) is logging.FileHandler or stream.line_buffering or stream.write_through
     patience = _PATIENCE if is_own else _PATIENCE_BESIDE_PRINT
     batch = _FILE_BATCH if stat.S_ISREG(file.st_mode) else _PIPE_BATCH
-    return (handler.level, *translated, descriptor, patience, batch), (file.st_dev, file.st_ino)
+    identity = file.st_dev, file.st_ino, *(id(attributes) for attributes, _ in sizes)
+    return (handler.level, *translated, descriptor, patience, batch, sizes), identity
 
 
 def _sink_of(handler: logging.Handler, settings: tuple[Any, ...]) -> int:
@@ -103,5 +108,6 @@ def _forget(
     destroy_sink: Callable[[int], None] = _native.destroy_sink,
 ) -> None:
     """Its defaults outlast the modules' variables at exit."""
-    del tables[0][key], tables[1][sink]
+    kept = tables[0].pop(key), tables[1].pop(sink)  # the core reads the stream's dicts until then
     destroy_sink(sink)
+    del kept

@@ -106,6 +106,7 @@ def _run_and_report(process: Any, run: Callable[[], None]) -> None:
 
 def _bootstrap(bootstrap: Callable[..., int], process: Any, *args: Any, **kwargs: Any) -> int:
     context.push_process(process.name)
+    _native.catch_termination(False)  # which is how pools and DataLoaders end their workers
     inheritance = vars(process).pop("_hybridlog", None)
     if inheritance is not None:
         inheritance.take()
@@ -129,5 +130,7 @@ def _hook(processes: ModuleType) -> None:
 
 
 def follow() -> None:
+    if is_worker():
+        _native.catch_termination(False)
     when_imported("multiprocessing.process", _hook)
     when_imported("multiprocessing.util", _flush_before_queues_close)

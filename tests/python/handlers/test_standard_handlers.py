@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import extended_except
+from harness import extended, extended_except
 from process_life import HOLD_HANDLERS, NEEDS_PYTHON, SET_UP, messages, program
 
 STANDARD = SET_UP["standard"] + "(handler,) = logging.root.handlers\n"
@@ -221,3 +221,114 @@ def test_the_handler_stays_the_programs_own(script):
         assert gone() is None
     """
     script(code)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_program_that_handles_sigterm_natively_goes_on(troubled, tmp_path, is_first):
+    steps = ["trouble.handle_termination()\n", "probe.info(b'first')\n"]
+    code = """
+        trouble.log_then_raise(signal.SIGTERM)
+        assert trouble.handle_termination() == 1
+    """
+    result = troubled(program(NEEDS_PYTHON, *steps[:: 1 if is_first else -1], code))
+    assert (messages(tmp_path), result.stderr) == (["first", "last words"], "")
+
+
+def test_a_native_flush_is_false_if_the_disk_is_full(troubled):
+    code = """
+        logging.basicConfig(filename="/dev/full", level="INFO")
+        trouble.log_flush_then_leave()
+    """
+    assert "No space left" in troubled(code, status=2).stderr
+
+
+def test_a_mask_on_a_renamed_parent_is_obeyed(script, tmp_path):
+    code = f"""
+        logging.getLogger("probe").parent = parent = logging.getLogger("app")
+        logging.root.removeHandler(handler), parent.addHandler(handler)
+        probe.info(b"first")
+        parent.name = "App"
+        {CHANGES["filter"]}
+        probe.info(b"last words")
+    """
+    script(program(STANDARD, code))
+    assert messages(tmp_path) == ["first", "**** words"]
+
+
+@pytest.mark.parametrize("layer", ["stream", extended("stream.buffer")])
+def test_a_patch_of_the_stream_is_not_passed_by_in_a_long_call(troubled, tmp_path, layer):
+    code = f"""
+        probe.info(b"first")
+        old, new = ("last", "****") if "{layer}" == "stream" else (b"last", b"****")
+        handler.{layer}.write = lambda text, f=handler.{layer}.write: f(text.replace(old, new))
+        trouble.log_then_sleep(b"last words", 300)
+    """
+    troubled(program(STANDARD, code))
+    assert messages(tmp_path) == ["first", "**** words"]
+
+
+def test_a_file_that_was_closed_and_opened_again_is_left_alone(troubled, tmp_path):
+    code = """
+        probe.info(b"first")
+        number = handler.stream.fileno()
+        handler.stream.close()
+        os.dup2(os.open("rank0.log", os.O_RDWR), number)
+        trouble.log_then_sleep(b"last words", 300)
+    """
+    assert "closed file" in troubled(program(STANDARD, code)).stderr
+    assert messages(tmp_path) == ["first"]
+
+
+def test_two_handlers_on_one_stream_take_turns_in_a_long_call(script):
+    code = """
+        logging.basicConfig(level="INFO", format="first %(message)s")
+        logging.root.addHandler(logging.StreamHandler())
+        probe.tick(6, 40)
+    """
+    lines = [f"{start}tick {i}" for i in range(6) for start in ("first ", "")]
+    assert script(code).stderr.splitlines() == lines
+
+
+@pytest.mark.extended
+def test_a_slow_reader_gets_whole_lines_in_order(troubled, tmp_path):
+    code = """
+        import subprocess
+        copy = '''import os, time
+        while not time.sleep(0.2) and (data := os.read(0, 32768)): os.write(1, data)'''
+        reader = subprocess.Popen([sys.executable, "-S", "-c", copy], stdin=subprocess.PIPE,
+                                  stdout=open("out.log", "w"), encoding="utf-8")
+        reader.stdin.reconfigure(line_buffering=True)
+        logging.basicConfig(stream=reader.stdin, level="INFO", format="%(message)s")
+        trouble.log_then_sleep(b"x" * 100_000, 150), logging.info("python")
+        trouble.flood(3000, 80), hybridlog.flush()
+        logging.root.handlers.clear(), reader.stdin.close(), reader.wait()
+    """
+    troubled(code)
+    flood = [f"{i} {'x' * 80}" for i in range(3000)]
+    lines = (tmp_path / "out.log").read_text().splitlines()
+    assert lines == ["x" * 100_000, "python", *flood, "after the flood"]
+
+
+@pytest.mark.extended
+def test_a_hang_shows_though_our_thread_was_waiting_for_the_handlers_lock(troubled, tmp_path):
+    code = """
+        with handler.lock:
+            free.info_on_thread(b"thread")
+            time.sleep(0.2)
+            trouble.log_then_hang()
+    """
+    troubled(program(STANDARD, KILLED_ONCE_SHOWN, code), status=-signal.SIGKILL)
+    assert messages(tmp_path) == ["thread", "last words"]
+
+
+def test_a_crash_repeats_no_line_that_another_thread_has_just_written(troubled, tmp_path):
+    # Our thread gives the GIL up to write, so this one crashes while that has lines in hand.
+    code = """
+        trouble.start_logging(1, 100, 100)
+        while not os.path.getsize("rank0.log"):
+            pass
+        trouble.log_then_crash(b"abort", 0)
+    """
+    troubled(program(STANDARD, code), status=-signal.SIGABRT)
+    numbers = [int(line.split()[1]) for line in messages(tmp_path) if line != "last words"]
+    assert numbers == list(range(len(numbers)))

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <mutex>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -96,6 +97,29 @@ void log_then_signal(int number) {
   LOG_INFO("last words");
   kill(getpid(), number);
   while (true) pause();
+}
+// As a library does that stops at the end of the step. Returns 1 once it has been asked to.
+int handle_termination() {
+  static struct sigaction earlier{};
+  static volatile std::sig_atomic_t has_come = 0;
+  static std::once_flag installed;
+  std::call_once(installed, [] {
+    struct sigaction own{};
+    own.sa_handler = [](int number) {
+      has_come = 1;
+      if (earlier.sa_handler != SIG_DFL) earlier.sa_sigaction(number, nullptr, nullptr);
+    };
+    sigaction(SIGTERM, &own, &earlier);
+  });
+  return has_come;
+}
+void log_then_raise(int number) {
+  LOG_INFO("last words");
+  std::raise(number);
+}
+void log_then_sleep(const char* text, int milliseconds) {
+  LOG_INFO("{}", text);
+  usleep(static_cast<useconds_t>(milliseconds) * 1000);
 }
 void log_on_thread_then_die() {
   std::thread([] { LOG_INFO("last words"); }).join();
