@@ -8,7 +8,15 @@ from itertools import chain, takewhile
 from hybridlog._runs.diagnosis.cycles import on_every_cycle
 from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.model.groups import DEFAULT_GROUP, Group
-from hybridlog._runs.stacks.collectives import BACKWARD, GPU, UNNAMED, Call, shows_native_calls
+from hybridlog._runs.stacks.collectives import (
+    BACKWARD,
+    BARRIER,
+    GPU,
+    UNNAMED,
+    Call,
+    shows_native_calls,
+    waits_for_gpu,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +122,8 @@ class Graph:
         has_gpus = any(one.call == GPU or one.ending.work for one in states)
         for state in states:
             thread, groups = state.thread, state.counts.groups if state.counts else ()
+            if _may_wait_to_launch(state):
+                state.call = GPU
             if thread is None or state.ending.symptom == "timed out":
                 continue
             if state.doing == "stuck" and thread.python and not shows_native_calls(thread):
@@ -180,6 +190,15 @@ class Graph:
         """Of a rank that has not told of a group."""
         state = self.states.get(rank)
         return state is None or not (state.doing == "waiting" or (state.counts and not members))
+
+
+def _may_wait_to_launch(state: State) -> bool:
+    """Any call of NCCL may block on a full queue of kernels, unless native frames rule that out."""
+    thread, blocked, counts = state.thread, state.blocked, state.counts
+    if not (thread and blocked and counts) or state.call == BARRIER:
+        return False
+    is_nccl = any(one.is_nccl and one.name == blocked.group for one in counts.groups)
+    return is_nccl and (waits_for_gpu(thread) or not shows_native_calls(thread))
 
 
 def _has_smaller_group(state: State, world_size: int) -> bool:

@@ -34,6 +34,7 @@ class Group(NamedTuple):
     last: tuple[Made, ...]
     is_exact: bool  # `entered` has no sends in it, so the members' can be compared
     may_hide_wait: bool  # it may be waiting for something in the group, such as a send
+    is_nccl: bool
 
 
 class Blocked(NamedTuple):
@@ -96,8 +97,11 @@ def _group(group: Record) -> Group:
         bool(last) or completed is not None or group.get("backend") != "gloo"
     )
     may_hide_wait = members is not None and (completed != entered or group.get("uncounted") is True)
+    is_nccl = group.get("backend") == "nccl"
     return _shared(
-        Group(name, size, members, entered, completed, _shared(last), is_exact, may_hide_wait)
+        Group(
+            name, size, members, entered, completed, _shared(last), is_exact, may_hide_wait, is_nccl
+        )
     )
 
 

@@ -304,6 +304,8 @@ class Process:
             return
         since = self._take_idle(time, keys)
         if stall := self.open_stall:
+            if stall.snapshot and snapshot and stall.snapshot.focus.python != snapshot.focus.python:
+                stall.counts = None  # they tell of a call that it has left since
             stall.snapshot = _better(stall.snapshot, snapshot)
         else:
             self.stall = Stall(since, time, snapshot)

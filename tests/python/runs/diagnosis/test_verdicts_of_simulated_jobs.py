@@ -24,6 +24,20 @@ def test_no_innocent_rank_is_blamed_and_nine_in_ten_faults_on_a_host_are_found(s
     assert untold_share(outcomes) < 0.1, table(outcomes)
 
 
+@pytest.mark.parametrize(
+    ("seed", "fault", "suspects"),
+    [
+        pytest.param(5214, "hang", {0, 1}, id="leaves a barrier and hangs, within one stall"),
+        pytest.param(6217, "wrong_group", {2, 3}, id="a full queue blocks recv"),
+        pytest.param(17371, "wrong_group", {1, 3}, id="a full queue blocks all_gather"),
+    ],
+)
+def test_rare_jobs_with_nccl_and_no_native_frames(seed, fault, suspects):
+    outcome = judge(seed)
+    assert (outcome.fault.kind, outcome.job.missing_frames) == (fault, 1), "the seed's job changed"
+    assert (outcome.mistake, outcome.verdict.suspects) == (None, suspects)
+
+
 @pytest.mark.extended
 def test_files_of_version_2_blame_no_innocent_rank():
     """But for the two limits that docs/verdicts.md states."""
