@@ -1,5 +1,6 @@
 #include "bindings/standard_handlers.h"
 
+#include "bindings/fields.h"
 #include "bindings/make_record.h"
 
 namespace hybridlog::bindings {
