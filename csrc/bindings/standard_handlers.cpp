@@ -14,8 +14,12 @@ py::object record_in_turn() {
 
 void write_to_stream(py::handle handler, py::handle text) {
   const Names& names = state->names;
+  Turns& turns = state->turns;
   const py::object stream = handler.attr(names.stream);
-  if (stream.is_none()) {  // another thread has closed it meanwhile
+  // Another thread has closed it meanwhile. The rest of the batch stays in the queue.
+  if (stream.is_none()) turns.last_with_lines = turns.queued.number;
+  if (!state->core.delivery.begin_line(turns.last_with_lines)) return;
+  if (stream.is_none()) {
     call_method(handler, names.emit, record_in_turn());
   } else {
     call_method(stream, names.write, text);
@@ -31,7 +35,7 @@ void write_next_line() {
   const Found known = find(state->package.standard_handlers, py::int_(sink));
   const py::object handler = known ? call(known) : py::none();
   if (handler.is_none()) {  // another thread has removed it meanwhile
-    state->core.delivery.begin_line();
+    state->core.delivery.begin_line(turns.last_with_lines);
     return turns.lines.pop();
   }
   const py::object text = to_str(line);
@@ -42,7 +46,7 @@ void write_next_line() {
     if (turns.lines.empty() || turns.queued.number != number) return;
     turns.lines.pop();
     turns.is_in_stream = true;
-    if (state->core.delivery.begin_line()) write_to_stream(handler, text);
+    write_to_stream(handler, text);
   });
   turns.is_in_stream = false;
   std::optional<py::error_already_set> error;

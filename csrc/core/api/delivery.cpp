@@ -128,9 +128,10 @@ class CoreDelivery final : public Delivery {
     return number;
   }
 
-  bool begin_line() override {
+  bool begin_line(std::uint64_t last) override {
     PythonQueue& queue = pipeline().queue;
     const std::lock_guard reading(queue.reading());
+    queue.in_hand.last = last;
     ++queue.in_hand.lines_begun;
     queue.in_hand.thread = pthread_self();
     queue.in_hand.has_room_since = kNever;

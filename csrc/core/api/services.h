@@ -180,8 +180,9 @@ class Delivery {
   // entries up to `last` if they fit into one write. Returns the last one's number, or 0.
   virtual std::uint64_t take_lines(const Queued& queued, std::uint64_t last,
                                    StandardLines& lines) = 0;
-  // Before each of those lines is written. False if the core has written it meanwhile.
-  virtual bool begin_line() = 0;
+  // Before each of those lines is written, for the entries up to `last`. False if the core has
+  // written it meanwhile.
+  virtual bool begin_line(std::uint64_t last) = 0;
 
   // For one thread at a time; each result lasts until the next call of any of them.
   virtual std::string_view to_json(const Record& record) = 0;

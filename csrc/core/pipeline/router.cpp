@@ -223,15 +223,14 @@ bool Router::has_current_lines(const Entry& entry) const {
          !mirror_.has_postponed() && !mirror_.screens_all();
 }
 
-// A change that waits may be of the settings that hold these addresses. With no Python, nobody can
-// change a stream any more.
+// The addresses may be stale once Python is gone, or while a change of the settings waits.
 bool Router::may_bypass_stream(const Sink& sink) const {
-  if (mirror_.python.load() == nullptr) return true;
+  if (mirror_.python.load() == nullptr || mirror_.has_postponed()) return false;
   const auto is_as_it_was = [](const WatchedWord& word) {
     return word.address == nullptr || __atomic_load_n(word.address, __ATOMIC_RELAXED) == word.value;
   };
   const auto& words = sink.settings().standard.stream;
-  return !mirror_.has_postponed() && std::all_of(words.begin(), words.end(), is_as_it_was);
+  return std::all_of(words.begin(), words.end(), is_as_it_was);
 }
 
 bool Router::can_write(StandardLines lines) {

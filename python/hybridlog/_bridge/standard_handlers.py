@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import os
-import stat
 import weakref
 
 from hybridlog import _native
@@ -73,7 +71,7 @@ def _settings_of(handler: Any) -> tuple[Any, ...] | None:
     if not is_plain or (translated := layout.translate(formatter)) is None:
         return None
     try:
-        file = os.fstat(descriptor)
+        batch = _FILE_BATCH if stream.seekable() else _PIPE_BATCH
         layers = stream, stream.buffer, getattr(stream.buffer, "raw", stream.buffer)
     except (OSError, ValueError):
         return None
@@ -84,8 +82,7 @@ def _settings_of(handler: Any) -> tuple[Any, ...] | None:
         _native.track(vars(stream), ("write",))
     is_own = type(handler) is logging.FileHandler or stream.line_buffering or stream.write_through
     patience = _PATIENCE if is_own else _PATIENCE_BESIDE_PRINT
-    batch = _FILE_BATCH if stat.S_ISREG(file.st_mode) else _PIPE_BATCH
-    identity = file.st_dev, file.st_ino, *(id(attributes) for attributes, _ in sizes)
+    identity = [id(attributes) for attributes, _ in sizes]
     return (handler.level, *translated, descriptor, patience, batch, sizes), identity
 
 

@@ -332,3 +332,18 @@ def test_a_crash_repeats_no_line_that_another_thread_has_just_written(troubled, 
     troubled(program(STANDARD, code), status=-signal.SIGABRT)
     numbers = [int(line.split()[1]) for line in messages(tmp_path) if line != "last words"]
     assert numbers == list(range(len(numbers)))
+
+
+def test_no_line_is_lost_if_the_handler_is_closed_while_lines_wait_for_its_lock(troubled, tmp_path):
+    code = """
+        import threading
+        with handler.lock:
+            thread = threading.Thread(target=trouble.flood, args=(5, 1))
+            thread.start()
+            time.sleep(0.2)
+            stream, handler.stream = handler.stream, None
+            stream.close()
+        thread.join()
+    """
+    troubled(program(STANDARD, code))
+    assert messages(tmp_path) == [*(f"{i} x" for i in range(5)), "after the flood"]

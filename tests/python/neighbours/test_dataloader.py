@@ -87,7 +87,7 @@ def test_crash_in_a_worker_writes_its_line_and_torch_still_reports_it(troubled, 
             crash_worker(how)
     """
     result = troubled(program(SET_UP["standard"], DATASET, code), timeout=300)
-    assert result.stderr.count("last words") == 5
+    assert [message for _, message in read_log(tmp_path)].count("last words") == 5
     assert result.stderr.count("Unexpected segmentation fault encountered in worker") == 3
     assert result.stdout.count("killed by signal: Segmentation fault") == 3
     assert result.stdout.count("killed by signal: Aborted") == 2
