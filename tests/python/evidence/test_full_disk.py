@@ -67,7 +67,8 @@ def on_small_disk(tmp_path):
 def test_the_report_has_the_error_of_a_rank_that_filled_the_disk(on_small_disk, tmp_path):
     kept = on_small_disk("save()", 1)
     error = "OSError: [Errno 28] No space left on device"
-    assert kept["exception"]["exception"].endswith(f'file.write(b"x" * 4096)\n{error}')
+    lines = [line.strip(" ~^") for line in kept["exception"]["exception"].splitlines()]
+    assert [*filter(None, lines)][-2:] == ['file.write(b"x" * 4096)', error]
     assert (kept["exception"]["step"], kept["end"]["status"]) == (7, 1)
     assert error in json.dumps(report_json(tmp_path / "logs")["first_failure"])
 
