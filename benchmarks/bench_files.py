@@ -153,7 +153,7 @@ def main() -> None:
         name: functools.partial(measure_native, name, library, NATIVE_RECORDS)
         for name, library in libraries.items()
     }
-    targets = {QUILL: 3, SPDLOG_ASYNC: 1.5, SPDLOG_SYNC: 1.5}
+    targets = {QUILL: 4, SPDLOG_ASYNC: 1.5, SPDLOG_SYNC: 1.5}
     report_rates("Native records to a file", NATIVE_PEERS, interleaved(native, repeats), targets)
 
     sustained = {
@@ -161,7 +161,7 @@ def main() -> None:
         for name, library in build_peers(HISTORY, QUILL).items()
     }
     title = f"Native records for {SUSTAINED_SECONDS} s: into the history, and Quill to a file"
-    report_rates(title, (HISTORY, QUILL), interleaved(sustained, min(repeats, 3)), {QUILL: 5})
+    report_rates(title, (HISTORY, QUILL), interleaved(sustained, min(repeats, 3)), {QUILL: 8})
 
     names = (OURS_BUFFERED, OURS, STANDARD, PICOLOGGING, LOGURU)
     python = {

@@ -46,7 +46,11 @@ def test_a_call_that_keeps_the_gil_for_long_has_each_line_once(script, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("how", "number"), [("abort", signal.SIGABRT), ("segfault", signal.SIGSEGV)]
+    ("how", "number"),
+    [
+        ("abort", signal.SIGABRT),
+        pytest.param("segfault", signal.SIGSEGV, marks=pytest.mark.no_asan),
+    ],
 )
 def test_a_crash_leaves_its_lines_in_the_file_once(troubled, tmp_path, how, number):
     code = HOLD_HANDLERS + f"trouble.log_then_crash({how.encode()}, 1000)"
