@@ -239,8 +239,9 @@ def test_a_program_that_handles_sigterm_natively_goes_on(troubled, tmp_path, is_
 
 
 def test_a_native_flush_is_false_if_the_disk_is_full(troubled):
-    code = """
+    code = f"""
         logging.basicConfig(filename="/dev/full", level="INFO")
+        {HOLD_HANDLERS}
         trouble.log_flush_then_leave()
     """
     assert "No space left" in troubled(code, status=2).stderr

@@ -96,6 +96,7 @@ void tick(int count, int milliseconds) {
 
 void info_on_rank(int rank) { HYBRIDLOG_ON_RANK(INFO, rank, "only rank {}", rank); }
 long size_after_native_flush(const char* path) {
+  hybridlog::flush();  // which is false once if an earlier test has lost a line
   LOG_INFO("measured");
   struct stat status{};
   return hybridlog::flush() && stat(path, &status) == 0 ? status.st_size : -1;
