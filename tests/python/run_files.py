@@ -57,7 +57,12 @@ class Writer:
         self.path = Path(folder) / f"rank{rank}.jsonl"
         self.clock_error = clock_error
         self.step = {}
-        self.keys = {"host": host, "pid": pid or 100 + rank, "thread": 1, "thread_name": "main"}
+        self.keys = {
+            "host": host,
+            "pid": pid or 100 + rank,
+            "thread": 1,
+            "thread_name": "MainThread",
+        }
         self.keys |= {"rank": rank, "local_rank": rank, "world_size": world_size}
 
     def line(self, seconds, message, level="INFO", logger="train", site="train.py:7", **fields):

@@ -51,6 +51,7 @@ class Ending:
     other_threads: tuple[Thread, ...] = ()  # at that time, and its coroutines
     waits_in: Call | None = None  # the collective that it was in
     work: Work | None = None  # the one that its error names
+    may_be_timeout: bool = False  # NCCL's watchdog aborted it, and the files do not show why
 
     @property
     def rank(self) -> int:
@@ -263,10 +264,12 @@ def _with_crash(ending: Ending, crashed: Thread | None) -> Ending:
         if crashed.name.startswith("pt_nccl_heartb"):
             return replace(ending, symptom="told to dump")
         # It also aborts on the rank's own CUDA error, but then at once.
-        if crashed.name.startswith("pt_nccl_watchd") and (
-            ending.stall or ending.idle_time > GRACE / 2
-        ):
-            return replace(ending, symptom="timed out", waits_in=_after_watchdog(ending))
+        if crashed.name.startswith("pt_nccl_watchd"):
+            waiting = replace(ending, waits_in=_after_watchdog(ending))
+            if ending.stall or ending.idle_time > GRACE / 2:
+                return replace(waiting, symptom="timed out")
+            if ending.process.may_hide_stall:
+                return replace(waiting, may_be_timeout=True)
     return replace(ending, thread=crashed, waits_in=None)
 
 
@@ -383,7 +386,7 @@ def _with_earlier_error(ending: Ending) -> Ending:
         ending = replace(ending, thread=main, waits_in=waits_in(main) if main else None)
     if logged.symptom == "watchdog stuck":
         # That says nothing of the rank: it also sticks on a lock that a waiting thread holds.
-        waited = _after_watchdog(ending) if ending.thread else None
+        waited = _after_watchdog(ending)
         return replace(ending, symptom=logged.symptom, time=logged.time, waits_in=waited)
     waited = _after_watchdog(ending) if logged.work else ending.waits_in or UNNAMED
     ending = _explained(ending, logged.time, logged.symptom, waited)

@@ -49,6 +49,7 @@ class Finding:
     corrected: Ending | None = None  # the rank, if `kind` is its real end and not what it recorded
     had_nan: bool = False  # that is what sets the rank apart from others with the same error
     is_at_work: bool = False  # the rank that the others wait for makes progress
+    may_hide_hang: bool = False  # so any rank may have held up those that it is about
     parties: Sequence[Party] = ()
     witnesses: Sequence[Ending] = ()  # those that lost a peer, or that gloo aborted
     absent: Sequence[Ending] = ()  # those that were in no collective

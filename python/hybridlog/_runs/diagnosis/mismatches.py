@@ -8,7 +8,7 @@ from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.diagnosis.waits import Graph
 from hybridlog._runs.model.groups import Group
 from hybridlog._runs.stacks.collectives import BACKWARD, BARRIER, GPU, UNNAMED, Call
-from hybridlog._runs.stacks.frames import Frame, is_users, user_frame
+from hybridlog._runs.stacks.frames import Frame, user_frame, users_functions
 from hybridlog._runs.stacks.snapshots import Thread
 
 _DESTROY = Call("destroy_process_group")
@@ -109,8 +109,8 @@ def _groups(graph: Graph) -> Iterator[tuple[Sequence[int], _Inside]]:
     for state in waiting:
         for group in graph.unfinished(state):
             if (ranks := graph.members(group)) is not None:
-                found[group.name, group.members][state] = group
-                members[group.name, group.members] = ranks
+                found[group.key][state] = group
+                members[group.key] = ranks
     yield from ((members[key], inside) for key, inside in found.items())
     # With no smaller group, a rank that has not told of its own can only be in that of all.
     if graph.is_flat and len(found) < 2:
@@ -186,13 +186,10 @@ def _unfinished_numbers(state: State, group: Group) -> tuple[int, int]:
 
 def _has_returned(own: Sequence[Frame], other: Sequence[Frame]) -> bool:
     """Whether the first stack is in a caller of the other, or the other has caught up with it."""
-    return own == other or any(caller in _functions(other)[1:] for caller in _functions(own)[:1])
+    callers = users_functions(other)[1:]
+    return own == other or any(one in callers for one in users_functions(own)[:1])
 
 
 def _step(state: State) -> int | None:
     step = state.ending.process.step
     return step if isinstance(step, int) else None
-
-
-def _functions(frames: Sequence[Frame]) -> list[tuple[str | None, str | None]]:
-    return [(frame.file, frame.function) for frame in frames if is_users(frame)]

@@ -21,6 +21,10 @@ def find(situation: Situation) -> Finding | None:
     found = next(filter(None, (rule(situation) for rule in _RULES)), None)
     if found is None:
         return None
+    if len(situation.endings) > 1 and _may_hide_hang(situation, found):
+        cause = None if found.cause == "same_error" else found.cause
+        everyone = ranks_of(situation.endings)
+        found = replace(found, rank=None, suspects=everyone, cause=cause, may_hide_hang=True)
     if found.problem in _TELL_THE_END and found.rank is not None and not situation.is_ongoing:
         found = replace(found, corrected=found.subjects[0])
     stop = earliest(situation.terminated).stop if situation.terminated else None
@@ -125,6 +129,17 @@ _RULES: Sequence[Callable[[Situation], Finding | None]] = (
     lost_a_peer,
     idle,
 )
+
+
+def _may_hide_hang(situation: Situation, found: Finding) -> bool:
+    """Whether its ranks may just have waited too long, with no stall to show it."""
+    subjects = found.subjects
+    if found.problem in ("killed", "stopped"):
+        rest = {*situation.endings} - {*subjects}
+        took_all = not situation.missing and all(one.end == "finished" for one in rest)
+        return took_all and all(one.process.may_hide_stall for one in subjects)
+    is_fault = found.problem in ("fault", "same_error")
+    return is_fault and all(one.may_be_timeout and not one.cause for one in subjects)
 
 
 def _got_the_same(ending: Ending, first: Ending) -> bool:

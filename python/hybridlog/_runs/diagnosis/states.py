@@ -8,7 +8,7 @@ from typing import Literal
 
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.model.events import Stall
-from hybridlog._runs.model.groups import Blocked, Counts
+from hybridlog._runs.model.groups import Blocked, Counts, Group
 from hybridlog._runs.model.processes import NOTICED_WITHIN
 from hybridlog._runs.stacks.collectives import GPU, Call, waits_in
 from hybridlog._runs.stacks.frames import is_users
@@ -41,6 +41,10 @@ class State:
             return self.stall.counts if self.stall else None
         counts, active = self.ending.process.counts, self.ending.active
         return None if counts and active and active - counts.time > NOTICED_WITHIN else counts
+
+    @property
+    def groups(self) -> Sequence[Group]:
+        return counts.groups if (counts := self.counts) else ()
 
     @property
     def other_threads(self) -> list[Thread]:
@@ -114,7 +118,7 @@ def _is_at_work(ending: Ending, longest_wait: timedelta) -> bool:
     if ending.missed_a_peer:
         return False
     if ending.stall is None:
-        return 2 * ending.idle_time < longest_wait
+        return 2 * ending.idle_time < longest_wait and not ending.process.may_hide_stall
     # Sends and the replays of a graph are not counted, so a rank can move on within a stall.
     then = ending.stall.snapshot.main if ending.stall.snapshot else None
     return bool(then and waits_in(then) and ending.has_moved)

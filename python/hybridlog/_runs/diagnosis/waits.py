@@ -17,6 +17,8 @@ from hybridlog._runs.stacks.collectives import (
     shows_native_calls,
     waits_for_gpu,
 )
+from hybridlog._runs.stacks.frames import users_functions
+from hybridlog._runs.stacks.snapshots import Thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,12 @@ class Graph:
         self.states = {state.rank: state for state in states}
         self._world = tuple(range(world_size))
         self._entered: dict[object, dict[int, int]] = defaultdict(dict)
+        self._calls: dict[object, set[Call]] = defaultdict(set)  # by group and number
         for state in states:
-            for group in state.counts.groups if state.counts else ():
-                self._entered[group.name, group.members][state.rank] = group.entered
+            for group in state.groups:
+                self._entered[group.key][state.rank] = group.entered
+                for number, call, _ in group.last:
+                    self._calls[group.key, number].add(call)
         self._least = {key: min(of.values()) for key, of in self._entered.items()}
         self._most = {key: max(of.values()) for key, of in self._entered.items()}
         # Nothing suggests that ranks can be in different calls by design.
@@ -49,7 +54,7 @@ class Graph:
 
     def members(self, group: Group) -> tuple[int, ...] | None:
         """Version 2 does not list them, so they are known only if all have told of the group."""
-        key = group.name, group.members
+        key = group.key
         if key not in self._members:
             size, found = len(self._world), self._entered[key].keys()
             if group.members:
@@ -63,21 +68,12 @@ class Graph:
 
     def unfinished(self, state: State) -> list[Group]:
         """The groups in which it has entered a collective that may still be held up."""
-        is_counted = state.call is None or state.call.is_counted
-        groups = state.counts.groups if state.counts and is_counted else ()
+        groups = state.groups if (state.call or UNNAMED).is_counted else ()
         if state.blocked and state.blocked.group is not None:
             return [group for group in groups if group.name == state.blocked.group]
         if len(groups) == 1 and state.call not in (None, GPU, UNNAMED):
             return [*groups]
-        return [
-            group
-            for group in groups
-            if (
-                self._is_ahead(group)
-                if group.completed is None
-                else group.completed < group.entered
-            )
-        ]
+        return [*filter(self._is_unfinished, groups)]
 
     def awaited_by(self, states: Iterable[State]) -> set[int]:
         """The ranks that one of those may be waiting for."""
@@ -108,36 +104,44 @@ class Graph:
         found = on_every_cycle(edges)
         return [state for state in self.waiting if state.rank in found]
 
-    def _is_ahead(self, group: Group) -> bool:
-        return group.entered > self._least[group.name, group.members]
+    def _is_unfinished(self, group: Group) -> bool:
+        """Where the rank does not say, it is if a peer has made no such call."""
+        if group.completed is not None:
+            return group.completed < group.entered
+        is_ahead = group.entered > self._least[group.key]
+        return is_ahead or len(self._calls[group.key, group.entered]) > 1
 
     def _settle_unclear(self) -> None:
         """Some stacks can be told from a wait only by what the other ranks do."""
         states = self.states.values()
-        usual = {
-            one.thread.python[:1]: one.call
-            for one in states
-            if one.thread and one.doing == "waiting"
-        }
+        waiting = {one.thread: one.call for one in states if one.thread and one.doing == "waiting"}
+        usual = {thread.python[:1]: call for thread, call in waiting.items()}
+        in_loop = {one for thread in waiting for one in users_functions(thread.python)}
+        waits_show = any(map(shows_native_calls, waiting))
         has_gpus = any(one.call == GPU or one.ending.work for one in states)
+
+        def may_hide_wait(state: State, thread: Thread) -> bool:
+            if any(map(self._is_unfinished, state.groups)) or (has_gpus and not state.stall):
+                return True
+            # Version 2 cannot rule out a wait for NCCL or a send. But the peers' waits show, and
+            # this rank is outside torch, in a function that none of them is in.
+            own = users_functions(thread.python[:1])
+            is_apart = waits_show and own and in_loop.isdisjoint(own)
+            return any(one.may_hide_wait and (one.members or not is_apart) for one in state.groups)
+
         for state in states:
-            thread, groups = state.thread, state.counts.groups if state.counts else ()
+            thread = state.thread
             if _may_wait_to_launch(state):
                 state.call = GPU
             if thread is None or state.ending.symptom == "timed out":
                 continue
             if state.doing == "stuck" and thread.python and not shows_native_calls(thread):
-                is_unknown = has_gpus and not state.stall
-                hidden = UNNAMED if is_unknown or any(one.may_hide_wait for one in groups) else None
-                if call := usual.get(thread.python[:1], hidden):
-                    state.doing, state.call = "waiting", call
+                if thread.python[:1] in usual or may_hide_wait(state, thread):
+                    state.doing, state.call = "waiting", usual.get(thread.python[:1], UNNAMED)
             elif state.call == BACKWARD and not (state.ending.symptom or has_gpus):
                 # It sleeps there for its peers, or else for a thread that the files may lack.
-                is_behind = any(one.entered < self._most[one.name, one.members] for one in groups)
-                if is_behind and not any(
-                    one.completed is not None or self._is_ahead(one)
-                    for one in self.unfinished(state)
-                ):
+                is_behind = any(one.entered < self._most[one.key] for one in state.groups)
+                if is_behind and not may_hide_wait(state, thread):
                     state.doing, state.call = "stuck", None
 
     def _waits_of(self, state: State) -> list[Wait]:
@@ -171,9 +175,9 @@ class Graph:
         return Wait(call, group, (blocked.peer,), is_certain=True)
 
     def _in_group(self, call: Call, group: Group) -> Wait:
-        key = call, group.name, group.members, group.entered
+        key = call, group.key, group.entered
         if key not in self._made:
-            members, entered = self.members(group), self._entered[group.name, group.members]
+            members, entered = self.members(group), self._entered[group.key]
             targets = (
                 rank
                 for rank in members or self._world
@@ -205,7 +209,7 @@ def _has_smaller_group(state: State, world_size: int) -> bool:
     """The two ends of a send count as one."""
     work, logged = state.ending.work, state.ending.process.logged_error
     calls = filter(None, (state.call, work and Call(work.name)))
-    sizes = (group.size for group in (state.counts.groups if state.counts else ()))
+    sizes = (group.size for group in state.groups)
     is_named = logged is not None and logged.group not in (None, DEFAULT_GROUP)
     return (
         is_named

@@ -36,6 +36,11 @@ class Group(NamedTuple):
     may_hide_wait: bool  # it may be waiting for something in the group, such as a send
     is_nccl: bool
 
+    @property
+    def key(self) -> Hashable:
+        """Equal on all its members."""
+        return self.name, self.members
+
 
 class Blocked(NamedTuple):
     """A thread that is inside a call of `torch.distributed`."""
@@ -96,7 +101,10 @@ def _group(group: Record) -> Group:
     is_exact = members is not None and (
         bool(last) or completed is not None or group.get("backend") != "gloo"
     )
-    may_hide_wait = members is not None and (completed != entered or group.get("uncounted") is True)
+    if members is None:  # version 2 does not say what has finished, and NCCL's sends leave no trace
+        may_hide_wait = not last or entered != integer(group, "entered")
+    else:
+        may_hide_wait = completed != entered or group.get("uncounted") is True
     is_nccl = group.get("backend") == "nccl"
     return _shared(
         Group(

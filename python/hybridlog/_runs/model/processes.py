@@ -154,6 +154,15 @@ class Process:
         return max(filter(None, times), default=None)
 
     @property
+    def may_hide_stall(self) -> bool:
+        """Before version 3, any thread's record was progress. Whether its last may be just that."""
+        line, active = self.own_line, self.active
+        if self.start.main_thread or not (line and active):
+            return False
+        is_main = line.record.get("thread_name") in (None, "MainThread")
+        return not is_main and active - line.time <= NOTICED_WITHIN
+
+    @property
     def open_stall(self) -> Stall | None:
         return self.stall if self.stall and not self.stall.over else None
 

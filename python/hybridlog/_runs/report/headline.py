@@ -17,6 +17,10 @@ from hybridlog._runs.stacks.places import Symbols, common_place
 from hybridlog._runs.text.humanize import duration, named, no_records, shortened
 
 _MOST_GROUPS = 3
+_HIDDEN_HANG = (
+    "a thread that logs hides any stall in these older files, so they cannot tell whether "
+    "another rank held up the job"
+)
 
 
 def headline(diagnosis: Diagnosis, symbols: Symbols) -> list[str]:
@@ -25,6 +29,8 @@ def headline(diagnosis: Diagnosis, symbols: Symbols) -> list[str]:
         clauses = getattr(_Clauses(diagnosis, finding, symbols), finding.problem)()
     else:
         clauses = _no_failure(diagnosis)
+    if finding and finding.may_hide_hang:
+        clauses.append(_HIDDEN_HANG)
     if finding and finding.rank is not None and len(diagnosis.attempt.hosts) > 1:
         host = diagnosis.attempt.ranks[finding.rank].host
         clauses.append(f"the host of rank {finding.rank} is {shortened(host, 80)}")

@@ -61,6 +61,10 @@ def is_users(frame: Frame) -> bool:
     return owner_of(frame) == Owner.USER
 
 
+def users_functions(frames: Iterable[Frame]) -> list[tuple[str | None, str | None]]:
+    return [(frame.file, frame.function) for frame in frames if is_users(frame)]
+
+
 def user_frame(frames: Iterable[Frame]) -> Frame | None:
     """The innermost frame of the user's own code; with none, that of a well-known package."""
     frame = min(frames, key=owner_of, default=None)

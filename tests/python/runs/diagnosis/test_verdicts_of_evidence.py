@@ -321,8 +321,9 @@ def test_a_wait_in_ddps_backward_shows_without_torchs_symbols(tmp_path):
 )
 def test_a_rank_may_sleep_in_torch_for_its_device_or_its_disk(tmp_path, places):
     waiting, stuck = with_evidence(tmp_path, 2)
-    waiting.stall(61, in_collective(), native=ASLEEP).entered(62, 9)
-    stuck.stall(61, places, native=ASLEEP).entered(62, 8)
+    last = [("all_reduce", [4])]  # only gloo records it, so this is no wait for NCCL
+    waiting.stall(61, in_collective(), native=ASLEEP).entered(62, 9, last)
+    stuck.stall(61, places, native=ASLEEP).entered(62, 8, last)
     assert report_json(tmp_path)["summary"].startswith("rank 1 stalled in step 41 at train.py")
 
 

@@ -118,15 +118,23 @@ def test_without_torchs_lines_the_thread_that_aborts_tells(tmp_path):
     assert (blamed(report), place(report["first_failure"])) == ((0, "stalled"), STUCK[0])
 
 
-@pytest.mark.parametrize("evidence", ["counts", "driver", None])
-def test_ranks_that_wait_for_their_gpus_are_told_from_the_stalled_one(tmp_path, evidence):
+@pytest.mark.parametrize(
+    ("evidence", "expected"),
+    [
+        ({"driver"}, (2, [2])),
+        ({"driver", "counts"}, (2, [2])),
+        ({"counts"}, (None, [])),  # where no wait for a GPU shows, rank 2 may be in one too
+        (set(), (None, [0, 1, 2, 3])),
+    ],
+)
+def test_ranks_that_wait_for_their_gpus_are_told_from_the_stalled_one(tmp_path, evidence, expected):
     for number, rank in enumerate(with_evidence(tmp_path)):
-        native = DRIVER if evidence == "driver" and number != 2 else ()
+        native = DRIVER if "driver" in evidence and number != 2 else ()
         rank.stall(61, STUCK if number == 2 else AT_ITEM, native=native)
-        if evidence == "counts":
+        if "counts" in evidence:
             rank.entered(61.1, 61 if number == 2 else 62)
     stall = report_json(tmp_path)["stall"]
-    assert (stall["rank"], stall["suspects"]) == ((2, [2]) if evidence else (None, [0, 1, 2, 3]))
+    assert (stall["rank"], stall["suspects"]) == expected
 
 
 def test_the_watchdogs_lines_show_a_mismatch(tmp_path):
@@ -161,7 +169,10 @@ def test_an_internal_error_is_an_effect_if_its_reason_is_a_peer(tmp_path, reason
 
 
 @pytest.mark.parametrize("stuck_at", [481, 900])
-def test_a_rank_whose_watchdog_is_stuck_is_the_cause(tmp_path, stuck_at):
+@pytest.mark.parametrize("has_stack", [True, False])
+def test_a_rank_whose_watchdog_is_stuck_is_named_if_its_stack_shows_no_wait(
+    tmp_path, stuck_at, has_stack
+):
     ranks = started(tmp_path, 3)
     for rank in (ranks[0], ranks[2]):
         times_out(rank)
@@ -174,10 +185,11 @@ def test_a_rank_whose_watchdog_is_stuck_is_the_cause(tmp_path, stuck_at):
         "longer timeout would help, you can either increase the timeout",
     )
     torch_says(ranks[1], 960, MONITOR_ENDS + "ProcessGroupNCCL watchdog hang.")
-    ranks[1].signal(960.1, "SIGABRT", 0)
+    stack = stacks(STUCK, native=["/job/ops.so"], signalled="pt_nccl_heartbt") if has_stack else {}
+    ranks[1].signal(960.1, "SIGABRT", 0, **stack)
     report = report_json(tmp_path)
-    assert blamed(report) == (1, "stalled")
-    assert "watchdog got stuck" in report["summary"]
+    assert blamed(report) == (1 if has_stack else None, "stalled")
+    assert ("watchdog got stuck" in report["summary"]) == has_stack
 
 
 @pytest.mark.parametrize("way", ["raised", "by the watchdog"])

@@ -215,10 +215,11 @@ def test_attempts_are_told_apart_though_a_clock_is_off_by_more_than_one_lasts(
             yield rank.log(seconds + 6, "forward", step=10)
 
     first, hung, third = attempt(0, launcher=100)
+    last = [("all_reduce", [4])]  # as gloo records it
     for rank in (first, third):
-        rank.stall(8, in_collective(), idle=2).entered(8.1, 11, size=3)
+        rank.stall(8, in_collective(), idle=2).entered(8.1, 11, last, size=3)
         rank.error(12, "exception", "RuntimeError", TIMEOUT, in_collective()).end(14, 1)
-    hung.stall(8, LOADING, idle=2).entered(8.1, 10, size=3)
+    hung.stall(8, LOADING, idle=2).entered(8.1, 10, last, size=3)
     hung.signal(14.2, sender=100, **stacks(LOADING))
 
     first, raising, third = attempt(23, launcher=200)

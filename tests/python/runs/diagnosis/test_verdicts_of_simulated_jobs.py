@@ -40,8 +40,18 @@ def test_rare_jobs_with_nccl_and_no_native_frames(seed, fault, suspects):
 
 @pytest.mark.extended
 def test_files_of_version_2_blame_no_innocent_rank():
-    """But for the two limits that docs/verdicts.md states."""
-    outcomes = (judge(seed, version=2) for seed in range(220))
-    assert_no_mistake(
-        [one for one in outcomes if not (one.job.missing_frames or one.job.has_metrics_thread)]
-    )
+    assert_no_mistake([judge(seed, version=2) for seed in range(220)])
+
+
+@pytest.mark.parametrize(
+    ("seed", "kind", "suspects"),
+    [
+        pytest.param(232, "stalled", set(), id="no native frames in item()"),
+        pytest.param(165, "stalled", set(), id="no native frames in the wait for a send"),
+        pytest.param(662, "signal", {0, 1}, id="a thread logs until the watchdog aborts"),
+        pytest.param(2164, "terminated", {*range(6)}, id="a thread logs until it is cancelled"),
+    ],
+)
+def test_version_2_names_no_rank_that_may_be_waiting(seed, kind, suspects):
+    verdict = judge(seed, version=2).verdict
+    assert (verdict.kind, verdict.rank, verdict.suspects) == (kind, None, suspects)
