@@ -36,6 +36,7 @@ void bind_life(py::module_& module) {
     return py::make_tuple(found.levels, placement, found.problems, found.history,
                           found.is_buffered);
   });
+  module.attr("LEVEL_LIMIT") = 1 << 30;  // the core has uses of its own for the ends of an int
   module.attr("LEVEL_SYNTAX") = core::kLevelSyntax;
   module.def("parse_levels", [](const py::str& text) {
     std::vector<std::string> rejected;

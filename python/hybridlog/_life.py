@@ -21,6 +21,7 @@ from hybridlog._bridge import (
     standard_handlers,
     threads,
 )
+from hybridlog._bridge.mirror_lock import mirror_lock
 from hybridlog._neighbours import ipython, pytest, torch, workers
 
 TYPE_CHECKING = False
@@ -33,7 +34,7 @@ _LAST_UPLOAD_SECONDS = 1.7
 
 
 def _after_fork_in_child() -> None:
-    delivery.mirror_lock._at_fork_reinit()
+    mirror_lock.take_away()
     _native.after_fork_in_child()
     threads.push_name(threading.current_thread(), os.getpid())  # the child's one thread has that id
     context.push_process()

@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 __version__: str
+LEVEL_LIMIT: int
 LEVEL_SYNTAX: str
 RECORD_ATTRIBUTES: frozenset[str]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import logging
 import threading
 from collections import namedtuple
@@ -28,9 +27,6 @@ uploaders = SharedWeakSet()
 _FLUSH_PATIENCE = 10.0
 _EXIT_PATIENCE = 5.0
 
-# Orders the changes that the core is told of. No other lock is taken under it. It cannot be
-# `logging`'s: a handler may make a change while dictConfig() holds that and waits for the handler.
-mirror_lock: Any = _thread.RLock()
 _is_exit_stuck = False
 
 

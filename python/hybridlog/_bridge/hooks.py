@@ -19,6 +19,7 @@ from hybridlog._bridge import (
     patch,
     standard_handlers,
 )
+from hybridlog._bridge.mirror_lock import mirror_lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -267,6 +268,9 @@ def follow_patches() -> None:
     mirror.push_everything()
     for listener in patch_listeners:
         listener()
+
+
+mirror_lock.tell_again = follow_patches
 
 
 def _install(module: ModuleType) -> None:

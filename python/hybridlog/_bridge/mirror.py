@@ -6,13 +6,11 @@ import logging
 
 from hybridlog import _native
 from hybridlog._bridge import masks, methods, observed_list, standard_handlers
-from hybridlog._bridge.delivery import mirror_lock
+from hybridlog._bridge.mirror_lock import mirror_lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-_LEVEL_LIMIT = 2**30
 
 # The names of the loggers that may differ from a new one.
 changed_loggers: set[str] = set()
@@ -50,7 +48,9 @@ def may_pass_over(name: str, handler: logging.Handler) -> bool:
 def to_level(level: object) -> int:
     """The level as the core's integer. A plain assignment can leave anything in `level`."""
     return (
-        int(max(-_LEVEL_LIMIT, min(level, _LEVEL_LIMIT))) if isinstance(level, int | float) else 0
+        int(max(-_native.LEVEL_LIMIT, min(level, _native.LEVEL_LIMIT)))
+        if isinstance(level, int | float)
+        else 0
     )
 
 
@@ -165,7 +165,7 @@ def push_tree() -> None:
         names = {
             level: str(name).encode(errors="backslashreplace").decode()
             for level, name in vars(logging)["_levelToName"].items()
-            if isinstance(level, int) and abs(level) <= _LEVEL_LIMIT
+            if isinstance(level, int) and abs(level) <= _native.LEVEL_LIMIT
         }
         make_record = vars(logging.Logger).get("makeRecord")
         has_plain_records = logging.getLogRecordFactory() is logging.LogRecord and (

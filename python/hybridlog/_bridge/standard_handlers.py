@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 _PATIENCE, _PATIENCE_BESIDE_PRINT = 0.1, 2.0
 # The most bytes in one write. Other writers cannot tear a pipe's.
 _FILE_BATCH, _PIPE_BATCH = 256 * 1024, 4096
-_LEVEL_LIMIT = 2**30
 
 # By a handler's id: its sink, and what the core was last told of it. Under the mirror's lock.
 _known: dict[int, tuple[int, object]] = {}
@@ -64,7 +63,7 @@ def _settings_of(handler: Any) -> tuple[Any, ...] | None:
         and not handler.filters
         and handler.terminator == "\n"
         and type(handler.level) is int
-        and abs(handler.level) < _LEVEL_LIMIT
+        and abs(handler.level) < _native.LEVEL_LIMIT
         and methods.has_original(handler, methods.OF_HANDLERS)
         and type(formatter) is logging.Formatter
     )
@@ -105,6 +104,6 @@ def _forget(
     destroy_sink: Callable[[int], None] = _native.destroy_sink,
 ) -> None:
     """Its defaults outlast the modules' variables at exit."""
-    kept = tables[0].pop(key), tables[1].pop(sink)  # the core reads the stream's dicts until then
+    kept = tables[0].pop(key, None), tables[1].pop(sink)  # the core reads their dicts until then
     destroy_sink(sink)
     del kept

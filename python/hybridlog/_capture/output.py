@@ -14,6 +14,7 @@ from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import delivery, mirror
+from hybridlog._bridge.mirror_lock import mirror_lock
 from hybridlog._bridge.patch import wrap
 from hybridlog._capture.streams import Terminal
 from hybridlog._neighbours import workers
@@ -67,7 +68,7 @@ def _direct(name: str) -> None:
     global _logger
     logger = logging.getLogger(name)
     _native.direct_captured_output(name)
-    with delivery.mirror_lock:
+    with mirror_lock:
         _logger = logger
         _tell_fate()
 

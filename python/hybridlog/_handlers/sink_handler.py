@@ -9,6 +9,7 @@ from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import context, delivery, hooks, methods, mirror, observed_list, patch
+from hybridlog._bridge.mirror_lock import mirror_lock
 from hybridlog._bridge.weak_set import SharedWeakSet
 from hybridlog._handlers import as_shown
 from hybridlog._handlers.json import JsonFormatter, add_traceback
@@ -80,7 +81,7 @@ class SinkHandler(logging.Handler):
         methods.track(next(base for base in type(self).__mro__ if SinkHandler in base.__bases__))
         self._sink_owner = _SinkOwner()
         self._sink = self._sink_owner.sink
-        with delivery.mirror_lock:
+        with mirror_lock:
             _handlers.add(self)
         self._configure()
 
@@ -98,7 +99,7 @@ class SinkHandler(logging.Handler):
             self._configure()
 
     def _configure(self) -> None:
-        with delivery.mirror_lock:
+        with mirror_lock:
             observed_list.observe(self.filters, None)
             formatter = self.formatter or vars(logging)["_defaultFormatter"]
             layout = None
@@ -200,7 +201,7 @@ class SinkHandler(logging.Handler):
 
 
 def live_handlers() -> list[SinkHandler]:
-    with delivery.mirror_lock:
+    with mirror_lock:
         return _handlers.members()
 
 

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from hybridlog import _native
 from hybridlog._bridge import delivery
+from hybridlog._bridge.mirror_lock import mirror_lock
 from hybridlog._bridge.streams import descriptor_of
 from hybridlog._handlers import echo, tqdm
 from hybridlog._handlers.sink_handler import SinkHandler, live_handlers
@@ -33,7 +34,7 @@ def _stream_handlers() -> list["StreamHandler"]:
 
 def _follow(number: int) -> None:
     """Points the handlers that follow sys.stdout or sys.stderr at the file that it now is."""
-    with delivery.mirror_lock:
+    with mirror_lock:
         stream = getattr(sys, _SYS_STREAMS[number], None)
         if descriptor_of(stream) < 0:
             stream = _followed.get(number, getattr(sys, f"__{_SYS_STREAMS[number]}__"))
@@ -83,7 +84,7 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             _follow(self._follows)
 
     def _connect(self, stream: Any) -> None:
-        with delivery.mirror_lock:
+        with mirror_lock:
             self._is_connected = False
             self._configure()
             self._connected_to = stream
@@ -96,7 +97,7 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             _share_streams()
 
     def _configure(self) -> None:
-        with delivery.mirror_lock:
+        with mirror_lock:
             self._shares_screen = self._is_terminal and tqdm.has_bars()
             self._line_prefix = tqdm.line_prefix() if self._is_terminal else ""
             super()._configure()

@@ -206,3 +206,34 @@ def test_plain_lock_may_be_taken_before_a_record_is_handled(script, code):
     end = "\nhybridlog.flush()\nprint(set(seen), len(seen) == hybridlog.stats().logged)"
     result = script(program(START, NEEDS_THE_LOCK, OPERATOR, helpers, loop, end), timeout=20)
     assert result.stdout == "{'negated'} True\n"
+
+
+def test_a_finalizer_inside_one_change_may_need_the_lock_of_another(script):
+    # A handler's end takes logging's lock, and the collector can bring it about at any line.
+    code = """
+        garbage, has_begun = [], threading.Event()
+
+        class Collects(logging.Handler):
+            def emit(self, record):
+                pass
+
+            @property
+            def level(self):
+                if garbage and threading.current_thread() is threading.main_thread():
+                    has_begun.set()
+                    time.sleep(0.1)
+                    garbage.clear()
+                return 0
+
+            level = level.setter(lambda self, level: None)
+
+        added = hybridlog.StreamHandler(sys.stdout)
+        other = threading.Thread(target=lambda: (has_begun.wait(), logger.addHandler(added)))
+        logger.addHandler(Collects())
+        garbage.append(logging.Handler())
+        other.start()
+        logger.propagate = False
+        other.join()
+        probe.info(b"after both")
+    """
+    assert script(program(START, code)).stdout == "after both\n"
