@@ -101,6 +101,7 @@ def translate(formatter: logging.Formatter) -> tuple[list[Piece], str, bool] | N
     if type(style).__name__ not in _STYLES or not has_usual_time:
         return None
     try:
+        str.encode(style._fmt)  # what becomes of a lone surrogate is for the stream to say
         pieces = list(_STYLES[type(style).__name__](style._fmt))
     except (_Untranslatable, ValueError, TypeError):
         return None

@@ -352,3 +352,12 @@ def test_no_line_is_lost_if_the_handler_is_closed_while_lines_wait_for_its_lock(
     """
     troubled(program(STANDARD, code))
     assert messages(tmp_path) == [*(f"{i} x" for i in range(5)), "after the flood"]
+
+
+def test_the_stream_says_what_becomes_of_a_lone_surrogate_in_the_format(script, tmp_path):
+    code = r"""
+        logging.basicConfig(filename="out.log", errors="replace", format="\udcff %(message)s")
+        probe.warning(b"native")
+    """
+    script(code)
+    assert (tmp_path / "out.log").read_text() == "? native\n"
