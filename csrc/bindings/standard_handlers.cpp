@@ -12,13 +12,20 @@ py::object record_in_turn() {
   return make_record(queued, logger_of(queued), false);
 }
 
+// What the core has not written of the batch stays in the queue.
+bool begin_line() {
+  std::uint64_t& last = state->turns.last_with_lines;
+  if (!state->core.delivery.begin_line(last)) last = 0;
+  return last != 0;
+}
+
 void write_to_stream(py::handle handler, py::handle text) {
   const Names& names = state->names;
   Turns& turns = state->turns;
   const py::object stream = handler.attr(names.stream);
   // Another thread has closed it meanwhile. The rest of the batch stays in the queue.
   if (stream.is_none()) turns.last_with_lines = turns.queued.number;
-  if (!state->core.delivery.begin_line(turns.last_with_lines)) return;
+  if (!begin_line()) return;
   if (stream.is_none()) {
     call_method(handler, names.emit, record_in_turn());
   } else {
@@ -35,7 +42,7 @@ void write_next_line() {
   const Found known = find(state->package.standard_handlers, py::int_(sink));
   const py::object handler = known ? call(known) : py::none();
   if (handler.is_none()) {  // another thread has removed it meanwhile
-    state->core.delivery.begin_line(turns.last_with_lines);
+    begin_line();
     return turns.lines.pop();
   }
   const py::object text = to_str(line);

@@ -108,22 +108,27 @@ py::object logger_in_turn() {
   return py::reinterpret_borrow<py::object>(state->turns.logger ? state->turns.logger : Py_None);
 }
 
-bool keeps_waiting(const Wait& wait, core::WaitTimer& waited, bool has_own_records) {
+// Without `waited`, the time counts from when the queue last moved.
+bool keeps_waiting(const Wait& wait, std::optional<core::WaitTimer>& waited, bool has_own_records) {
   const Package& package = state->package;
   const py::handle logger = wait.logger ? wait.logger : py::handle(Py_None);
   const bool keeps_order = wait.patience == 0;
-  const Nanoseconds stalled =
-      std::min(time_stalled(), keeps_order ? core::kNever : waited.so_far());
+  const Nanoseconds stalled = std::min(time_stalled(), waited ? waited->so_far() : core::kNever);
   if (monotonic_now() >= wait.deadline) return false;
-  if (stalled >= (keeps_order ? core::kSecond : wait.patience)) {
-    return (wait.logger || wait.is_for_exit) &&
-           call(package.waits_for_reader, logger, logger_in_turn()).ptr() == Py_True;
-  }
-  if (stalled < 2 * kMillisecond) return true;
+  const bool has_patience = stalled < (keeps_order ? core::kSecond : wait.patience);
   // A busy machine can hold any handler up for a moment.
-  const bool may_leave = keeps_order && stalled > 20 * kMillisecond;
-  const py::object stuck = may_leave ? logger_in_turn() : py::none();
-  return call(package.keep_waiting, logger, stuck, py::bool_(has_own_records)).ptr() == Py_True;
+  const bool is_stuck = !has_patience || stalled > 20 * kMillisecond;
+  if (has_patience && stalled >= 2 * kMillisecond) {
+    const py::object stuck = keeps_order && is_stuck ? logger_in_turn() : py::none();
+    if (call(package.keep_waiting, logger, stuck, py::bool_(has_own_records)).ptr() != Py_True)
+      return false;
+  }
+  if (is_stuck && (wait.logger || wait.is_for_exit) &&
+      call(package.waits_for_reader, logger, logger_in_turn()).ptr() == Py_True) {
+    waited.emplace();  // the handler needs time of its own once the reader goes on
+    return true;
+  }
+  return has_patience;
 }
 
 bool has_records_to_handle() {
@@ -219,7 +224,8 @@ bool deliver_queued(const Wait& wait, Claim& claim) {
   if (wait.handles_own && has_own_records()) claim.hold();
   const unsigned long self = PyThread_get_thread_ident();
   const auto is_own = [&](const core::Queued& one) { return one.entry.facts.thread == self; };
-  core::WaitTimer waited;
+  std::optional<core::WaitTimer> waited;
+  if (wait.patience != 0) waited.emplace();
   for (int changes = 0;;) {
     if (claim && !state->turns.is_taken()) {
       const std::uint64_t before = queue().handled();

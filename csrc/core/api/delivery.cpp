@@ -4,6 +4,14 @@
 namespace hybridlog::core {
 namespace {
 
+// Without a system call for each line. A forked child has another id, and another queue.
+int own_thread_id(const PythonQueue& queue) {
+  thread_local const PythonQueue* known_with = nullptr;
+  thread_local int id = 0;
+  if (std::exchange(known_with, &queue) != &queue) id = static_cast<int>(syscall(SYS_gettid));
+  return id;
+}
+
 class CoreDelivery final : public Delivery {
  public:
   Taken take_few() override {
@@ -124,18 +132,19 @@ class CoreDelivery final : public Delivery {
     });
     if (lines_.failed()) return 0;
     lines = StandardLines(lines_.view());
-    queue.in_hand = {number};
+    queue.in_hand = {queued.number, number};
     return number;
   }
 
   bool begin_line(std::uint64_t last) override {
     PythonQueue& queue = pipeline().queue;
     const std::lock_guard reading(queue.reading());
-    queue.in_hand.last = last;
-    ++queue.in_hand.lines_begun;
-    queue.in_hand.thread = pthread_self();
-    queue.in_hand.has_room_since = kNever;
-    return queue.handled() < queue.in_hand.last;
+    PythonQueue::InHand& in_hand = queue.in_hand;
+    in_hand.last = queue.handled() < in_hand.first ? last : 0;
+    ++in_hand.lines_begun;
+    in_hand.thread = own_thread_id(queue);
+    in_hand.has_room_since = kNever;
+    return in_hand.last != 0;
   }
 
   void pop(std::uint64_t number) override {

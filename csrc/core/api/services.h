@@ -181,7 +181,7 @@ class Delivery {
   virtual std::uint64_t take_lines(const Queued& queued, std::uint64_t last,
                                    StandardLines& lines) = 0;
   // Before each of those lines is written, for the entries up to `last`. False if the core has
-  // written it meanwhile.
+  // written any of them meanwhile.
   virtual bool begin_line(std::uint64_t last) = 0;
 
   // For one thread at a time; each result lasts until the next call of any of them.

@@ -3,14 +3,23 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "core/base/kernel_files.h"
+
 namespace hybridlog::core {
 namespace {
 
-// If its stream has had room for this long, a thread that began to write has made its system call,
-// whether or not it has the GIL back.
+// If its stream has had room for this long, and it waits for a lock, a thread that began to write
+// has made its system call and lacks only the GIL.
 constexpr Nanoseconds kWrittenWithin = 50 * kMillisecond;
 // The program may hold a handler's lock on purpose, or the thread that waited may lack the GIL.
 constexpr Nanoseconds kPatienceForLock = 2 * kSecond;
+
+// On a busy machine, a thread that is ready to run can go without a processor for long.
+bool waits_for_lock(int thread) {
+  Buffer text;
+  std::string_view call = read_thread_file(thread, "/syscall", text);
+  return call.empty() || to_number(take_word(call)) == SYS_futex;
+}
 
 }  // namespace
 
@@ -58,7 +67,8 @@ OverdueLines::When OverdueLines::write_rest_in_hand(Nanoseconds waited) {
   const Nanoseconds now = monotonic_now();
   in_hand.has_room_since = error == 0 ? std::min(in_hand.has_room_since, now) : kNever;
   if (error != 0) return error == EAGAIN ? When::Later : When::Never;
-  if (now - in_hand.has_room_since < kWrittenWithin) return When::Later;
+  if (now - in_hand.has_room_since < kWrittenWithin || !waits_for_lock(in_hand.thread))
+    return When::Later;
   if (const When when = when_to_write(rest, waited); when != When::Now) return when;
   router_.write_lines(front, rest);
   writer_.write_all();
@@ -102,9 +112,9 @@ void OverdueLines::finish_lines_in_hand(Nanoseconds deadline) {
     const TimedGuard reading(queue_.reading(), deadline);
     if (!reading || !queue_.has_lines_begun()) return;
     // The signal may have come before this thread's write, and twice is better than never.
-    if (queue_.in_hand.thread == pthread_self()) {
+    if (queue_.in_hand.thread == syscall(SYS_gettid)) {
       --queue_.in_hand.lines_begun;
-      queue_.in_hand.thread = {};
+      queue_.in_hand.thread = 0;
     }
     When when = When::Now;
     while (when == When::Now && queue_.has_lines_begun()) when = write_rest_in_hand(kNever);

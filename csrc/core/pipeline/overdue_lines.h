@@ -19,7 +19,7 @@ class OverdueLines {
   bool write_if_overdue();
   // The same without that wait.
   bool write_now() { return write(kNever); }
-  // For a signal that ends the process: takes off the queue what another thread has just written.
+  // As the process ends: takes off the queue what another thread has just written.
   void finish_lines_in_hand(Nanoseconds deadline);
 
  private:

@@ -75,9 +75,10 @@ class PythonQueue {
   }
   // The entries whose lines a thread of Python has taken.
   struct InHand {
+    std::uint64_t first = 0;
     std::uint64_t last = 0;
-    std::size_t lines_begun = 0;  // of each entry
-    pthread_t thread{};
+    std::size_t lines_begun = 0;          // of each entry
+    int thread = 0;                       // the kernel's id
     Nanoseconds has_room_since = kNever;  // the stream of the last line that was begun
   } in_hand;
   bool has_lines_begun() const { return handled() < in_hand.last && in_hand.lines_begun != 0; }

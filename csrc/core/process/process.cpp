@@ -117,6 +117,7 @@ void Process::finish(int status, Nanoseconds deadline) {
     const TimedGuard guard(pipeline().consumer.lock(), within(2 * kSecond));
     if (!guard) return;
     if (mirror.has_postponed()) pipeline().consumer.pass(within(kSecond / 4));
+    pipeline().consumer.overdue_lines().finish_lines_in_hand(within(kSecond / 10));
     pipeline().consumer.rescue(within(60 * kSecond));
     mirror.lose_python();  // if it is still there, native code has called exit()
     Buffer message;
