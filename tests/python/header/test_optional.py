@@ -238,7 +238,7 @@ def test_it_is_found_after_patchelf_has_moved_its_note(program, libraries, tmp_p
 
 
 def test_a_library_from_a_newer_release_stays_on_stderr_and_says_why(tmp_path, libraries):
-    link = b"hlg-link" + (2).to_bytes(4, "little")
+    link = b"hlg-link" + (3).to_bytes(4, "little")
     data = (libraries / "left.so").read_bytes()
     assert data.count(link) == 1
     (tmp_path / "left.so").write_bytes(data.replace(link, link[:8] + (99).to_bytes(4, "little")))

@@ -25,7 +25,7 @@
 namespace hybridlog::abi {
 
 // Raised whenever the header starts to write something that older cores cannot read.
-constexpr std::uint32_t kVersion = 2;
+constexpr std::uint32_t kVersion = 3;
 
 constexpr std::size_t kMessageLimit = std::size_t{1} << 20;
 

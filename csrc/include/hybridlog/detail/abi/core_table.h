@@ -7,7 +7,7 @@
 
 namespace hybridlog::abi {
 
-static_assert(kVersion == 2, "link.h has the version too");
+static_assert(kVersion == 3, "link.h has the version too");
 
 struct CoreTable : hybridlog_core {
   decltype(&hybridlog_register) register_site;

@@ -57,7 +57,7 @@ struct hybridlog_link {
 };
 
 /* The version is in the name, so that one library may hold headers of two releases. */
-#define HYBRIDLOG_DETAIL_LINK hybridlog_link_2
+#define HYBRIDLOG_DETAIL_LINK hybridlog_link_3
 
 #if HYBRIDLOG_DETAIL_MAY_HAVE_CORE
 extern __attribute__((visibility("hidden"))) struct hybridlog_link HYBRIDLOG_DETAIL_LINK;
@@ -65,7 +65,7 @@ __attribute__((weak, used))
 #else
 __attribute__((unused)) static
 #endif
-struct hybridlog_link HYBRIDLOG_DETAIL_LINK = {HYBRIDLOG_DETAIL_LINK_MAGIC, 2,
+struct hybridlog_link HYBRIDLOG_DETAIL_LINK = {HYBRIDLOG_DETAIL_LINK_MAGIC, 3,
                                                HYBRIDLOG_DETAIL_NOT_LOOKED, HYBRIDLOG_DETAIL_NULL,
                                                HYBRIDLOG_DETAIL_NULL};
 
@@ -81,7 +81,7 @@ __asm__(
     ".long 10, 8, 1\n"
     ".asciz \"hybridlog\"\n"
     ".balign 4\n"
-    ".long hybridlog_link_2 - .\n"
+    ".long hybridlog_link_3 - .\n"
     ".long __ehdr_start - . + 4\n"
     ".popsection");
 #endif
