@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from hybridlog._runs.diagnosis.endings import Ending
 from hybridlog._runs.diagnosis.remarks import remarks_on
 from hybridlog._runs.diagnosis.rules import find
-from hybridlog._runs.diagnosis.situation import Situation
+from hybridlog._runs.diagnosis.situation import Situation, earliest
 from hybridlog._runs.model.attempts import Attempt, numbered
 from hybridlog._runs.stacks.frames import Address
 from hybridlog._runs.stacks.places import outside_platform
@@ -28,13 +28,13 @@ class Diagnosis:
         self.states = situation.graph.states  # by rank
         has_halted = finding and (situation.is_held_up or finding.parties)
         self.waits = situation.graph.waits if has_halted else {}
+        self.waiting = [one.ending for one in self.waits] if finding and finding.is_held_up else []
+        self.timeout = situation.first_timeout
+        # The first thing that came from outside: a signal's name, or CTRL_C.
+        self.stop = earliest(situation.terminated).stop if situation.terminated else None
         # A rank that finished, or that makes progress, has none.
         self.stacks = {one.ending: one.thread for one in self.states.values() if one.thread}
-        suspects = [
-            self.states[rank]
-            for rank in (finding.suspects if finding else ())
-            if rank in self.states
-        ]
+        suspects = filter(None, map(self.states.get, finding.suspects if finding else ()))
         self.other_stacks = [(one.rank, thread) for one in suspects for thread in one.other_threads]
         self.is_ongoing = situation.is_ongoing  # nothing has failed, so a finding is only a stall
         self.failure = None if self.is_ongoing else self.finding

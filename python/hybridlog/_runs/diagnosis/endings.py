@@ -5,13 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
-from hybridlog._error_patterns import (
-    Cause,
-    Symptom,
-    Work,
-    has_unfinished_work,
-    work_in,
-)
+from hybridlog._error_patterns import Cause, Symptom, Work, has_unfinished_work, work_in
 from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall
 from hybridlog._runs.model.processes import GRACE, NOTICED_WITHIN, Process
 from hybridlog._runs.stacks.collectives import (
@@ -75,12 +69,10 @@ class Ending:
     def last_stalled_thread(self) -> Thread | None:
         """The main thread in the stall that lasted to the end, or ended just before."""
         stall = self.stall or self.process.stall
-        lasted = (
-            stall
-            and stall.noticed <= self.time
-            and self.time - (stall.over or self.time) <= NOTICED_WITHIN
-        )
-        return _main_thread(stall) if lasted else None
+        if not stall or stall.noticed > self.time:
+            return None
+        is_recent = self.time - (stall.over or self.time) <= NOTICED_WITHIN
+        return _main_thread(stall) if is_recent else None
 
     @property
     def has_moved(self) -> bool:
@@ -88,12 +80,8 @@ class Ending:
         stall, then, counts = self.stall, _main_thread(self.stall), self.process.counts
         if stall and stall.counts and counts and counts.time > stall.counts.time:
             return True
-        return bool(
-            then
-            and self.thread
-            and self.thread.python
-            and then.python[:1] != self.thread.python[:1]
-        )
+        now = self.thread.python[:1] if self.thread else ()
+        return bool(then and now and now != then.python[:1])
 
     @property
     def kind(self) -> Kind:
@@ -102,6 +90,10 @@ class Ending:
     @property
     def missed_a_peer(self) -> bool:
         return self.symptom in ("timed out", "lost a peer")
+
+    @property
+    def has_failed(self) -> bool:
+        return self.end in ("exception", "signal", "terminated")
 
     @property
     def is_over(self) -> bool:
@@ -156,10 +148,9 @@ def given_up(ending: Ending) -> Ending | None:
     A program may have a watchdog of its own, or raise an error that hides the collective's.
     """
     then = ending.last_stalled_thread
-    is_unexplained = not (ending.symptom or ending.cause) and (
-        ending.end == "exception" or ending.is_abort
-    )
-    if not (then and is_unexplained and (call := waits_in(then))):
+    if ending.symptom or ending.cause or not (ending.end == "exception" or ending.is_abort):
+        return None
+    if not (then and (call := waits_in(then))):
         return None
     place = user_frame(ending.raised.frames) if ending.raised else None
     if place and place.function not in (frame.function for frame in then.python):
@@ -247,13 +238,12 @@ def _with_stack(ending: Ending) -> tuple[Ending, tuple[Error, ...]]:
 
 def _other_threads(ending: Ending, main: Thread | None) -> tuple[Thread, ...]:
     stall, stalled = ending.stall, _main_thread(ending.stall)
-    is_unmoved = stall and stalled and main and stalled.python == main.python
-    seen = stall if is_unmoved else ending.event
-    threads = seen.snapshot.threads if isinstance(seen, Signal | Stall) and seen.snapshot else ()
-    return (
-        *(one for one in threads if not one.is_main),
-        *(stall.tasks if stall and is_unmoved else ()),
-    )
+    if stall and stall.snapshot and stalled and main and stalled.python == main.python:
+        threads = (*stall.snapshot.threads, *stall.tasks)
+    else:
+        snapshot = ending.event.snapshot if isinstance(ending.event, Signal) else None
+        threads = snapshot.threads if snapshot else ()
+    return tuple(one for one in threads if not one.is_main)
 
 
 def _with_crash(ending: Ending, crashed: Thread | None) -> Ending:
@@ -333,14 +323,9 @@ def _with_errors(ending: Ending, chain: Sequence[Error], routine: _Signatures) -
         return replace(ending, errors=errors)
     first = own[0]
     in_call = is_torchs_call(first.frames) and _may_be_torchs(first)
-    return replace(
-        ending,
-        raised=first,
-        errors=tuple(own),
-        cause=cause_of(own),
-        thread=_thread_of(first),
-        waits_in=call_in(first.frames) if in_call else None,
-    )
+    ending = replace(ending, raised=first, errors=tuple(own), cause=cause_of(own))
+    call = call_in(first.frames) if in_call else None
+    return replace(ending, thread=_thread_of(first), waits_in=call)
 
 
 def cause_of(errors: Collection[Error]) -> Cause | None:

@@ -1,6 +1,6 @@
 """What a rule finds. It holds all that the report's first line says, and no words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -22,6 +22,7 @@ Problem = Literal[
     "frozen",
     "hidden_error",
     "absent",
+    "at_work",
     "left_early",
     "mismatch",
     "deadlock",
@@ -32,35 +33,31 @@ Problem = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Finding:
+    """The subjects are the suspects, and it names the rank if there is just one."""
+
     problem: Problem
     kind: Kind
     time: datetime
-    rank: int | None = None  # None where the files cannot tell, or no one rank is to blame
-    suspects: Sequence[int] = ()
-    subjects: Sequence[Ending] = ()  # those that have the problem
-    stacks: Sequence[Thread | None] = ()  # it happened at the place that these have in common
+    subjects: Sequence[Ending]  # those that have the problem
     cause: Cause | None = None
     traceback: str | None = None
     error: Error | None = None  # the one that began it
     thread_error: Raised | None = None  # of the rank's thread, if that is where `error` was
     worker: Ending | None = None  # the rank's worker, if that is where it happened
-    corrected: Ending | None = None  # the rank, if `kind` is its real end and not what it recorded
     had_nan: bool = False  # that is what sets the rank apart from others with the same error
-    is_at_work: bool = False  # the rank that the others wait for makes progress
-    may_hide_hang: bool = False  # so any rank may have held up those that it is about
+    may_hide_hang: bool = False  # so any rank may have held up the subjects
+    is_held_up: bool = False  # ranks waited too long: to a timeout, a signal, a kill or to now
     parties: Sequence[Party] = ()
     witnesses: Sequence[Ending] = ()  # those that lost a peer, or that gloo aborted
     absent: Sequence[Ending] = ()  # those that were in no collective
-    is_held_up: bool = False  # ranks waited too long: to a timeout, a signal, a kill or to now
-    waiting: Sequence[Ending] = ()  # those ranks
-    timeout: Ending | None = None  # the first
-    stop: str | None = None  # the first thing that came from outside: a signal's name, or CTRL_C
 
+    def __post_init__(self) -> None:
+        self.suspects = sorted(one.rank for one in self.subjects)
+        self.rank = self.suspects[0] if len(self.suspects) == 1 else None
+        # It happened at the place that these have in common.
+        self.stacks: Sequence[Thread | None] = [one.thread for one in self.subjects]
 
-def about(problem: Problem, kind: Kind, time: datetime, subjects: Sequence[Ending]) -> Finding:
-    """It names the rank if there is just one."""
-    ranks = sorted(one.rank for one in subjects)
-    rank = ranks[0] if len(ranks) == 1 else None
-    return Finding(problem, kind, time, rank, ranks, subjects, [one.thread for one in subjects])
+    def name_no_rank(self, suspects: Iterable[int] = ()) -> None:
+        self.rank, self.suspects = None, sorted(suspects)

@@ -1,17 +1,15 @@
 """The verdict on ranks that waited too long, from the graph of who waits for whom."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
-from hybridlog._error_patterns import Cause
 from hybridlog._runs.diagnosis.endings import Ending, Kind, cause_of
-from hybridlog._runs.diagnosis.findings import Finding, Problem, about
+from hybridlog._runs.diagnosis.findings import Finding, Problem
 from hybridlog._runs.diagnosis.mismatches import call_place, find_mismatch, out_of_work
 from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest
 from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.diagnosis.without_stacks import came_too_late, set_apart
-from hybridlog._runs.diagnosis.workers import in_stuck_worker
+from hybridlog._runs.diagnosis.workers import move_to_stuck_worker
 from hybridlog._runs.model.events import Raised
 from hybridlog._runs.model.processes import GRACE
 from hybridlog._runs.stacks.collectives import GPU
@@ -30,13 +28,11 @@ def hang(situation: Situation) -> Finding | None:
         or _left_early(situation)
         or _mismatch(situation)
     )
-    if not situation.is_held_up:
-        return found
-    found = found or _deadlock(situation) or _no_rank_stuck(situation)
-    waiting = [state.ending for state in situation.graph.waits]
-    return found and replace(
-        found, is_held_up=True, waiting=waiting, timeout=situation.first_timeout
-    )
+    if situation.is_held_up:
+        found = found or _deadlock(situation) or _no_rank_stuck(situation)
+        if found:
+            found.is_held_up = True
+    return found
 
 
 def idle(situation: Situation) -> Finding | None:
@@ -57,22 +53,18 @@ def _hidden_error(situation: Situation) -> Finding | None:
         suspects = situation.endings
     else:
         return None
+    usual.discard(None)
     raisers = [
-        one
-        for one in suspects
-        if _was_handling(one) and call_place(one.thread) not in usual - {None}
+        one for one in suspects if _was_handling(one) and call_place(one.thread) not in usual
     ]
     if not raisers:
         return None
     raiser = min(raisers, key=_error_time)
     error, printed = raiser.errors[0], _event_with(raiser, raiser.errors[0])
-    return replace(
-        about("hidden_error", "exception", _error_time(raiser), [raiser]),
-        stacks=[Thread(error.frames)],
-        cause=cause_of(raiser.errors),
-        traceback=printed.traceback if printed else None,
-        error=error,
-    )
+    found = Finding("hidden_error", "exception", _error_time(raiser), [raiser], error=error)
+    found.stacks, found.cause = [Thread(error.frames)], cause_of(raiser.errors)
+    found.traceback = printed.traceback if printed else None
+    return found
 
 
 def _absent(situation: Situation) -> Finding | None:
@@ -81,44 +73,28 @@ def _absent(situation: Situation) -> Finding | None:
     if not suspects:
         return None
     if all(one.doing == "frozen" for one in suspects):
-        found = about(
-            "frozen",
-            "stalled",
-            min(one.ending.time for one in suspects),
-            [one.ending for one in suspects],
-        )
-        return replace(found, cause="frozen", stacks=())
-    # The others would be waiting in any case, and it may only be polling for what that one makes.
-    working = [] if situation.first_timeout else _awaited_workers(situation)
-    found = _stalled(situation, "absent", [*suspects, *working])
+        frozen = [one.ending for one in suspects]
+        found = Finding("frozen", "stalled", earliest(frozen).time, frozen, "frozen")
+        found.stacks = ()
+        return found
+    graph, timeout = situation.graph, situation.first_timeout
+    if not timeout:
+        # The others would be waiting in any case, and it may only be polling for such a one's work.
+        known = {rank for wait in graph.distinct_waits for rank in wait.targets or ()}
+        suspects += [one for one in graph.ends("working") if one.rank in known and not one.stall]
+    found = _stalled(situation, "absent", suspects)
     if situation.missing and not is_apart:
-        ranks = sorted([*found.suspects, *situation.missing])
-        found = replace(found, rank=None, stacks=(), suspects=ranks)
+        found.name_no_rank(found.suspects + situation.missing)
+        found.stacks = ()
     if found.rank is None:
-        return replace(found, traceback=_timeouts_traceback(situation))
-    (state,) = suspects
-    died = state.ending.process.thread_error
-    if (
-        died
-        and found.time - died.time < _STARVES_WITHIN
-        and (not state.ending.thread or waits_for_thread(state.ending.thread))
-    ):
-        found = replace(
-            found,
-            error=died.chain[0],
-            thread_error=died,
-            traceback=died.traceback,
-            stacks=[state.ending.thread],
-        )
-    return in_stuck_worker(situation, found)
-
-
-def _awaited_workers(situation: Situation) -> list[State]:
-    """The ranks at work that are known to be waited for."""
-    graph = situation.graph
-    waits = {wait for waits in graph.waits.values() for wait in waits}
-    targets = {rank for wait in waits for rank in wait.targets or ()}
-    return [one for one in graph.ends("working") if one.rank in targets and not one.stall]
+        found.traceback = timeout.traceback if timeout else None
+        return found
+    main, died = found.subjects[0].thread, found.subjects[0].process.thread_error
+    if died and found.time - died.time < _STARVES_WITHIN and (not main or waits_for_thread(main)):
+        found.thread_error, found.error, found.traceback = died, died.chain[0], died.traceback
+        found.stacks = [main]
+    move_to_stuck_worker(situation, found)
+    return found
 
 
 def _stuck(situation: Situation) -> tuple[list[State], bool]:
@@ -128,17 +104,13 @@ def _stuck(situation: Situation) -> tuple[list[State], bool]:
     if any(one.stall or one.doing == "frozen" for one in stuck):
         stuck = _longest_idle(stuck, graph.waiting)
         return stuck, all(one.stall for one in stuck)
-    if timeout is None and not any(one.thread for one in stuck):
+    if any(one.thread for one in stuck):
+        return stuck, False
+    if timeout is None:
         return [], False  # they are about to record their stalls, which may well be waits
-    apart = []
-    if (
-        not stuck
-        and timeout
-        and graph.is_flat
-        and not any(one.process.stall for one in situation.endings)
-    ):
+    if not stuck and graph.is_flat and not any(one.process.stall for one in situation.endings):
         apart = came_too_late(situation.endings, timeout)
-    elif not any(one.thread for one in stuck):
+    else:
         apart = set_apart([one.ending for one in stuck], situation.with_symptom("timed out"))
     return [graph.states[one.rank] for one in apart] or stuck, bool(apart)
 
@@ -149,17 +121,17 @@ def _left_early(situation: Situation) -> Finding | None:
     missed = [one for one in situation.lost_a_peer if not (stop and clearly_before(stop, one))]
     if not (missed or situation.is_held_up) or situation.missing or situation.mismatched:
         return None
-    if not (
-        gone := [one.ending for one in situation.graph.ends("gone") if one.ending.end != "left"]
-    ):
+    gone = [one.ending for one in situation.graph.ends("gone") if one.ending.end != "left"]
+    if not gone:
         return None
     first = earliest(situation.effects or gone)
-    kind: Kind = "signal" if first.kind == "signal" else "exception"
-    found = about("left_early", kind, min(first.time, earliest(gone).time), gone)
-    found = replace(found, witnesses=situation.lost_a_peer)
+    time, witnesses = earliest([first, *gone]).time, situation.lost_a_peer
     if all(one.finished_after_sigterm for one in gone):
-        return replace(found, kind="terminated")
-    return replace(found, cause="uneven_work", traceback=first.traceback)
+        return Finding("left_early", "terminated", time, gone, witnesses=witnesses)
+    kind: Kind = "signal" if first.kind == "signal" else "exception"
+    return Finding(
+        "left_early", kind, time, gone, "uneven_work", first.traceback, witnesses=witnesses
+    )
 
 
 def _mismatch(situation: Situation) -> Finding | None:
@@ -167,30 +139,26 @@ def _mismatch(situation: Situation) -> Finding | None:
     proof = situation.mismatched
     if not (situation.is_held_up or proof) or situation.missing:
         return None
-    found = find_mismatch(situation.graph, bool(proof))
-    uneven = out_of_work(situation.graph, found)
-    if not (found or uneven or proof):
+    mismatch = find_mismatch(situation.graph, bool(proof))
+    uneven = out_of_work(situation.graph, mismatch)
+    if not (mismatch or uneven or proof):
         return None
     states = situation.graph.states
-    members = [states[rank] for rank in found.members] if found else [*states.values()]
-    odd = uneven[0].states if uneven else (found and found.odd) or members
-    subjects = [one.ending for one in odd]
-    first = earliest(proof or subjects)
-    time = first.time if proof else min(situation.trouble_time, _stalled_since(situation, odd))
-    parties = uneven or (found.parties if found else [])
-    stacks = {
-        state: stack
-        for party in parties
-        for state, stack in zip(party.states, party.stacks, strict=True)
-    }
-    return replace(
-        about("mismatch", first.kind if proof else "stalled", time, subjects),
-        stacks=[stacks.get(one) for one in odd],
-        cause="uneven_work" if uneven else "collective_mismatch",
-        traceback=subjects[0].traceback if len(subjects) == 1 else first.traceback,
-        parties=parties,
-        witnesses=[one for one in proof if one.end == "signal"],
-    )
+    members = [states[rank] for rank in (mismatch.members if mismatch else states)]
+    odd = uneven[0].states if uneven else (mismatch and mismatch.odd) or members
+    found = _stalled(situation, "mismatch", odd)
+    first = earliest(proof or found.subjects)
+    if proof:
+        found.kind, found.time = first.kind, first.time
+    else:
+        found.time = min(found.time, situation.trouble_time)
+    found.parties = uneven or (mismatch.parties if mismatch else [])
+    stacks = {one: party.stack_of(one) for party in found.parties for one in party.states}
+    found.stacks = [stacks.get(one) for one in odd]
+    found.cause = "uneven_work" if uneven else "collective_mismatch"
+    found.traceback = (odd[0].ending if len(odd) == 1 else first).traceback
+    found.witnesses = [one for one in proof if one.end == "signal"]
+    return found
 
 
 def _deadlock(situation: Situation) -> Finding | None:
@@ -198,24 +166,23 @@ def _deadlock(situation: Situation) -> Finding | None:
     if not (states := situation.graph.deadlocked()):
         return None
     found = _stalled(situation, "deadlock", states)
-    cause: Cause = "deadlock" if found.rank is None else "collective_mismatch"
-    return replace(found, cause=cause, traceback=earliest(found.subjects).traceback)
+    found.cause = "deadlock" if found.rank is None else "collective_mismatch"
+    found.traceback = earliest(found.subjects).traceback
+    return found
 
 
 def _no_rank_stuck(situation: Situation) -> Finding | None:
     """The waits end at a rank that is at work, or nowhere: it may be the network or a GPU."""
-    if working := situation.graph.ends("working"):
+    graph, timeout = situation.graph, situation.first_timeout
+    if working := graph.ends("working"):
         # Its peers may be replaying a graph, which nothing counts.
-        is_sure = any(
-            wait.call != GPU or wait.targets
-            for waits in situation.graph.waits.values()
-            for wait in waits
-        )
-        if situation.first_timeout or (situation.is_ongoing and is_sure):
-            return replace(_stalled(situation, "absent", working), is_at_work=True)
-        return None
-    found = Finding("all_waited", "stalled", situation.trouble_time, suspects=situation.missing)
-    return replace(found, traceback=_timeouts_traceback(situation))
+        is_sure = any(wait.call != GPU or wait.targets for wait in graph.distinct_waits)
+        is_late = timeout or (situation.is_ongoing and is_sure)
+        return _stalled(situation, "at_work", working) if is_late else None
+    found = Finding("all_waited", "stalled", situation.trouble_time, ())
+    found.name_no_rank(situation.missing)
+    found.traceback = timeout.traceback if timeout else None
+    return found
 
 
 def _longest_idle(states: Sequence[State], waiting: Sequence[State] = ()) -> list[State]:
@@ -230,23 +197,14 @@ def _longest_idle(states: Sequence[State], waiting: Sequence[State] = ()) -> lis
 
 
 def _stalled(situation: Situation, problem: Problem, states: Sequence[State]) -> Finding:
-    found = about(
-        problem, "stalled", _stalled_since(situation, states), [one.ending for one in states]
-    )
-    return replace(found, stacks=[one.thread for one in states])
-
-
-def _stalled_since(situation: Situation, states: Sequence[State]) -> datetime:
+    endings, time = [one.ending for one in states], situation.trouble_time
     if stalls := [one.stall for one in states if one.stall]:
-        return min(stall.since for stall in stalls)
-    ending = states[0].ending
-    if len(states) == 1 and (ending.active or situation.is_ongoing):
-        return min(ending.time - ending.idle_time, situation.trouble_time)
-    return situation.trouble_time
-
-
-def _timeouts_traceback(situation: Situation) -> str | None:
-    return situation.first_timeout.traceback if situation.first_timeout else None
+        time = min(stall.since for stall in stalls)
+    elif len(states) == 1 and (endings[0].active or situation.is_ongoing):
+        time = min(time, endings[0].time - endings[0].idle_time)
+    found = Finding(problem, "stalled", time, endings)
+    found.stacks = [one.thread for one in states]
+    return found
 
 
 def _was_handling(ending: Ending) -> bool:

@@ -22,17 +22,10 @@ class Party(NamedTuple):
     states: list[State]
     thread: str | None = None  # the name of the one that made it, if not the main thread
 
-    @property
-    def stacks(self) -> list[Thread | None]:
+    def stack_of(self, state: State) -> Thread | None:
         if self.thread is None:
-            return [
-                one.thread if one.thread and one.thread.is_main else one.ending.thread
-                for one in self.states
-            ]
-        return [
-            next((one for one in state.ending.other_threads if one.name == self.thread), None)
-            for state in self.states
-        ]
+            return state.thread if state.thread and state.thread.is_main else state.ending.thread
+        return next((one for one in state.ending.other_threads if one.name == self.thread), None)
 
 
 class Mismatch(NamedTuple):
@@ -50,13 +43,8 @@ class Mismatch(NamedTuple):
 def find_mismatch(graph: Graph, is_proven: bool) -> Mismatch | None:
     """`is_proven` if gloo has found one, which the files then only have to place."""
     for members, inside in _groups(graph):
-        found = (
-            _by_recorder(inside)
-            or _by_error(inside)
-            or _by_stack(inside, is_proven)
-            or _by_barrier(inside)
-        )
-        if found:
+        found = _by_recorder(inside) or _by_error(inside) or _by_stack(inside, is_proven)
+        if found := found or _by_barrier(inside):
             return Mismatch(found, members)
     return None
 
@@ -76,22 +64,15 @@ def out_of_work(graph: Graph, mismatch: Mismatch | None) -> list[Party]:
         step, thread, groups = _step(state), state.thread, graph.unfinished(state)
         if state.call not in _LAST_CALLS or step is None or step >= last or not (thread and stacks):
             return False
-        is_of_all = (
-            all(one.size >= len(graph.states) for one in groups) if groups else graph.is_flat
-        )
-        return (
-            is_of_all
-            and state.rank in needed
-            and all(_has_returned(thread.python, other) for other in stacks)
-        )
+        if not (all(one.size >= len(graph.states) for one in groups) if groups else graph.is_flat):
+            return False  # the closing call is of all ranks
+        return state.rank in needed and all(_has_returned(thread.python, one) for one in stacks)
 
     if not (done := [*filter(has_left_loop, graph.waiting)]):
         return []
     calls = {one.call or UNNAMED for one in furthest}
-    return [
-        Party(done[0].call or UNNAMED, done),
-        Party(calls.pop() if len(calls) == 1 else UNNAMED, furthest),
-    ]
+    call = calls.pop() if len(calls) == 1 else UNNAMED
+    return [Party(done[0].call or UNNAMED, done), Party(call, furthest)]
 
 
 def call_place(thread: Thread | None) -> Frame | None:
@@ -104,17 +85,15 @@ _Inside = Mapping[State, Group | None]
 def _groups(graph: Graph) -> Iterator[tuple[Sequence[int], _Inside]]:
     """Each group's members, and those of them that may be in one of its collectives."""
     waiting = [one for one in graph.waiting if not (one.call or UNNAMED).is_point_to_point]
-    found: dict[object, dict[State, Group | None]] = defaultdict(dict)
-    members: dict[object, Sequence[int]] = {}
+    found: dict[object, tuple[Sequence[int], dict[State, Group | None]]] = {}
     for state in waiting:
         for group in graph.unfinished(state):
-            if (ranks := graph.members(group)) is not None:
-                found[group.key][state] = group
-                members[group.key] = ranks
-    yield from ((members[key], inside) for key, inside in found.items())
+            if (members := graph.members(group)) is not None:
+                found.setdefault(group.key, (members, {}))[1][state] = group
+    yield from found.values()
     # With no smaller group, a rank that has not told of its own can only be in that of all.
     if graph.is_flat and len(found) < 2:
-        yield [*graph.states], dict.fromkeys(waiting) | next(iter(found.values()), {})
+        yield [*graph.states], dict.fromkeys(waiting) | next(iter(found.values()), ((), {}))[1]
 
 
 def _split(made: Mapping[State, tuple[Call, Hashable]]) -> list[Party]:

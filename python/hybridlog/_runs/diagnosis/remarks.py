@@ -82,11 +82,8 @@ def _on_finding(situation: Situation, finding: Finding) -> Iterator[Remark]:
         yield Remark("several aborts")
     elif finding.problem == "killed":
         yield Remark("no end")
-        stuck = [
-            one.ending
-            for one in situation.graph.ends("stuck")
-            if one.stall and one.ending not in subjects
-        ]
+        stalled = [one.ending for one in situation.graph.ends("stuck") if one.stall]
+        stuck = [one for one in stalled if one not in subjects]
         if stuck and all(one.waits_in for one in subjects):
             yield Remark("stuck meanwhile", stuck, subjects)
         if earliest(subjects).end != "killed":
@@ -99,7 +96,7 @@ def _on_finding(situation: Situation, finding: Finding) -> Iterator[Remark]:
             yield from [] if situation.missing else [Remark("launcher's signal", [hit])]
         elif hit.sender:
             yield Remark("another's signal", [hit])
-    elif finding.problem == "absent" and finding.rank is not None:
+    elif finding.problem in ("absent", "at_work") and finding.rank is not None:
         if subjects[0].end in ("killed", "unknown") and not subjects[0].stall:
             yield Remark("may have died", subjects)
     elif finding.cause == "uneven_work":
@@ -134,9 +131,8 @@ def _first_nan(endings: Sequence[Ending]) -> Iterator[Remark]:
     else:
         first = [min(nans, key=lambda one: nans[one].time)]
     name, _, step, is_infinity = nans[first[0]]
-    yield Remark(
-        "first infinity" if is_infinity else "first nan", first, [*nans.keys() - first], name, step
-    )
+    topic: Topic = "first infinity" if is_infinity else "first nan"
+    yield Remark(topic, first, [*nans.keys() - first], name, step)
 
 
 def _handled_signals(situation: Situation) -> Iterator[Remark]:

@@ -1,34 +1,27 @@
 """The rules that decide what went wrong. The first that finds something is the verdict."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from hybridlog._runs.diagnosis.endings import Ending, cause_of
-from hybridlog._runs.diagnosis.findings import Finding, Problem, about
+from hybridlog._runs.diagnosis.findings import Finding, Problem
 from hybridlog._runs.diagnosis.hangs import hang, idle
 from hybridlog._runs.diagnosis.shared_errors import Origin, first_alike, origin_of
-from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest, ranks_of
-from hybridlog._runs.diagnosis.workers import in_crashed_worker
+from hybridlog._runs.diagnosis.situation import Situation, clearly_before, earliest
+from hybridlog._runs.diagnosis.workers import move_to_crashed_worker
 from hybridlog._runs.stacks.errors import CTRL_C
 from hybridlog._runs.stacks.snapshots import Thread
 
 _SPAWN_ERRORS = ("ProcessRaisedException", "ProcessExitedException")
-# A rank with one of these has recorded no end, or only what came of its problem.
-_TELL_THE_END = ("killed", "hidden_error", "absent", "frozen")
 
 
 def find(situation: Situation) -> Finding | None:
-    found = next(filter(None, (rule(situation) for rule in _RULES)), None)
-    if found is None:
-        return None
-    if len(situation.endings) > 1 and _may_hide_hang(situation, found):
-        cause = None if found.cause == "same_error" else found.cause
-        everyone = ranks_of(situation.endings)
-        found = replace(found, rank=None, suspects=everyone, cause=cause, may_hide_hang=True)
-    if found.problem in _TELL_THE_END and found.rank is not None and not situation.is_ongoing:
-        found = replace(found, corrected=found.subjects[0])
-    stop = earliest(situation.terminated).stop if situation.terminated else None
-    return replace(found, stop=stop)
+    rules = launcher_failed, killed, own_fault, hang, stopped, lost_a_peer, idle
+    found = next(filter(None, (rule(situation) for rule in rules)), None)
+    if found and len(situation.endings) > 1 and _may_hide_hang(situation, found):
+        found.name_no_rank(situation.attempt.ranks)
+        found.may_hide_hang = True
+        found.cause = None if found.cause == "same_error" else found.cause
+    return found
 
 
 def launcher_failed(situation: Situation) -> Finding | None:
@@ -37,8 +30,9 @@ def launcher_failed(situation: Situation) -> Finding | None:
     for launcher in situation.failed_launchers:
         if all(launcher.time < one.time and one.end != "killed" for one in failed):
             found = _of_own_end("launcher_failed", [launcher])
-            cause = "interrupted" if launcher.stop == CTRL_C else found.cause
-            return replace(found, rank=None, suspects=(), cause=cause)
+            found.name_no_rank()
+            found.cause = "interrupted" if launcher.stop == CTRL_C else found.cause
+            return found
     return None
 
 
@@ -49,10 +43,11 @@ def killed(situation: Situation) -> Finding | None:
         return None
     if situation.is_held_up and hang(situation):
         return None
-    found = about("killed", "killed", earliest(vanished).time, vanished)
-    found = replace(found, stacks=[situation.graph.states[one.rank].thread for one in vanished])
-    is_full = any(one.process.series.ran_out(one.process.free_memory) for one in vanished)
-    return replace(found, cause="out_of_memory") if is_full else found
+    found = Finding("killed", "killed", earliest(vanished).time, vanished)
+    found.stacks = [situation.graph.states[one.rank].thread for one in vanished]
+    if any(one.process.series.ran_out(one.process.free_memory) for one in vanished):
+        found.cause = "out_of_memory"
+    return found
 
 
 def own_fault(situation: Situation) -> Finding | None:
@@ -60,8 +55,9 @@ def own_fault(situation: Situation) -> Finding | None:
     if not (faults := situation.faults):
         return None
     if len(faults) > 1 and all(one.may_hide_timeout for one in faults):
-        everyone = ranks_of(situation.endings)
-        return Finding("bare_exits", "exception", earliest(faults).time, None, everyone, faults)
+        found = Finding("bare_exits", "exception", earliest(faults).time, faults)
+        found.name_no_rank(situation.attempt.ranks)
+        return found
     # An unknown error out of a collective may be the effect of another that was slower to show.
     faults = [one for one in faults if not one.waits_in] or faults
     alike = first_alike(faults)
@@ -69,20 +65,21 @@ def own_fault(situation: Situation) -> Finding | None:
     if origin is None:
         found = _of_own_end("same_error", alike)
         # The launcher may stop some ranks before they get to the line.
-        is_general = len(alike) + sum(not one.waits_in for one in situation.terminated) == len(
-            situation.endings
-        )
-        return replace(found, cause=found.cause or ("same_error" if is_general else None))
-    fault = origin.ending
-    found = replace(_of_own_end("fault", [fault]), had_nan=origin.had_nan)
-    if error := origin.error:
-        found = replace(found, error=error, stacks=[Thread(error.frames)], cause=cause_of([error]))
-    found = in_crashed_worker(situation, found)
-    process = fault.process
+        on_their_way = [one for one in situation.terminated if not one.waits_in]
+        if len(alike) + len(on_their_way) == len(situation.endings):
+            found.cause = found.cause or "same_error"
+        return found
+    fault, error, process = origin.ending, origin.error, origin.ending.process
+    found = _of_own_end("fault", [fault])
+    found.had_nan = origin.had_nan
+    if error:
+        found.error, found.stacks, found.cause = error, [Thread(error.frames)], cause_of([error])
+    move_to_crashed_worker(situation, found)
     is_parent = any(error.type in _SPAWN_ERRORS for error in fault.errors)
     is_child = process is situation.attempt.ranks[fault.rank] and process.is_worker
     if not process.in_job and (is_parent or is_child):
-        return replace(found, problem="no_rank_failed", rank=None, suspects=())
+        found.problem = "no_rank_failed"
+        found.name_no_rank()
     return found
 
 
@@ -92,16 +89,17 @@ def stopped(situation: Situation) -> Finding | None:
         return None
     first = earliest(situation.terminated)
     hit = [one for one in situation.endings if _got_the_same(one, first)]
-    found = about("stopped", "terminated", first.time, hit)
-    found = replace(found, stacks=[situation.graph.states[one.rank].thread for one in hit])
+    found = Finding("stopped", "terminated", first.time, hit)
+    found.stacks = [situation.graph.states[one.rank].thread for one in hit]
     if first.stop == CTRL_C:
-        found = replace(found, cause="interrupted")
+        found.cause = "interrupted"
     if situation.is_held_up:
-        found = replace(found, absent=[one.ending for one in situation.graph.ends("working")])
+        found.absent = [one.ending for one in situation.graph.ends("working")]
     if first.sender == first.process.start.parent and situation.missing:
-        return replace(found, rank=None, stacks=(), suspects=situation.missing)
-    if first.sender in (None, first.process.start.parent) and situation.attempt.world_size > 1:
-        return replace(found, rank=None)
+        found.name_no_rank(situation.missing)
+        found.stacks = ()
+    elif first.sender in (None, first.process.start.parent) and situation.attempt.world_size > 1:
+        found.rank = None
     return found
 
 
@@ -109,26 +107,14 @@ def lost_a_peer(situation: Situation) -> Finding | None:
     """Ranks lost a peer, and none is known to have failed."""
     if not situation.effects:
         return None
-    first = earliest(situation.lost_a_peer or situation.effects)
-    absent = [one.ending for one in situation.graph.ends("stuck", "working")]
-    subjects = situation.lost_a_peer or [first]
-    found = Finding(
-        "lost_a_peer", first.kind, first.time, None, situation.missing or ranks_of(absent), subjects
-    )
-    if first.cause:  # a GPU's error, which may as well be of its own link
-        found = replace(found, cause=first.cause, suspects=())
-    return replace(found, traceback=first.traceback, absent=absent)
-
-
-_RULES: Sequence[Callable[[Situation], Finding | None]] = (
-    launcher_failed,
-    killed,
-    own_fault,
-    hang,
-    stopped,
-    lost_a_peer,
-    idle,
-)
+    subjects = situation.lost_a_peer or [earliest(situation.effects)]
+    first = earliest(subjects)
+    found = Finding("lost_a_peer", first.kind, first.time, subjects, first.cause, first.traceback)
+    found.absent = [one.ending for one in situation.graph.ends("stuck", "working")]
+    found.stacks = ()
+    # A GPU's error may as well be of its own link.
+    found.name_no_rank(() if first.cause else situation.missing or [a.rank for a in found.absent])
+    return found
 
 
 def _may_hide_hang(situation: Situation, found: Finding) -> bool:
@@ -158,8 +144,7 @@ def _got_the_same(ending: Ending, first: Ending) -> bool:
 def _of_own_end(problem: Problem, endings: Sequence[Ending]) -> Finding:
     first = earliest(endings)
     error = first.errors[0] if first.errors and first.end == "exception" else None
-    found = about(problem, first.kind, first.time, endings)
-    return replace(found, cause=first.cause, traceback=first.traceback, error=error)
+    return Finding(problem, first.kind, first.time, endings, first.cause, first.traceback, error)
 
 
 def _died_first(situation: Situation) -> bool:

@@ -1,17 +1,12 @@
 """Sorts the ends of an attempt's ranks into what may be a cause and what can only be an effect."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from hybridlog._error_patterns import Symptom
 from hybridlog._runs.diagnosis.endings import End, Ending, ending_of, given_up
-from hybridlog._runs.diagnosis.silence import (
-    CLOCKS_MAY_DIFFER_BY,
-    frozen_ranks,
-    has_long_been_silent,
-)
+from hybridlog._runs.diagnosis.silence import CLOCKS_MAY_DIFFER_BY, frozen_ranks, is_long_silent
 from hybridlog._runs.diagnosis.states import states_of
 from hybridlog._runs.diagnosis.waits import Graph
 from hybridlog._runs.model.attempts import Attempt
@@ -22,10 +17,6 @@ from hybridlog._runs.stacks.frames import Frame
 
 def earliest(endings: Iterable[Ending]) -> Ending:
     return min(endings, key=lambda ending: (ending.time, ending.rank))
-
-
-def ranks_of(endings: Iterable[Ending]) -> list[int]:
-    return sorted(ending.rank for ending in endings)
 
 
 def clearly_before(one: Ending, other: Ending) -> bool:
@@ -44,9 +35,7 @@ class Situation:
         self.attempt, self._now = attempt, now
         self.missing = sorted(set(range(attempt.world_size)) - attempt.ranks.keys())
         self.launchers = list(map(self._ending_of, attempt.launchers))
-        self.failed_launchers = [
-            one for one in self.launchers if one.end in ("exception", "signal", "terminated")
-        ]
+        self.failed_launchers = [one for one in self.launchers if one.has_failed]
         self.workers = [ending_of(process) for process in attempt.workers]
         self.endings = self._endings()
         self.timeouts = self.with_symptom("timed out", "watchdog stuck", "told to dump")
@@ -84,11 +73,8 @@ class Situation:
         # Another host's rank with no end may just be running, unless its peers say otherwise.
         vanished = self.with_end("killed") or (self.with_end("unknown") if effects else [])
         first = earliest(effects) if effects else None
-        return [
-            one
-            for one in vanished
-            if one not in self.frozen and not (first and clearly_before(first, one))
-        ]
+        vanished = [one for one in vanished if not (first and clearly_before(first, one))]
+        return [one for one in vanished if one not in self.frozen]
 
     @cached_property
     def is_stopped_first(self) -> bool:
@@ -140,30 +126,26 @@ class Situation:
 
     @cached_property
     def graph(self) -> Graph:
-        gone = {
-            one
-            for one in self.endings
-            if one.end in ("finished", "left")
-            and not one.waits_in
-            # One may answer the launcher's SIGTERM with a clean exit.
-            and not (
-                one.time > self.trouble_time
-                and (self.timeouts or (self.is_stopped_first and one.process.sigterm))
-            )
-        }
+        gone = set(filter(self._left_by_itself, self.endings))
         states = states_of(self.endings, self.first_timeout, frozen=self.frozen, gone=gone)
         # A kill can come before a rank notices that its stall is over. Its peers show that.
         if not self.first_timeout and any(not one.stall or one.has_moved for one in self.effects):
             vanished = set(self.vanished)
-            states = [
-                replace(one, thread=None) if one.ending in vanished else one for one in states
-            ]
+            for state in states:
+                state.thread = None if state.ending in vanished else state.thread
         return Graph(states, self.attempt.world_size)
+
+    def _left_by_itself(self, ending: Ending) -> bool:
+        """A rank may also answer the launcher's SIGTERM with a clean exit."""
+        if ending.end not in ("finished", "left") or ending.waits_in:
+            return False
+        was_stopped = self.timeouts or (self.is_stopped_first and ending.process.sigterm)
+        return not (was_stopped and ending.time > self.trouble_time)
 
     def _ending_of(
         self, process: Process, routine: Collection[tuple[str, Frame | None]] = ()
     ) -> Ending:
-        is_gone = self.attempt.superseded or has_long_been_silent(process, self._now)
+        is_gone = self.attempt.superseded or is_long_silent(process, self._now)
         return ending_of(process, is_gone=is_gone, routine=routine)
 
     def _endings(self) -> list[Ending]:

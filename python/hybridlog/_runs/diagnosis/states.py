@@ -49,16 +49,11 @@ class State:
     @property
     def other_threads(self) -> list[Thread]:
         """The rest of those that are in the user's code."""
-        own, ending = self.thread, self.ending
-        rest = filter(None, (ending.thread, *ending.other_threads))
-        return [
-            one
-            for one in rest
-            if own
-            and one[:2] != own[:2]
-            and not (one.is_main and own.is_main)
-            and is_in_users_code(one)
-        ]
+        if (own := self.thread) is None:
+            return []
+        main = None if own.is_main else self.ending.thread
+        rest = filter(None, (main, *self.ending.other_threads))
+        return [one for one in rest if one[:2] != own[:2] and is_in_users_code(one)]
 
     @property
     def blocked(self) -> Blocked | None:
@@ -109,9 +104,8 @@ def _has_left_work_to_thread(state: State) -> bool:
     thread, ending = state.thread, state.ending
     if not (thread and thread.is_main and joins_thread(thread)) or ending.missed_a_peer:
         return False
-    return [one.name for one in awaited(thread, ending.other_threads)] == [
-        ending.process.busy_thread
-    ]
+    names = [one.name for one in awaited(thread, ending.other_threads)]
+    return names == [ending.process.busy_thread]
 
 
 def _is_at_work(ending: Ending, longest_wait: timedelta) -> bool:
@@ -161,11 +155,8 @@ def _follow_main_thread(
             return False
         is_usual = 2 * places[_place(thread)] > max(ranks, 2)
         # What fills a queue runs on every rank, while one rank alone may have a monitor.
-        is_extra = (
-            ranks > 1 == targets[_target(thread)]
-            and waits_for_thread(main)
-            and not joins_thread(main)
-        )
+        is_alone = ranks > 1 == targets[_target(thread)]
+        is_extra = is_alone and waits_for_thread(main) and not joins_thread(main)
         return is_usual or is_extra or thread.name == ending.process.busy_thread
 
     found = [one for one in awaited(main, ending.other_threads) if not only_looks_on(one)]

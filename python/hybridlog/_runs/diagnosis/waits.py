@@ -46,25 +46,25 @@ class Graph:
         self._most = {key: max(of.values()) for key, of in self._entered.items()}
         # Nothing suggests that ranks can be in different calls by design.
         self.is_flat = not any(_has_smaller_group(state, world_size) for state in states)
-        self._members: dict[object, tuple[int, ...] | None] = {}
+        self._members: dict[object, tuple[int, ...]] = {}
         self._made: dict[object, Wait] = {}
         self._settle_unclear()
         self.waits = {state: waits for state in states if (waits := self._waits_of(state))}
+        self.distinct_waits = set(chain.from_iterable(self.waits.values()))
         self.waiting = [state for state in states if state.doing == "waiting"]
 
     def members(self, group: Group) -> tuple[int, ...] | None:
         """Version 2 does not list them, so they are known only if all have told of the group."""
-        key = group.key
-        if key not in self._members:
-            size, found = len(self._world), self._entered[key].keys()
+        if group.key not in self._members:
+            size, found = len(self._world), self._entered[group.key]
             if group.members:
                 runs = (takewhile(size.__gt__, run) for run in group.members)
-                self._members[key] = tuple(sorted(set(chain.from_iterable(runs))))
+                self._members[group.key] = tuple(sorted(set(chain.from_iterable(runs))))
             elif group.size >= size:
-                self._members[key] = self._world
-            else:
-                self._members[key] = tuple(found) if len(found) == group.size else None
-        return self._members[key]
+                self._members[group.key] = self._world
+            elif len(found) == group.size:
+                self._members[group.key] = tuple(found)
+        return self._members.get(group.key)
 
     def unfinished(self, state: State) -> list[Group]:
         """The groups in which it has entered a collective that may still be held up."""
@@ -86,14 +86,8 @@ class Graph:
         """The ranks in those states that somebody may be waiting for, and that wait for nobody."""
         awaited = self.awaited_by(self.waits)
         found = [one for one in self.states.values() if one.doing in doing and one.rank in awaited]
-        # The counts alone say that the rest wait, as they do if they poll. But a stack that
-        # shows no wait counts for more than one that might be hiding one.
-        last = [state for state in found if state not in self.waits]
-        if all(shows_native_calls(state.thread) or state.doing != "stuck" for state in last):
-            return last or found
-        return [
-            state for state in found if state not in self.waits or shows_native_calls(state.thread)
-        ]
+        # The counts alone say that the rest wait, as they do if they poll.
+        return [state for state in found if state not in self.waits] or found
 
     def deadlocked(self) -> list[State]:
         """Correct ranks form no cycle among themselves, so the wrong one lies on all of them."""
@@ -156,11 +150,8 @@ class Graph:
         # With nothing missing in any group, a GPU or a `wait()` may still be waiting for a send.
         # And under TORCH_DISTRIBUTED_DEBUG, a call waits before it is counted.
         is_named = call not in (GPU, UNNAMED)
-        known = [
-            wait
-            for wait, group in waits
-            if wait.targets or (is_named and (group.completed is not None or group.last))
-        ]
+        is_counted = {wait for wait, group in waits if group.completed is not None or group.last}
+        known = [wait for wait, _ in waits if wait.targets or (is_named and wait in is_counted)]
         return known or [self._made.setdefault(call, Wait(call))]
 
     def _for_peer(self, state: State, call: Call) -> Wait:
@@ -177,31 +168,25 @@ class Graph:
     def _in_group(self, call: Call, group: Group) -> Wait:
         key = call, group.key, group.entered
         if key not in self._made:
-            members, entered = self.members(group), self._entered[group.key]
-            targets = (
-                rank
-                for rank in members or self._world
-                if (
-                    entered[rank] < group.entered
-                    if rank in entered
-                    else self._may_lag(rank, members)
-                )
-            )
-            self._made[key] = Wait(call, members, tuple(targets), group.is_exact)
+            members = self.members(group)
+            targets = tuple(rank for rank in members or self._world if self._may_lag(rank, group))
+            self._made[key] = Wait(call, members, targets, group.is_exact)
         return self._made[key]
 
-    def _may_lag(self, rank: int, members: object) -> bool:
-        """Of a rank that has not told of a group."""
-        state = self.states.get(rank)
-        return state is None or not (state.doing == "waiting" or (state.counts and not members))
+    def _may_lag(self, rank: int, group: Group) -> bool:
+        if (entered := self._entered[group.key].get(rank)) is not None:
+            return entered < group.entered
+        if (state := self.states.get(rank)) is None:
+            return True
+        return state.doing != "waiting" and not (state.counts and not self.members(group))
 
 
 def _may_wait_to_launch(state: State) -> bool:
     """Any call of NCCL may block on a full queue of kernels, unless native frames rule that out."""
-    thread, blocked, counts = state.thread, state.blocked, state.counts
-    if not (thread and blocked and counts) or state.call == BARRIER:
+    thread, blocked = state.thread, state.blocked
+    if not (thread and blocked) or state.call == BARRIER:
         return False
-    is_nccl = any(one.is_nccl and one.name == blocked.group for one in counts.groups)
+    is_nccl = any(one.is_nccl and one.name == blocked.group for one in state.groups)
     return is_nccl and (waits_for_gpu(thread) or not shows_native_calls(thread))
 
 

@@ -1,6 +1,5 @@
 """Finds the worker in which a rank's trouble lies, and the stack of that worker's own work."""
 
-from dataclasses import replace
 from itertools import takewhile
 
 from hybridlog._runs.diagnosis.endings import Ending
@@ -13,19 +12,19 @@ from hybridlog._runs.stacks.snapshots import Thread
 from hybridlog._runs.stacks.threads import waits_for_workers
 
 
-def in_stuck_worker(situation: Situation, found: Finding) -> Finding:
-    """Moves the finding to the worker that its rank was waiting for, if there is one."""
+def move_to_stuck_worker(situation: Situation, found: Finding) -> None:
+    """If the rank was waiting for one."""
     ending = found.subjects[0]
     if found.stacks[0] and waits_for_workers(found.stacks[0]):
         since = ending.active or ending.process.began
         for one in sorted(_workers_of(situation, ending), key=lambda one: one.stall is None):
             if one.process.last_seen >= since and (work := _at_work(one.stall or one.event)):
-                return replace(found, worker=one, stacks=[work])
-    return found
+                found.worker, found.stacks = one, [work]
+                return
 
 
-def in_crashed_worker(situation: Situation, found: Finding) -> Finding:
-    """Moves it to the worker whose crash the rank raised its error for."""
+def move_to_crashed_worker(situation: Situation, found: Finding) -> None:
+    """If the rank raised its error for the crash of one."""
     ending = found.subjects[0]
     # A pipe's reader gets only an EOFError, while a `DataLoader` names the worker.
     was_waiting = ending.thread is not None and waits_for_workers(ending.thread)
@@ -33,8 +32,8 @@ def in_crashed_worker(situation: Situation, found: Finding) -> Finding:
         named = any(f" {worker.process.pid})" in error.text for error in ending.errors)
         is_just_before = worker.time <= ending.time < worker.time + GRACE
         if worker.end == "signal" and (named or (was_waiting and is_just_before)):
-            return replace(found, worker=worker, stacks=[_at_work(worker.event) or ending.thread])
-    return found
+            found.worker, found.stacks = worker, [_at_work(worker.event) or ending.thread]
+            return
 
 
 def _workers_of(situation: Situation, ending: Ending) -> list[Ending]:

@@ -15,6 +15,9 @@ from hybridlog._runs.stacks.places import Symbols, common_place, grouped
 from hybridlog._runs.stream.entries import Entry
 from hybridlog._runs.text.humanize import clock, counted, duration, shortened
 
+# A rank with one of these has recorded no end, or only what came of its problem.
+_TELL_THE_END = ("killed", "hidden_error", "absent", "at_work", "frozen")
+
 
 class Rank(NamedTuple):
     """A rank's end in the light of the finding."""
@@ -44,9 +47,10 @@ class Report:
         self.traceback = _traceback(finding) if finding else None
         self.suspects = frozenset(finding.suspects if finding else ())
         stall = None if self.has_failed else finding
-        stalled = (stall.waiting if stall.is_held_up else stall.subjects) if stall else ()
         # How long ranks have waited, or else made no progress.
-        self.stalled_for = diagnosis.idle_time(stalled or stall.subjects) if stall else None
+        self.stalled_for = (
+            diagnosis.idle_time(diagnosis.waiting or stall.subjects) if stall else None
+        )
         blamed = finding.rank if finding else None
         self.host = None if blamed is None else self.attempt.ranks[blamed].host
         self.waits = waits_of(diagnosis)
@@ -77,7 +81,9 @@ def _rank(state: State, finding: Finding | None, is_stall: bool) -> Rank:
         end, words = ("running", "is frozen") if is_stall else ("stalled", "was frozen")
     elif is_stall and ending.stall and not ending.is_over:
         words = f"waits {wait_words(state.call)}" if state.call else "makes no progress"
-    elif finding and ending is finding.corrected:
+    elif (
+        finding and not is_stall and finding.problem in _TELL_THE_END and finding.rank == state.rank
+    ):
         end = finding.kind
         if end == "stalled":
             words = f"stalled, {'then' if ending.is_over else 'and'} {words}"

@@ -150,8 +150,6 @@ class _Clauses:
 
     def absent(self) -> list[str]:
         finding, waiters = self.finding, self._waiters()
-        if finding.is_at_work:
-            return [waiters, self._at_work(self.subjects), self._line()]
         if finding.rank is None:
             return [waiters, _one_stalled(finding.suspects), *self._places(self.subjects)]
         (stalled,) = self.subjects
@@ -163,6 +161,9 @@ class _Clauses:
         if stalled.symptom == "watchdog stuck":
             parts.append("NCCL's watchdog got stuck there, as it does when a CUDA call hangs")
         return [*parts, self._line(), waiters]
+
+    def at_work(self) -> list[str]:
+        return [self._waiters(), self._at_work(self.subjects), self._line()]
 
     def left_early(self) -> list[str]:
         gone, witnesses = self.subjects, self.finding.witnesses
@@ -186,7 +187,7 @@ class _Clauses:
         if finding.witnesses:
             parts.append(f"gloo aborted {who(finding.witnesses)}")
         elif finding.is_held_up and self.diagnosis.is_ongoing:
-            parts.append(f"they have waited {self._idle_time(finding.waiting)}")
+            parts.append(f"they have waited {self._idle_time(self.diagnosis.waiting)}")
         return parts
 
     def deadlock(self) -> list[str]:
@@ -215,7 +216,7 @@ class _Clauses:
         return [self._waiters(timed=False), cause]
 
     def stopped(self) -> list[str]:
-        hit, stop, missing = self.subjects, self.finding.stop, self.diagnosis.missing
+        hit, stop, missing = self.subjects, self.diagnosis.stop, self.diagnosis.missing
         if missing and self.finding.suspects == missing:
             return [
                 who(hit, f"got {stop} from the launcher{in_step(hit)}"),
@@ -266,7 +267,7 @@ class _Clauses:
 
     def _called(self, party: Party) -> str:
         endings = [state.ending for state in party.states]
-        where = at(common_place(party.stacks, self.symbols))
+        where = at(common_place(map(party.stack_of, party.states), self.symbols))
         where += f", in the thread {party.thread}" if party.thread else ""
         did = (
             "waited further on"
@@ -312,8 +313,8 @@ class _Clauses:
 
     def _waiters(self, *, timed: bool = True) -> str:
         """`ranks 0,2 have waited 95 s in all_reduce`."""
-        finding, timeout, subjects = self.finding, self.finding.timeout, set(self.subjects)
-        if not (waiting := [one for one in finding.waiting if one not in subjects]):
+        finding, timeout, subjects = self.finding, self.diagnosis.timeout, set(self.subjects)
+        if not (waiting := [one for one in self.diagnosis.waiting if one not in subjects]):
             return ""
         calls = {
             Call(one.work.name) if one.work else self.diagnosis.states[one.rank].call
@@ -330,7 +331,7 @@ class _Clauses:
         if self.diagnosis.is_ongoing:
             return f"{who(waiting, 'has', 'have')} waited {self._idle_time(waiting)}{call}"
         if timeout is None:
-            end = f"got {finding.stop}" if finding.stop else "was killed"
+            end = f"got {self.diagnosis.stop}" if self.diagnosis.stop else "was killed"
             return f"{who(waiting)} had waited {self._idle_time(waiting)}{call} when the job {end}"
         is_timed = timed and finding.rank is not None and finding.time < timeout.time
         return who(waiting, f"timed out{call}") + (self._later(timeout) if is_timed else "")
