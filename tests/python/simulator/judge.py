@@ -1,6 +1,7 @@
 """Holds what `hybridlog report` says of a simulated job against what happened in it."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from .jobs import Job
 from .stacks import AFTER_SAVING, SAVING
 
 RENUMBERED = 4  # one seed in this many is also run with other numbers
+_OF_CALLS = ("deadlock", "collective_mismatch")
 _AT_CHECKPOINT = {SAVING[0], AFTER_SAVING[0]}
 
 
@@ -45,6 +47,22 @@ class Outcome(NamedTuple):
         guilty, verdict = self.fault.guilty, self.verdict
         is_listed = self.fault.kind == "lost_host" and verdict.suspects == guilty
         return bool(guilty) and verdict.rank is None and not is_listed
+
+    @property
+    def is_one_of_two(self):
+        """The report has the fault and its two ranks. Only the program says which is right."""
+        return self.verdict.cause in _OF_CALLS and len(self.verdict.suspects) == 2
+
+    @property
+    def what_is_missing(self):
+        """For a wrong call that gets no rank. A job may lack more than the first that applies."""
+        if self.is_one_of_two:
+            return "a majority: two ranks differ, or wait for each other"
+        if self.verdict.suspects:
+            return "a majority among more than two suspects"
+        if self.job.pipeline > 1 and (self.job.backend == "nccl" or self.job.batches_sends):
+            return "the peers of NCCL's sends, or of `isend` and `irecv`"
+        return "the names of NCCL's calls" if self.job.backend == "nccl" else "something else"
 
     def __str__(self):
         mistake = self.mistake or ("cannot tell" if self.is_untold else "right")
@@ -114,15 +132,21 @@ def untold_share(outcomes, kinds=ON_A_HOST):
 
 
 def table(outcomes):
-    """In Markdown: a row for each kind of fault, and one for each class of them."""
-    rows = ["| fault | jobs | right | cannot tell | wrong |", "|---|---|---|---|---|"]
+    """In Markdown: a row for each kind of fault and each class of them, and then the reasons."""
+    rows = ["| fault | jobs | right | one of two | cannot tell | wrong |", "|---" * 6 + "|"]
     classes = {"on a host": ON_A_HOST, "in the calls": IN_THE_CALLS}
     classes |= {"on a GPU or a link": ELSEWHERE, "healthy": HEALTHY}
     for title, kinds in classes.items():
         for name, counted in [*((kind, [kind]) for kind in kinds), (f"**{title}**", kinds)]:
             jobs = [outcome for outcome in outcomes if outcome.fault.kind in counted]
             wrong = sum(bool(outcome.mistake) for outcome in jobs)
-            untold = sum(outcome.is_untold and not outcome.mistake for outcome in jobs)
-            right, share = len(jobs) - wrong - untold, untold / max(len(jobs), 1)
-            rows.append(f"| {name} | {len(jobs)} | {right} | {untold} ({share:.1%}) | {wrong} |")
+            untold = [outcome for outcome in jobs if outcome.is_untold and not outcome.mistake]
+            pairs = sum(outcome.is_one_of_two for outcome in untold)
+            shares = (f"{n} ({n / max(len(jobs), 1):.1%})" for n in (pairs, len(untold) - pairs))
+            cells = name, len(jobs), len(jobs) - wrong - len(untold), *shares, wrong
+            rows.append(f"| {' | '.join(map(str, cells))} |")
+    calls = [outcome for outcome in outcomes if outcome.fault.kind in IN_THE_CALLS]
+    missing = Counter(outcome.what_is_missing for outcome in calls if outcome.is_untold)
+    rows += ["", "| for a wrong call to get a rank, the files lack | jobs |", "|---|---|"]
+    rows += [f"| {what} | {n} ({n / len(calls):.1%}) |" for what, n in missing.most_common()]
     return "\n".join(rows)
