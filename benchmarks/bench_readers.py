@@ -20,7 +20,9 @@ from _table import print_table, verdict
 
 DESCRIPTORS = 256
 MOST_MEGABYTES, MOST_PAGE_MEGABYTES = 300, 3
-HUGE_JOB = 16_384
+RECORDS = 5_000_000
+# What grows with the ranks is their evidence. With RECORDS too, a run would take ten minutes.
+HUGE_JOB, HUGE_JOBS_RECORDS = 16_384, 40 * 16_384
 LAUNCHER = 99
 HYBRIDLOG = (sys.executable, "-m", "hybridlog")
 BARE_LOOP = """
@@ -219,14 +221,14 @@ def hung_job(ranks: int, steps: int, repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, default=1024)
-    parser.add_argument("--records", type=int, default=5_000_000, help="each takes 330 B of disk")
+    parser.add_argument("--records", type=int, help=f"each takes 330 B of disk ({RECORDS:,})")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument(
-        "--only", choices=("healthy", "hung", "huge"), help=f"huge: {HUGE_JOB:,} hung ranks"
-    )
+    huge = f"huge: {HUGE_JOB:,} hung ranks with {HUGE_JOBS_RECORDS:,} records, in 0.8 GB"
+    parser.add_argument("--only", choices=("healthy", "hung", "huge"), help=huge)
     options = parser.parse_args()
-    ranks = HUGE_JOB if options.only == "huge" else options.ranks
-    tenth = -(-options.records // (10 * ranks * len(STEP)))
+    is_huge = options.only == "huge"
+    ranks, records = (HUGE_JOB, HUGE_JOBS_RECORDS) if is_huge else (options.ranks, RECORDS)
+    tenth = -(-(options.records or records) // (10 * ranks * len(STEP)))
     if options.only in (None, "healthy"):
         healthy_job(ranks, tenth, options.repeats)
     if options.only != "healthy":
