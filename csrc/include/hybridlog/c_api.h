@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Logging from C99, and from any language that can call C. */
 #ifndef HYBRIDLOG_C_API_H_
 #define HYBRIDLOG_C_API_H_

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Logs from CUDA device code into Python's `logging`. Experimental: it has not yet run on a GPU.
 //
 //   __global__ void attend(float* x, hybridlog::cuda::Logger log) {

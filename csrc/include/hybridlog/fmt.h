@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // hybridlog.h, and as arguments: the types that have a fmt::formatter, and fmt::join.
 //
 //   LOG_INFO("losses {:.2f}", fmt::join(losses, " "));   // losses 0.50 0.25

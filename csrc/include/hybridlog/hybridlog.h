@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Logs from C++ into Python's `logging`, without the GIL.
 //
 //   LOG_INFO("step {} loss {:.4f}", step, loss);

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // MLPerf events from C++, in the same log and the same format as Python's hybridlog.mllog.
 //
 //   HYBRIDLOG_MLLOG_START("eval_start", hybridlog::field("epoch_num", epoch));

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // hybridlog.h, and torch's tensors as arguments. It works under torch's stable ABI too.
 //
 //   LOG_INFO("input {}", x);                // input Tensor(float32, [2, 3], cuda:0)

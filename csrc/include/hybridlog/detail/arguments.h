@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Which wire form each kind of argument takes.
 #ifndef HYBRIDLOG_DETAIL_ARGUMENTS_H_
 #define HYBRIDLOG_DETAIL_ARGUMENTS_H_

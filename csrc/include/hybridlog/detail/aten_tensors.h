@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // at::Tensor, and the IValues that may hold one.
 //
 // All that needs more than TensorBase is in templates, so that a file which has no use for

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What runs at a log call: the level check, and the write into the thread's ring.
 #ifndef HYBRIDLOG_DETAIL_CALL_SITE_H_
 #define HYBRIDLOG_DETAIL_CALL_SITE_H_

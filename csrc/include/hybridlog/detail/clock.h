@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #ifndef HYBRIDLOG_DETAIL_CLOCK_H_
 #define HYBRIDLOG_DETAIL_CLOCK_H_
 

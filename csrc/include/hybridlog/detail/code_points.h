@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Reading and measuring UTF-8, for the core and for the text that is made without one.
 #ifndef HYBRIDLOG_DETAIL_CODE_POINTS_H_
 #define HYBRIDLOG_DETAIL_CODE_POINTS_H_

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* With HYBRIDLOG_OPTIONAL: the core if the process has one, and stderr if not. In C, for c_api.h.
  */
 #ifndef HYBRIDLOG_DETAIL_CORE_OR_STDERR_H_

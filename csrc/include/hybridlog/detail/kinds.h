@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Tells kinds of type by what they can do, since their own headers would slow every file down.
 #ifndef HYBRIDLOG_DETAIL_KINDS_H_
 #define HYBRIDLOG_DETAIL_KINDS_H_

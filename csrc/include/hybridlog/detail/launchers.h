@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A process's place in a job, from its launcher's variables. The core reads it here, and so does a
 // library that has no core.
 #ifndef HYBRIDLOG_DETAIL_LAUNCHERS_H_

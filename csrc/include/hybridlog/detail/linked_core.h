@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // How the other headers reach a core that is linked. optional_core.h has the same names.
 #ifndef HYBRIDLOG_DETAIL_LINKED_CORE_H_
 #define HYBRIDLOG_DETAIL_LINKED_CORE_H_

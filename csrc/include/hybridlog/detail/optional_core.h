@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // How the other headers reach a core that may not be there, or not yet. linked_core.h has the same
 // names. Without a core, a call site has the id 0, and its records are printed at the call.
 #ifndef HYBRIDLOG_DETAIL_OPTIONAL_CORE_H_

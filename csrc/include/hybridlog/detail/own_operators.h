@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Tells an operator<< that was written for a type from one that merely takes it.
 //
 // The way to tell is to stream into a class that brings a rival operator, and to see which wins.

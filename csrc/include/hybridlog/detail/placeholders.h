@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What is known of a format string at compile time.
 #ifndef HYBRIDLOG_DETAIL_PLACEHOLDERS_H_
 #define HYBRIDLOG_DETAIL_PLACEHOLDERS_H_

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A record's text, for when there is no core: what the core would make of it, and then its fields.
 #ifndef HYBRIDLOG_DETAIL_PLAIN_MESSAGE_H_
 #define HYBRIDLOG_DETAIL_PLAIN_MESSAGE_H_

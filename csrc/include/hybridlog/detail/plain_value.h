@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // One value under its spec, for when there is no core. A property test holds it to the core's text.
 //
 // Each file of a library compiles this, so it is small and not quick. Floats go through snprintf,

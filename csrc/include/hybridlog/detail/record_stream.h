@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The stream of HYBRIDLOG_STREAM, which describes a tensor where torch would print its data.
 //
 // For that, every << of the statement has to be ours, so this is no std::ostream. It hands other

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // torch::stable::Tensor, printed as an at::Tensor is.
 //
 // It includes only torch's C functions, since the stable C++ headers add global names. What it

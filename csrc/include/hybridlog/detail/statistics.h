@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The figures of hybridlog::summary().
 #ifndef HYBRIDLOG_DETAIL_STATISTICS_H_
 #define HYBRIDLOG_DETAIL_STATISTICS_H_

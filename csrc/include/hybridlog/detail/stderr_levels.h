@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What HYBRIDLOG_LEVEL means where there is no core: the same as to a core. In C, for c_api.h. */
 #ifndef HYBRIDLOG_DETAIL_STDERR_LEVELS_H_
 #define HYBRIDLOG_DETAIL_STDERR_LEVELS_H_

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Finds the tensors in a value, and describes them where torch's operator<< would print their data.
 #ifndef HYBRIDLOG_DETAIL_TENSOR_HOLDERS_H_
 #define HYBRIDLOG_DETAIL_TENSOR_HOLDERS_H_

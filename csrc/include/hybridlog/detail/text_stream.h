@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Runs users' operator<< into a string, without the weight of <sstream>.
 #ifndef HYBRIDLOG_DETAIL_TEXT_STREAM_H_
 #define HYBRIDLOG_DETAIL_TEXT_STREAM_H_

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // HYBRIDLOG_TIMED.
 #ifndef HYBRIDLOG_DETAIL_TIMED_SCOPE_H_
 #define HYBRIDLOG_DETAIL_TIMED_SCOPE_H_

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // torch's numbers. They are known even without <hybridlog/torch.h>: each has an operator<<, and
 // {:.3} would cut its text short where it should round.
 #ifndef HYBRIDLOG_DETAIL_TORCH_NUMBERS_H_

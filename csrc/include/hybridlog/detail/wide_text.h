@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // UTF-16 and UTF-32 as UTF-8. A wchar_t is the one or the other, by its size.
 #ifndef HYBRIDLOG_DETAIL_WIDE_TEXT_H_
 #define HYBRIDLOG_DETAIL_WIDE_TEXT_H_

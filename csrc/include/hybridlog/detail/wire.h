@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The few forms in which values enter a ring. Each knows its size() and how to put() itself.
 #ifndef HYBRIDLOG_DETAIL_WIRE_H_
 #define HYBRIDLOG_DETAIL_WIRE_H_

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // All that a compiled extension knows of the core. Extensions outlive releases, so this file only
 // ever grows: no member moves, no value changes, no function goes. A layout test pins it.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The core's functions, for a library that does not link them. Like abi.h, it only ever grows.
 #ifndef HYBRIDLOG_DETAIL_ABI_CORE_TABLE_H_
 #define HYBRIDLOG_DETAIL_ABI_CORE_TABLE_H_

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a kernel and the core share. Like abi.h, it only ever grows, and a layout test pins it.
 //
 // A device has one ring, in host memory that the device can write. Its threads take numbered

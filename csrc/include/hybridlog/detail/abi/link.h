@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* How a library that was built with HYBRIDLOG_OPTIONAL and the core find each other, whichever is
    loaded first. In C, for c_api.h. Like abi.h, it only ever grows.
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The kinds of value that Tag::Composite stands for. Like abi.h, this list only ever grows.
 #ifndef HYBRIDLOG_DETAIL_ABI_SHAPES_H_
 #define HYBRIDLOG_DETAIL_ABI_SHAPES_H_

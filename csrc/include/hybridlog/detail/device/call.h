@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a device thread runs at a log call. No step waits for another thread or for the host. All of
 // it is inlined, since a call would cost the kernel a stack frame, and serialise its wgmma.
 #ifndef HYBRIDLOG_DETAIL_DEVICE_CALL_H_

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The macros while nvcc compiles for a device. It still reads the host's functions then, but only a
 // call in device code is an error, and that is a few lines which name the remedy.
 #ifndef HYBRIDLOG_DETAIL_DEVICE_PASS_H_

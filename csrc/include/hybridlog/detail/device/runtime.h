@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The CUDA calls behind a handle. They are in the header, since the core links no CUDA library.
 #ifndef HYBRIDLOG_DETAIL_DEVICE_RUNTIME_H_
 #define HYBRIDLOG_DETAIL_DEVICE_RUNTIME_H_

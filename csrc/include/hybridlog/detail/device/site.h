@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // How the core learns a call site in device code, where no initialiser can register one.
 //
 // The site's text has a place of its own beside the ring, so it cannot be dropped. Every thread

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // All that a log call needs of a GPU: atomics, indices and a clock. The tests have a file with the
 // same names for host threads.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The arguments of a log call in device code, as the words of a slot.
 #ifndef HYBRIDLOG_DETAIL_DEVICE_VALUES_H_
 #define HYBRIDLOG_DETAIL_DEVICE_VALUES_H_
