@@ -1,4 +1,4 @@
-"""The files of docs/extensions.md, so that the tests build what a reader would."""
+"""The files of docs/extensions.md and migrating.md, so that the tests build what a reader would."""
 
 import re
 
@@ -15,7 +15,9 @@ USED = "INFO:myops._C:doubling 21\n42\n"
 
 
 def text_of(title):
-    guide = (ROOT / "docs" / "extensions.md").read_text()
+    guide = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("extensions.md", "migrating.md")
+    )
     return re.search(rf'```\w+ title="{re.escape(title)}"\n(.*?)```', guide, re.DOTALL)[1]
 
 
