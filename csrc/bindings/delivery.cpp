@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bindings/evidence.h"
+#include "bindings/levels.h"
 #include "bindings/patches.h"
 #include "bindings/python_stacks.h"
 #include "core/capture/output_capture.h"
@@ -80,6 +81,7 @@ int on_pending_call(void* /*nothing*/) {
     turns.has_logged_again = true;
     for (int round = 0; round < kRounds && std::exchange(turns.has_logged_again, false); ++round) {
       state->core.delivery.arm_on_return();
+      follow_levels();
       see_to_main_threads_records(round == 0 ? &turns.logged_at : nullptr);
     }
   });
@@ -106,6 +108,13 @@ void thread_logged(bool is_due_on_return) {
   if (Py_AddPendingCall(on_pending_call, nullptr) == 0) return;
   turns.call_is_scheduled = false;
   state->core.delivery.arm_on_return();
+}
+
+// The main thread sees its own change as its call returns.
+void level_was_set() {
+  ++state->levels.set;
+  if (state->patches.main_thread == PyThread_get_thread_ident()) return thread_logged(true);
+  state->core.delivery.wake_delivery();
 }
 
 // Where the file that holds the interpreter is mapped. It is looked up at once, since the core asks
@@ -137,11 +146,12 @@ bool is_python_handler(const void* handler) {
 
 const core::PythonHooks kHooks{thread_logged,       has_work,         deliver_on_our_thread,
                                leave_interpreter,   may_have_changed, is_python_handler,
-                               ask_for_collectives, &kPythonStacks};
+                               ask_for_collectives, &kPythonStacks,   level_was_set};
 
 void deliver_earlier(py::handle logger) {
   core::Delivery& delivery = state->core.delivery;
   follow_patches();
+  follow_levels();
   state->core.captures.catch_up_with_output(core::kCatchUpTimeout);
   const core::Taken taken = delivery.take_few();
   // Our thread does the writing, since this one may have nothing to do with a disk that hangs.
@@ -165,6 +175,7 @@ void await_own_records() {
 bool flush(const Wait& wait) {
   core::Delivery& delivery = state->core.delivery;
   Claim claim;
+  follow_levels();
   state->core.captures.catch_up_with_output(
       std::min(wait.deadline - core::monotonic_now(), wait.patience));
   if (delivery.take_few().has_lines_for_shared_stream && wait.handles_own) flush_shared_streams();

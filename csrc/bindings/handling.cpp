@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "bindings/levels.h"
 #include "bindings/make_record.h"
 #include "bindings/patches.h"
 #include "bindings/standard_handlers.h"
@@ -159,6 +160,7 @@ void handle(core::Queued& queued, std::uint64_t last) {
   try {
     succeeds_or_reports(logger, [&] {
       follow_patches();
+      follow_levels();
       logger = logger_of(queued);
       write_locked(turns.logger, logger);
       const bool screened = is_screened(queued);

@@ -79,7 +79,7 @@ void bind_package(py::module_& module) {
   module.attr("kept") = package.kept;
   module.def("set_callbacks", [&](Object encode_json, Object keep_waiting, Object waits_for_reader,
                                   Object may_have_moved_on, Object write_plainly,
-                                  Object report_write_error, Object follow) {
+                                  Object report_write_error, Object follow, Object follow_levels) {
     package.encode_json = encode_json;
     package.keep_waiting = keep_waiting;
     package.waits_for_reader = waits_for_reader;
@@ -87,6 +87,7 @@ void bind_package(py::module_& module) {
     package.write_plainly = write_plainly;
     package.report_write_error = report_write_error;
     package.follow_patches = follow;
+    package.follow_levels = follow_levels;
   });
   module.attr("standard_handlers") = package.standard_handlers;
   module.def("tag_python_records", [&] { package.tags_python_records = true; });
@@ -142,6 +143,11 @@ void bind_mirror(py::module_& module) {
           throw py::error_already_set();
         without_gil([&] { services().config.set_logger(own_name, settings); });
       });
+  module.def("native_levels", released(services().config, &core::Configuration::native_levels));
+  module.def("forget_native_level", [](const py::str& name, std::optional<int> if_still) {
+    const std::string text = text_of(name);
+    without_gil([&] { services().config.forget_native_level(text, if_still); });
+  });
   module.def("set_tree", [](int disabled_up_to, bool all_screened, bool is_call_handlers_wrapped,
                             const std::map<int, std::string>& level_names) {
     state->package.are_all_screened = all_screened;

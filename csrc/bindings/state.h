@@ -94,6 +94,7 @@ struct Package {
   py::object report_write_error;
   py::dict standard_handlers;  // weak references, by their sinks
   py::object follow_patches;
+  py::object follow_levels;
   py::object plain_make_record = py::none();    // locked
   py::object swap_frame_hook;                   // locked
   py::tuple shared_streams;                     // locked
@@ -212,11 +213,18 @@ struct Patches {
   std::array<std::atomic<PyObject*>, 3> expected_streams{};
 };
 
+// Python has not yet heard of every call of Logger::set_level() while these differ.
+struct NativeLevels {
+  std::atomic<std::uint64_t> set{0};
+  std::atomic<std::uint64_t> followed{0};
+};
+
 struct State {
   const core::Services& core;
   const Names names{};
   Logging logging{};
   Package package = Package();
+  NativeLevels levels{};
   std::deque<Context> contexts{};  // locked
   RecordParts parts{};
   Turns turns{};

@@ -5,6 +5,7 @@
 
 #include "bindings/evidence.h"
 #include "bindings/handling.h"
+#include "bindings/levels.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -138,9 +139,15 @@ bool has_records_to_handle() {
          !turns.is_taken() && turns.forks == 0;
 }
 
+bool has_levels_to_follow() {
+  return has_unfollowed_levels() && state->turns.limit == Turns::kNone && state->turns.forks == 0;
+}
+
 }  // namespace
 
-bool has_work() { return has_records_to_handle() || are_collectives_asked_for(); }
+bool has_work() {
+  return has_records_to_handle() || has_levels_to_follow() || are_collectives_asked_for();
+}
 
 void deliver_on_our_thread() {
   // The first state is kept until the thread ends, and with it the handlers' thread-local data.
@@ -156,6 +163,7 @@ void deliver_on_our_thread() {
     return !leaves_to_claimant(queued) && queued.number <= turns.limit && turns.forks == 0 &&
            monotonic_now() < end;
   };
+  if (has_levels_to_follow() && !succeeds(follow_levels)) PyErr_WriteUnraisable(nullptr);
   if (has_records_to_handle() && !succeeds([&] { handle_while(turns.limit, wants); }))
     PyErr_WriteUnraisable(nullptr);
   if (are_collectives_asked_for() && !succeeds(look_at_collectives)) PyErr_WriteUnraisable(nullptr);

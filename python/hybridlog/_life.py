@@ -144,6 +144,7 @@ def begin() -> None:
         plain_handlers.write,
         standard_handlers.report_error,
         hooks.follow_patches,
+        levels.follow_native,
     )
     context.begin(is_worker=workers.is_worker())
     hooks.install()
@@ -159,6 +160,7 @@ def begin() -> None:
     patch.when_imported("threading", lambda module: patch.wrap(module, "_shutdown", _join_threads))
     patch.when_imported("os", _hook_os)
     _native.attach()
+    levels.follow_native()
     workers.follow()
     torch.follow()
     ipython.follow()

@@ -67,6 +67,7 @@ def set_callbacks(
     write_plainly: Callable[[logging.LogRecord, list[Any]], None],
     report_write_error: Callable[[logging.Handler, logging.LogRecord, Exception], None],
     follow_patches: Callable[[], None],
+    follow_levels: Callable[[], None],
     /,
 ) -> None: ...
 def tag_python_records() -> None:
@@ -125,6 +126,8 @@ def set_logger(
     standard_sinks: list[int],
     /,
 ) -> None: ...
+def native_levels() -> dict[str, int]: ...
+def forget_native_level(name: str, if_still: int | None, /) -> None: ...
 def set_tree(
     disabled_up_to: int,
     all_screened: bool,

@@ -38,11 +38,15 @@ PIN(WriterSlot, writer, 8, 8);
 PIN(RecordHeader, size, 0, 4);
 PIN(RecordHeader, site, 4, 4);
 PIN(RecordHeader, ticks, 8, 8);
+PIN(LevelWatch, next, 0, 8);  // NOLINT(bugprone-sizeof-expression)
+PIN(LevelWatch, look, 8, 8);
+PIN(LevelWatch, owner, 16, 8);
 PIN(hybridlog_link, magic, 0, 8);
 PIN(hybridlog_link, version, 8, 4);
 PIN(hybridlog_link, level, 12, 4);
 PIN(hybridlog_link, core, 16, 8);  // NOLINT(bugprone-sizeof-expression)
 PIN(hybridlog_link, writers, 24, 8);
+PIN(hybridlog_link, on_join, 32, 8);
 // The table's functions, in their order.
 [[maybe_unused]] constexpr CoreTable kTable{{nullptr, hybridlog_enabled, hybridlog_log},
                                             hybridlog_register,
@@ -53,7 +57,11 @@ PIN(hybridlog_link, writers, 24, 8);
                                             hybridlog_rank,
                                             hybridlog_flush,
                                             hybridlog_mllog_target,
-                                            hybridlog_device_handle};
+                                            hybridlog_device_handle,
+                                            hybridlog_set_level,
+                                            hybridlog_level,
+                                            hybridlog_watch,
+                                            hybridlog_unwatch};
 static_assert(sizeof(Site) == 16 && sizeof(RecordHeader) == 16 && sizeof(WriterSlot) == 16);
 static_assert(sizeof(hybridlog_writers) == 4096 * sizeof(WriterSlot));
 static_assert(kMessageLimit == 1048576);

@@ -39,7 +39,7 @@ bool has_work() { return !core().delivery.queue().empty(); }
 
 constexpr PythonHooks kHooks{
     [](bool) {}, has_work, deliver, [] {}, [] { return false; }, [](const void*) { return false; },
-    [](bool) {}, nullptr};
+    [](bool) {}, nullptr,  [] {}};
 
 void stop_threads() {
   core().life.stop_drain();

@@ -33,7 +33,8 @@ const Services& core() { return *hybridlog_private_host(HYBRIDLOG_RELEASE); }
 // With no Python attached, records would go to stderr. None of these is for it.
 constexpr auto kNo = [](auto...) { return false; };
 constexpr auto kNothing = [](auto...) {};
-constexpr PythonHooks kHooks{kNothing, kNo, kNothing, kNothing, kNo, kNo, kNothing, nullptr};
+constexpr PythonHooks kHooks{kNothing, kNo,      kNothing, kNothing, kNo,
+                             kNo,      kNothing, nullptr,  kNothing};
 
 struct Stop {};
 

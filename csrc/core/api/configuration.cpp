@@ -1,3 +1,4 @@
+#include "core/api/levels.h"
 #include "core/api/parts.h"
 #include "core/format/values.h"
 
@@ -21,19 +22,6 @@ std::string_view step_field(std::string_view context) {
   return {};
 }
 
-// Levels are for the callers of log functions, so the consumer need not be asked.
-template <class Apply>
-void change_levels(const Apply& apply) {
-  catch_up_with_output(kCatchUpTimeout);
-  // But it filters a device's records as it finds them, and those so far have the old level.
-  Devices& devices = pipeline().devices;
-  if (devices.are_polled() && !pipeline().change([] { consumer().look_at_devices(); }))
-    devices.for_each_polled([](Device& device) { device.reader.pass_all_at_next_look(); });
-  const std::lock_guard guard(config_mutex);
-  apply();
-  update_torch_level();
-}
-
 void set_way(Node& node, Node* parent, const LoggerSettings& settings) {
   pipeline().change([&node, parent, settings] {
     node.parent = parent;
@@ -41,7 +29,8 @@ void set_way(Node& node, Node* parent, const LoggerSettings& settings) {
     node.screened = settings.screened;
     node.has_python_handlers = settings.has_python_handlers;
     node.handlers = settings.handlers;
-    node.level_without_history = settings.level_without_history.value_or(settings.level);
+    node.level_without_history =
+        node.native_level.value_or(settings.level_without_history.value_or(settings.level));
     registry().tree.update_shown(node);
     registry().tree.note_route_change();
     node.standard_sinks.clear();
@@ -70,15 +59,35 @@ class CoreConfiguration final : public Configuration {
     // What a history's level lets through must find its way there from the first record on.
     const bool way_first = settings.level_without_history.has_value();
     if (way_first) set_way(node, parent, settings);
+    bool has_changed = false;
     change_levels([&] {
       const int level_before = node.effective_level();
+      has_changed = node.disabled != settings.disabled;
       node.level_parent = parent;
-      node.own_level = settings.level;
+      node.own_level = node.native_level.value_or(settings.level);
       node.disabled = settings.disabled;
       tree.update_gate(node);
-      if (node.effective_level() != level_before) tree.update_gates();
+      if (node.effective_level() == level_before) return;
+      has_changed = true;
+      tree.update_gates();
     });
     if (!way_first) set_way(node, parent, settings);
+    if (has_changed) tell_level_watches();
+  }
+
+  std::map<std::string_view, int> native_levels() override {
+    std::map<std::string_view, int> levels;
+    const std::lock_guard guard(config_mutex);
+    for (const Node* node = registry().tree.newest(); node != nullptr; node = node->older) {
+      if (node->native_level) levels[node->name] = *node->native_level;
+    }
+    return levels;
+  }
+
+  void forget_native_level(std::string_view name, std::optional<int> if_still) override {
+    Node& node = registry().tree.logger(name);
+    const std::lock_guard guard(config_mutex);
+    if (!if_still || node.native_level == if_still) node.native_level.reset();
   }
 
   void set_tree(int disabled_up_to, bool all_screened,
@@ -92,6 +101,7 @@ class CoreConfiguration final : public Configuration {
       mirror().level_names = level_names;
       registry().tree.note_route_change();
     });
+    tell_level_watches();
   }
 
   void set_context(int rank, std::string fields, std::uint64_t version) override {

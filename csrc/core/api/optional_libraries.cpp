@@ -24,7 +24,11 @@ constexpr abi::CoreTable kTable{{join, hybridlog_enabled, hybridlog_log},
                                 hybridlog_rank,
                                 hybridlog_flush,
                                 hybridlog_mllog_target,
-                                hybridlog_device_handle};
+                                hybridlog_device_handle,
+                                hybridlog_set_level,
+                                hybridlog_level,
+                                hybridlog_watch,
+                                hybridlog_unwatch};
 
 // Any number of threads may do this to one link at once, since they store the same values.
 void join(hybridlog_link* link) {
@@ -41,6 +45,8 @@ void join(hybridlog_link* link) {
   // Sequentially consistent: a library that is looking sees a core, or the core sees its link.
   __atomic_store_n(&link->core, &kTable, __ATOMIC_SEQ_CST);
   __atomic_store_n(&link->level, HYBRIDLOG_DETAIL_JOINED, __ATOMIC_SEQ_CST);
+  if (link->version < 3) return;
+  if (const auto on_join = __atomic_load_n(&link->on_join, __ATOMIC_SEQ_CST)) on_join();
 }
 
 // Python uses no copy that auditwheel has renamed, so nobody else should.

@@ -64,6 +64,9 @@ class Lifecycle {
 class Configuration {
  public:
   virtual void set_logger(std::string_view name, const LoggerSettings& settings) = 0;
+  // See Node::native_level. While a logger has one, set_logger() leaves its level alone.
+  virtual std::map<std::string_view, int> native_levels() = 0;
+  virtual void forget_native_level(std::string_view name, std::optional<int> if_still) = 0;
   virtual void set_tree(int disabled_up_to, bool all_screened,
                         const std::map<int, std::string>& level_names) = 0;
   virtual void set_context(int rank, std::string fields, std::uint64_t version) = 0;

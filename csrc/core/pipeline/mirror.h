@@ -37,6 +37,8 @@ struct PythonHooks {
   // had.
   void (*look_at_collectives)(bool in_detail);
   const PythonStacks* stacks;
+  // On the thread that has called Logger::set_level(). It never waits.
+  void (*level_was_set)();
 };
 
 // A change of configuration that waits until the records from before it have been routed.

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct Node : abi::Gate {
   Node* level_parent = nullptr;
   int own_level = 0;
   bool disabled = false;
+  // What native code has set, until Python has taken it over or has set another.
+  std::optional<int> native_level;
   Node* older = nullptr;
 
   // The route of a record. It changes under both config_mutex and the consumer's lock, once the
@@ -67,6 +70,7 @@ class Tree {
   void disable_up_to(int level) { disabled_up_to_ = level; }
   void update_gate(Node& node) const;
   void update_gates();
+  const Node* newest() const { return newest_; }
   // These also need the consumer's lock.
   void update_shown(Node& node);
   void forget(const Sink* sink);

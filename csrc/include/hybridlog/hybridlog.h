@@ -16,6 +16,7 @@
 #endif
 
 #include <hybridlog/detail/call_site.h>
+#include <hybridlog/detail/level_watch.h>
 #include <hybridlog/detail/printf_record.h>
 #include <hybridlog/detail/streamed_record.h>
 #include <hybridlog/detail/timed_scope.h>
@@ -66,6 +67,26 @@ class Logger {
     return detail::passes(ref_, static_cast<int>(level));
   }
 
+  // The effective level, as Python's getEffectiveLevel().
+  template <class Ref = detail::LoggerRef>
+  HYBRIDLOG_DETAIL_INLINE Level level() const noexcept {
+    return static_cast<Level>(HYBRIDLOG_DETAIL_CORE(level)(Ref(ref_)));
+  }
+
+  // As Python's setLevel(). It holds at once for native calls, and in Python before any later
+  // record is handled. It takes no GIL.
+  template <class Ref = detail::LoggerRef>
+  HYBRIDLOG_DETAIL_INLINE void set_level(Level level) const noexcept {
+    HYBRIDLOG_DETAIL_CORE(set_level)(Ref(ref_), static_cast<int>(level));
+  }
+
+  // Calls `callback(level())` now, and whenever that changes, for as long as the result lives.
+  template <class Callback>
+  HYBRIDLOG_DETAIL_INLINE LevelWatch on_level_change(Callback callback) const {
+    const auto read = [logger = *this] { return logger.level(); };
+    return detail::watch_level(read, static_cast<Callback&&>(callback));
+  }
+
   // Logs finished text. Nothing has to be a literal: everything is copied.
   HYBRIDLOG_DETAIL_INLINE void log(Level level, std::string_view text, const char* file = nullptr,
                                    int line = 0, const char* function = nullptr) const noexcept {
@@ -105,6 +126,13 @@ HYBRIDLOG_DETAIL_INLINE detail::Field<T> field(const char (&key)[Size], const T&
 
 namespace detail {
 namespace {
+
+// As on_level_change(), with the lowest level that passes: logging.disable() and `disabled` count.
+template <class Callback>
+LevelWatch on_threshold_change(Logger logger, Callback callback) {
+  const auto read = [ref = ref_of_logger(logger)] { return static_cast<Level>(threshold_of(ref)); };
+  return watch_level(read, static_cast<Callback&&>(callback));
+}
 
 // A call whose first argument is no literal. Not in a header below this one, which would make its
 // error longer.

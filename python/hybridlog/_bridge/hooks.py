@@ -55,8 +55,8 @@ def _change(apply: Callable[..., None], logger: logging.Logger, name: str, *valu
         return apply(logger, name, *value)
     if name != "level":  # which only decides later calls
         delivery.before_change()
-    elif logger is logging.root:
-        mirror.has_root_level = True
+    else:
+        mirror.before_level_change(logger)
     if name == "name":  # no hook will tell of its changes after that
         mirror.push_logger(logger, screens=True)
     apply(logger, name, *value)
@@ -249,14 +249,14 @@ def _hook_queues(handlers: ModuleType) -> None:
 def _check_hooks() -> None:
     """The hooks lean on how CPython's `logging` is written. If that changes, say so at once."""
     pushed = []
-    push_logger, push_tree = mirror.push_logger, mirror.push_tree
-    mirror.push_logger = lambda logger, screens=False: pushed.append("setLevel")
+    before_level_change, push_tree = mirror.before_level_change, mirror.push_tree
+    mirror.before_level_change = lambda logger: pushed.append("setLevel")
     mirror.push_tree = lambda: pushed.append("disable")
     try:
         logging.root.setLevel(logging.root.level)
         logging.disable(logging.root.manager.disable)
     finally:
-        mirror.push_logger, mirror.push_tree = push_logger, push_tree
+        mirror.before_level_change, mirror.push_tree = before_level_change, push_tree
     if pushed != ["setLevel", "disable"]:
         raise ImportError(
             "hybridlog cannot follow levels in this Python's `logging`: its hooks on setLevel() "

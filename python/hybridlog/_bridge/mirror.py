@@ -159,6 +159,13 @@ def push_logger(logger: logging.Logger, screens: bool = False) -> None:
         _notify()
 
 
+def before_level_change(logger: logging.Logger) -> None:
+    global has_root_level
+    has_root_level |= logger is logging.root
+    with mirror_lock:
+        _native.forget_native_level("" if logger is logging.root else logger.name, None)
+
+
 def push_tree() -> None:
     with mirror_lock:
         manager = logging.root.manager

@@ -13,13 +13,12 @@
 
 /* A copy of HYBRIDLOG_LEVEL, if that names loggers. The link's level is then the lowest of theirs.
    It is stored before that level, and is never freed. */
-#if HYBRIDLOG_DETAIL_MAY_HAVE_CORE
-extern __attribute__((visibility("hidden"))) char* hybridlog_level_setting;
-__attribute__((weak))
-#else
-static
-#endif
-char* hybridlog_level_setting = HYBRIDLOG_DETAIL_NULL; /* NOLINT(misc-definitions-in-headers) */
+/* NOLINTBEGIN(misc-definitions-in-headers) */
+HYBRIDLOG_DETAIL_ONE_A_LIBRARY(char*, hybridlog_level_setting) = HYBRIDLOG_DETAIL_NULL;
+/* What Logger::set_level() has set while there was no core. The same holds for the link's level. */
+HYBRIDLOG_DETAIL_ONE_A_LIBRARY(struct hybridlog_own_level*,
+                               hybridlog_own_levels) = HYBRIDLOG_DETAIL_NULL;
+/* NOLINTEND(misc-definitions-in-headers) */
 
 /* Returns the link's level. */
 static inline int32_t hybridlog_read_levels(void) {
@@ -29,7 +28,7 @@ static inline int32_t hybridlog_read_levels(void) {
   if (setting == HYBRIDLOG_DETAIL_NULL) return 30;
   if (strchr(setting, '=') != HYBRIDLOG_DETAIL_NULL)
     copy = HYBRIDLOG_DETAIL_CAST(char*, malloc(strlen(setting) + 1));
-  if (copy == HYBRIDLOG_DETAIL_NULL) return hybridlog_level_for(setting, "");
+  if (copy == HYBRIDLOG_DETAIL_NULL) return hybridlog_level_for(setting, HYBRIDLOG_DETAIL_NULL, "");
   memcpy(copy, setting, strlen(setting) + 1);
   if (!__atomic_compare_exchange_n(&hybridlog_level_setting, &none, copy, 0, __ATOMIC_SEQ_CST,
                                    __ATOMIC_SEQ_CST)) {
@@ -38,11 +37,19 @@ static inline int32_t hybridlog_read_levels(void) {
   return hybridlog_lowest_level(setting);
 }
 
-/* Whether the setting turns off, for this logger, a level that the link lets through. */
-static inline int hybridlog_is_off_by_name(const char* logger, int level) {
-  /* Acquire: pairs with the exchange above, so the copy is seen whole. */
+/* The logger's effective level while there is no core. */
+static inline int32_t hybridlog_stderr_level(const char* logger) {
+  /* Acquire: pairs with their stores, so both are seen whole. */
   const char* const setting = __atomic_load_n(&hybridlog_level_setting, __ATOMIC_ACQUIRE);
-  return setting != HYBRIDLOG_DETAIL_NULL && level < hybridlog_level_for(setting, logger) ? 1 : 0;
+  const struct hybridlog_own_level* own = __atomic_load_n(&hybridlog_own_levels, __ATOMIC_ACQUIRE);
+  if (setting == HYBRIDLOG_DETAIL_NULL && own == HYBRIDLOG_DETAIL_NULL)
+    return __atomic_load_n(&HYBRIDLOG_DETAIL_LINK.level, __ATOMIC_RELAXED);
+  return hybridlog_level_for(setting != HYBRIDLOG_DETAIL_NULL ? setting : "", own, logger);
+}
+
+/* Whether a level that the link lets through is off for this logger. */
+static inline int hybridlog_is_off_by_name(const char* logger, int level) {
+  return level < hybridlog_stderr_level(logger) ? 1 : 0;
 }
 
 #if HYBRIDLOG_DETAIL_MAY_HAVE_CORE

@@ -23,6 +23,10 @@ HYBRIDLOG_DETAIL_INLINE bool passes(const abi::Gate* gate, int level) noexcept {
   return level >= __atomic_load_n(&gate->level, __ATOMIC_RELAXED);
 }
 
+HYBRIDLOG_DETAIL_INLINE int threshold_of(LoggerRef logger) noexcept {
+  return __atomic_load_n(&logger->level, __ATOMIC_RELAXED);
+}
+
 HYBRIDLOG_DETAIL_INLINE SiteRef ref_of(const Site& site) noexcept { return site.id; }
 HYBRIDLOG_DETAIL_INLINE std::uint64_t address_of(LoggerRef logger, SiteRef /*site*/) noexcept {
   return reinterpret_cast<std::uintptr_t>(logger);

@@ -72,9 +72,16 @@ __attribute__((cold)) static inline int32_t hybridlog_take_level(const char** se
   return hybridlog_level_of(hybridlog_trimmed(level, end));
 }
 
+struct hybridlog_own_level {
+  struct hybridlog_own_level* next;
+  const char* name;
+  int32_t level;
+  int is_set; /* by the program, so that a core is to hear of it */
+};
+
 /* The level of the logger, or else of its nearest ancestor that has one. */
-__attribute__((cold)) static inline int32_t hybridlog_level_for(const char* setting,
-                                                                const char* logger) {
+__attribute__((cold)) static inline int32_t hybridlog_level_for(
+    const char* setting, const struct hybridlog_own_level* levels, const char* logger) {
   size_t size = logger != HYBRIDLOG_DETAIL_NULL ? strlen(logger) : 0;
   for (;;) {
     int32_t own = size == 0 ? 30 : 0;
@@ -84,6 +91,11 @@ __attribute__((cold)) static inline int32_t hybridlog_level_for(const char* sett
       if (level >= 0 && name.size == size && (size == 0 || memcmp(name.text, logger, size) == 0))
         own = level;
     }
+    for (const struct hybridlog_own_level* one = levels; one != HYBRIDLOG_DETAIL_NULL;
+         one = one->next) {
+      if (strlen(one->name) == size && (size == 0 || memcmp(one->name, logger, size) == 0))
+        own = __atomic_load_n(&one->level, __ATOMIC_RELAXED);
+    }
     if (own != 0 || size == 0) return own;
     while (--size != 0 && logger[size] != '.') {
     }
@@ -92,7 +104,7 @@ __attribute__((cold)) static inline int32_t hybridlog_level_for(const char* sett
 
 /* No logger's level is below this. */
 static inline int32_t hybridlog_lowest_level(const char* setting) {
-  int32_t lowest = hybridlog_level_for(setting, "");
+  int32_t lowest = hybridlog_level_for(setting, HYBRIDLOG_DETAIL_NULL, "");
   while (*setting != 0) {
     struct hybridlog_span name;
     const int32_t level = hybridlog_take_level(&setting, &name);

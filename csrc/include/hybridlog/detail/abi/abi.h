@@ -11,8 +11,10 @@
 
 #ifdef _WIN32
 #define HYBRIDLOG_DETAIL_EXPORT
+#define HYBRIDLOG_DETAIL_HIDDEN
 #else
 #define HYBRIDLOG_DETAIL_EXPORT __attribute__((visibility("default")))
+#define HYBRIDLOG_DETAIL_HIDDEN __attribute__((visibility("hidden")))
 #endif
 #define HYBRIDLOG_DETAIL_INLINE inline __attribute__((always_inline))
 #ifdef __CUDACC__
@@ -110,6 +112,13 @@ enum class Tag : std::uint8_t {
   Composite,   // a Shape of shapes.h, u32 count, values
 };
 
+// A library's wish to hear of changes of levels. It stays the library's own memory.
+struct LevelWatch {
+  LevelWatch* next;
+  void (*look)(LevelWatch*) noexcept;  // after any change, and on one thread at a time
+  const void* owner;
+};
+
 // See device_ring.h.
 namespace device {
 struct Handle;
@@ -151,6 +160,14 @@ HYBRIDLOG_DETAIL_EXPORT const hybridlog::abi::MllogTarget* hybridlog_mllog_targe
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_device_handle(
     const hybridlog::abi::device::Runtime* runtime, const hybridlog::abi::Gate* logger,
     hybridlog::abi::device::Handle* handle) noexcept;
+
+HYBRIDLOG_DETAIL_EXPORT void hybridlog_set_level(const hybridlog::abi::Gate* logger,
+                                                 int level) noexcept;
+// The effective one. The gate also counts logging.disable() and `disabled`.
+HYBRIDLOG_DETAIL_EXPORT int hybridlog_level(const hybridlog::abi::Gate* logger) noexcept;
+// The watch looks once at first. Both wait for another thread's look to end.
+HYBRIDLOG_DETAIL_EXPORT void hybridlog_watch(hybridlog::abi::LevelWatch* watch) noexcept;
+HYBRIDLOG_DETAIL_EXPORT void hybridlog_unwatch(const void* watch_or_owner) noexcept;
 }
 
 namespace hybridlog::abi {

@@ -20,6 +20,10 @@ struct CoreTable : hybridlog_core {
   decltype(&hybridlog_flush) flush;
   decltype(&hybridlog_mllog_target) mllog_target;
   decltype(&hybridlog_device_handle) device_handle;
+  decltype(&hybridlog_set_level) set_level;
+  decltype(&hybridlog_level) level;
+  decltype(&hybridlog_watch) watch;
+  decltype(&hybridlog_unwatch) unwatch;
 };
 
 }  // namespace hybridlog::abi

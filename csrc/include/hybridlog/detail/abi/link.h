@@ -55,20 +55,29 @@ struct hybridlog_link {
   int32_t level;
   const struct hybridlog_core* core; /* stored after `writers`, and before `level` */
   void* writers;
+  /* From version 3 on. The library's own, or null. The core calls it after it has stored the rest.
+   */
+  void (*on_join)(void);
 };
 
 /* The version is in the name, so that one library may hold headers of two releases. */
 #define HYBRIDLOG_DETAIL_LINK hybridlog_link_3
 
-#if HYBRIDLOG_DETAIL_MAY_HAVE_CORE
-extern __attribute__((visibility("hidden"))) struct hybridlog_link HYBRIDLOG_DETAIL_LINK;
-__attribute__((weak, used))
+/* Defines a variable that all of a library's files share, and no other library sees. */
+#ifdef _WIN32
+#define HYBRIDLOG_DETAIL_ONE_A_LIBRARY(type, name) \
+  extern type name;                                \
+  __attribute__((selectany)) type name
 #else
-__attribute__((unused)) static
+#define HYBRIDLOG_DETAIL_ONE_A_LIBRARY(type, name)        \
+  extern __attribute__((visibility("hidden"))) type name; \
+  __attribute__((weak, used)) type name
 #endif
-struct hybridlog_link HYBRIDLOG_DETAIL_LINK = {HYBRIDLOG_DETAIL_LINK_MAGIC, 3,
-                                               HYBRIDLOG_DETAIL_NOT_LOOKED, HYBRIDLOG_DETAIL_NULL,
-                                               HYBRIDLOG_DETAIL_NULL};
+
+HYBRIDLOG_DETAIL_ONE_A_LIBRARY(struct hybridlog_link, HYBRIDLOG_DETAIL_LINK) = {
+    HYBRIDLOG_DETAIL_LINK_MAGIC, 3,
+    HYBRIDLOG_DETAIL_NOT_LOOKED, HYBRIDLOG_DETAIL_NULL,
+    HYBRIDLOG_DETAIL_NULL,       HYBRIDLOG_DETAIL_NULL};
 
 #if HYBRIDLOG_DETAIL_MAY_HAVE_CORE
 
@@ -123,8 +132,9 @@ static inline struct hybridlog_link* hybridlog_link_at(const struct hybridlog_ob
   while (first->type != kHybridlogLoad) ++first; /* there is one, with the note in it */
   const uint64_t address = first->address + distance;
   struct hybridlog_link* link = HYBRIDLOG_DETAIL_AT(struct hybridlog_link, object->base + address);
+  const size_t smallest = offsetof(struct hybridlog_link, on_join);
   return address % 8 == 0 &&
-                 hybridlog_is_mapped(object, address, sizeof(*link), kHybridlogWritable) != 0 &&
+                 hybridlog_is_mapped(object, address, smallest, kHybridlogWritable) != 0 &&
                  link->magic == HYBRIDLOG_DETAIL_LINK_MAGIC
              ? link
              : HYBRIDLOG_DETAIL_NULL;
