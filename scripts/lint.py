@@ -13,7 +13,7 @@ from pathlib import Path
 
 CXX_SUFFIXES = (".c", ".cpp", ".cu", ".h")
 # Libraries that ./dev cannot install for every user.
-MISSING_LIBRARY = re.compile(r"'(fuzzer|glog|gmock|gtest|quill|spdlog)/\S+' file not found")
+MISSING_LIBRARY = re.compile(r"'(absl|fuzzer|glog|gmock|gtest|quill|spdlog)/\S+' file not found")
 # These stay as they were released, whatever the style becomes.
 RELEASED_HEADER = re.compile(r"tests/released_headers/[\d.]+/")
 
@@ -44,6 +44,7 @@ def tidy_command(source: str) -> list[str]:
     third_party = [
         package_folder("pybind11") / "include",
         sysconfig.get_path("include"),
+        "build/abseil/include",
         "build/peers/include",
         "build/googletest/include",
         torch,

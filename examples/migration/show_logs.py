@@ -1,4 +1,4 @@
-"""Loads a library built from one of the files here, and shows its logs."""
+"""Loads the library that is built from solver.c, and shows its logs."""
 
 import ctypes
 import logging
@@ -10,8 +10,6 @@ FORMAT = "%(name)s %(levelname)s %(filename)s:%(lineno)d %(message)s"
 
 logging.basicConfig(stream=sys.stdout, level="INFO", format=FORMAT)
 library = ctypes.CDLL(sys.argv[1])
-if hasattr(library, "send_logs_to_python"):
-    library.send_logs_to_python()
 library.solve(3)
 logging.getLogger("solver").setLevel("WARNING")
 library.solve(4)
