@@ -39,9 +39,12 @@ def built(tmp_path_factory):
     found = run(ask, env={"PKG_CONFIG_PATH": ABSEIL / "pkgconfig"}, status=None)
     if found.returncode != 0:
         missing(f"one of {PACKAGES}")
-    # Without -fno-gnu-unique, GCC's C++ libraries can seldom be unloaded.
-    command = ["g++", "-std=c++17", "-shared", "-fPIC", "-fno-gnu-unique", "-Wall", "-Wextra"]
-    command += ["-Werror", *build_flags("--cflags"), SOURCE, f"-Wl,-rpath,{ABSEIL}"]
+    # A library whose C++ symbols others have bound to is never unloaded, so it exports none.
+    exports = folder / "exports.map"
+    exports.write_text("{ global: absl_*; glog_*; spdlog_*; take_*; main; local: *; };")
+    command = ["g++", "-std=c++17", "-shared", "-fPIC", f"-Wl,--version-script={exports}"]
+    command += ["-Wall", "-Wextra", "-Werror", *build_flags("--cflags"), SOURCE]
+    command += [f"-Wl,-rpath,{ABSEIL}"]
     modes = {"linked": build_flags("--libs"), "optional": ["-DHYBRIDLOG_OPTIONAL"]}
     for mode, flags in modes.items():
         run([*command, *found.stdout.split(), *flags, "-o", folder / f"{mode}.so"], timeout=300)
