@@ -61,7 +61,10 @@ PIN(hybridlog_link, on_join, 32, 8);
                                             hybridlog_set_level,
                                             hybridlog_level,
                                             hybridlog_watch,
-                                            hybridlog_unwatch};
+                                            hybridlog_unwatch,
+                                            hybridlog_enter_scope,
+                                            hybridlog_leave_scope,
+                                            hybridlog_copy_scope};
 static_assert(sizeof(Site) == 16 && sizeof(RecordHeader) == 16 && sizeof(WriterSlot) == 16);
 static_assert(sizeof(hybridlog_writers) == 4096 * sizeof(WriterSlot));
 static_assert(kMessageLimit == 1048576);
@@ -110,6 +113,9 @@ PIN_FUNCTION(hybridlog_flush, bool() noexcept);
 PIN_FUNCTION(hybridlog_mllog_target, const MllogTarget*() noexcept);
 PIN_FUNCTION(hybridlog_device_handle,
              void(const device::Runtime*, const Gate*, device::Handle*) noexcept);
+PIN_FUNCTION(hybridlog_enter_scope, char*(size_t) noexcept);
+PIN_FUNCTION(hybridlog_leave_scope, void(char*) noexcept);
+PIN_FUNCTION(hybridlog_copy_scope, size_t(char*, size_t) noexcept);
 PIN_FUNCTION(hybridlog_enabled, int(const char*, int));
 PIN_FUNCTION(hybridlog_log,
              void(const char*, int, const char*, int, const char*, const char*, size_t));

@@ -12,6 +12,7 @@
 #include "core/base/config_mutex.h"
 #include "core/base/keep_errno.h"
 #include "core/log_call/device_handles.h"
+#include "core/log_call/scopes.h"
 #include "core/log_call/slow_path.h"
 #include "core/process/process.h"
 
@@ -69,8 +70,7 @@ bool hybridlog_register(hybridlog::abi::Site* site,
 
 Writer* hybridlog_reserve(std::size_t size, std::uint32_t site) noexcept {
   const KeepErrno keep;
-  Ring* ring = reserve_record(size, site, registry().sites[site].level);
-  return ring != nullptr ? &ring->writer() : nullptr;
+  return reserve_record(size, site, registry().sites[site].level);
 }
 
 void hybridlog_notify(Writer* writer) noexcept { notify_after_record(*writer); }
@@ -84,6 +84,30 @@ void hybridlog_device_handle(const hybridlog::abi::device::Runtime* runtime, con
                              hybridlog::abi::device::Handle* handle) noexcept {
   const KeepErrno keep;
   *handle = make_device_handle(*runtime, *static_cast<const Node*>(logger));
+}
+
+char* hybridlog_enter_scope(std::size_t size) noexcept {
+  const KeepErrno keep;
+  char* const fields = enter_scope(size);
+  static std::atomic<bool> is_reported{false};
+  if (fields == nullptr && !is_reported.exchange(true)) {
+    log_text(&registry().own_logger, 30,
+             "there was no memory for a HYBRIDLOG_SCOPE, so records lack its fields and those of "
+             "the scopes around it",
+             "hybridlog", 0, "");
+  }
+  return fields;
+}
+
+void hybridlog_leave_scope(char* fields) noexcept {
+  const KeepErrno keep;
+  leave_scope(fields);
+}
+
+std::size_t hybridlog_copy_scope(char* fields, std::size_t room) noexcept {
+  const KeepErrno keep;
+  const std::size_t needed = scope_size();
+  return needed <= room ? append_scope_fields(fields, 0) : needed;
 }
 
 const Gate* hybridlog_logger(const char* name, std::size_t size) noexcept {

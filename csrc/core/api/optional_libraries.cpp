@@ -28,7 +28,10 @@ constexpr abi::CoreTable kTable{{join, hybridlog_enabled, hybridlog_log},
                                 hybridlog_set_level,
                                 hybridlog_level,
                                 hybridlog_watch,
-                                hybridlog_unwatch};
+                                hybridlog_unwatch,
+                                hybridlog_enter_scope,
+                                hybridlog_leave_scope,
+                                hybridlog_copy_scope};
 
 // Any number of threads may do this to one link at once, since they store the same values.
 void join(hybridlog_link* link) {

@@ -13,6 +13,7 @@
 #include "core/base/text.h"
 #include "core/format/encode.h"
 #include "core/format/numbers.h"
+#include "core/log_call/scopes.h"
 #include "core/pipeline/on_return.h"
 #include "core/process/process.h"
 #include "core/signals/signals.h"
@@ -66,8 +67,25 @@ void write_now() {
   if (!is_written) pipeline().wait_for_sinks(kNever, 2 * kSecond);
 }
 
+// The call site has written its values up to the writer's head.
+void publish_with_scope(const UnpublishedWriter& writer) {
+  Ring& ring = writer.ring;
+  char* const record = __atomic_load_n(&ring.writer().head, __ATOMIC_RELAXED);
+  char* const values = record + sizeof(abi::RecordHeader);
+  const auto size = static_cast<std::uint32_t>(
+      sizeof(abi::RecordHeader) +
+      append_scope_fields(values, static_cast<std::size_t>(writer.head - values)));
+  std::memcpy(record + offsetof(abi::RecordHeader, size), &size, sizeof(size));
+  ring.publish(size);
+  ring.hide_room();
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // 5 in ring.h
+  if (__atomic_load_n(&ring.writer().notify, __ATOMIC_RELAXED) != 0)
+    notify_after_record(ring.writer());
+}
+
 __attribute__((noinline)) void handle_notify(RingWriter& writer, std::uint32_t reasons,
                                              const char* record) {
+  if (reasons == kUnpublished) return publish_with_scope(static_cast<UnpublishedWriter&>(writer));
   const bool is_due =
       (reasons & kOnReturn) != 0 && is_due_on_return(registry(), mirror(), writer, record);
   if (!is_due && reasons == kOnReturn) return;
@@ -100,13 +118,50 @@ bool has_lost_none_since_asked(Nanoseconds deadline) {
 template <class Wires>
 void write(std::uint32_t site, int level, const Wires& wires) {
   const std::size_t size = sizeof(abi::RecordHeader) + size_of(wires);
-  Ring* ring = reserve_record(size, site, level);
-  if (ring == nullptr) return;
-  abi::Writer& writer = ring->writer();
-  put_all(__atomic_load_n(&writer.head, __ATOMIC_RELAXED) + sizeof(abi::RecordHeader), wires);
-  ring->publish(size);
-  std::atomic_signal_fence(std::memory_order_seq_cst);  // 5 in ring.h
-  if (__atomic_load_n(&writer.notify, __ATOMIC_RELAXED) != 0) notify_after_record(writer);
+  abi::Writer* writer = reserve_record(size, site, level);
+  if (writer == nullptr) return;
+  char* const record = __atomic_load_n(&writer->head, __ATOMIC_RELAXED);
+  put_all(record + sizeof(abi::RecordHeader), wires);
+  __atomic_store_n(&writer->head, record + size, __ATOMIC_RELEASE);  // 1 in ring.h
+  std::atomic_signal_fence(std::memory_order_seq_cst);               // 5
+  if (__atomic_load_n(&writer->notify, __ATOMIC_RELAXED) != 0) notify_after_record(*writer);
+}
+
+inline abi::Writer* reserve(Producer* producer, const abi::RecordHeader& header, std::size_t size,
+                            int level) {
+  char* out =
+      producer != nullptr && size <= UINT32_MAX ? producer->ring.reserve(size, level) : nullptr;
+  if (out == nullptr) {
+    count_drop();
+    return nullptr;
+  }
+  std::memcpy(out, &header, sizeof(header));
+  if (producer->ring.in_huge_block()) producer->request_notify();
+  return &producer->ring.writer();
+}
+
+// An MLPerf event's fields are its metadata, which the rules of a submission lay down.
+bool takes_scope(std::uint32_t site) {
+  if (site == kRuntimeSite) return true;
+  const abi::SiteKind kind = registry().sites[site].kind;
+  return kind != abi::SiteKind::MllogStart && kind != abi::SiteKind::MllogEnd &&
+         kind != abi::SiteKind::MllogEvent;
+}
+
+__attribute__((noinline)) abi::Writer* reserve_in_scope(Producer& producer,
+                                                        abi::RecordHeader header, std::size_t size,
+                                                        int level) {
+  const std::size_t fields = scope_size();
+  producer.may_be_in_scope = fields != 0;
+  const std::size_t added = takes_scope(header.site) ? fields : 0;
+  abi::Writer* writer = reserve(&producer, header, size + added, level);
+  if (writer == nullptr || fields == 0) return writer;
+  if (added == 0) {
+    producer.ring.hide_room(size);
+    return writer;
+  }
+  producer.unpublished.head = __atomic_load_n(&writer->head, __ATOMIC_RELAXED);
+  return &producer.unpublished;
 }
 
 }  // namespace
@@ -116,20 +171,14 @@ void count_drop() {
   pipeline().wake_drain();
 }
 
-Ring* reserve_record(std::size_t size, std::uint32_t site, int level) {
+abi::Writer* reserve_record(std::size_t size, std::uint32_t site, int level) {
   const abi::RecordHeader header{static_cast<std::uint32_t>(size), site,
                                  pipeline().rings.clock.ticks()};
   Producer* producer = pipeline().rings.producers.current();
   if (producer == nullptr) producer = register_thread(level);
-  char* out =
-      producer != nullptr && size <= UINT32_MAX ? producer->ring.reserve(size, level) : nullptr;
-  if (out == nullptr) {
-    count_drop();
-    return nullptr;
-  }
-  std::memcpy(out, &header, sizeof(header));
-  if (producer->ring.in_huge_block()) producer->request_notify();
-  return &producer->ring;
+  if (producer != nullptr && producer->may_be_in_scope)
+    return reserve_in_scope(*producer, header, size, level);
+  return reserve(producer, header, size, level);
 }
 
 void notify_after_record(abi::Writer& abi_writer) {

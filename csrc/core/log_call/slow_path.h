@@ -8,8 +8,8 @@
 
 namespace hybridlog::core {
 
-// The thread's ring, with the record's header written at its head. Null if the record is dropped.
-Ring* reserve_record(std::size_t size, std::uint32_t site, int level);
+// A writer with the record's header written at its head. Null if the record is dropped.
+abi::Writer* reserve_record(std::size_t size, std::uint32_t site, int level);
 // For a writer whose `notify` is set: sees to it that somebody takes the record.
 void notify_after_record(abi::Writer& writer);
 void count_drop();

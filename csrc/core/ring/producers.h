@@ -12,6 +12,12 @@
 
 namespace hybridlog::core {
 
+// In a scope, a call site gets this in the place of the ring's writer. Storing `head` then
+// publishes nothing, and the call always goes on to hybridlog_notify().
+struct UnpublishedWriter : RingWriter {
+  Ring& ring;
+};
+
 // Lives in a page of its own, so that the consumer can end it without calling free().
 struct Producer {
   Producer(Budget& budget, Block* own_page, Block* first_block, std::uint64_t its_thread,
@@ -35,6 +41,9 @@ struct Producer {
   const std::uint64_t thread;  // Python's threading.get_ident()
   const int kernel_id;
   void* signal_stack = nullptr;
+  // These two are the thread's own: see log_call/scopes.h.
+  UnpublishedWriter unpublished{{{nullptr, nullptr, kUnpublished}, nullptr}, ring};
+  bool may_be_in_scope = true;
   Producer* next = nullptr;
   std::atomic<bool> ended{false};
   std::atomic<std::uint64_t> last_queued{0};  // the number of its newest entry in Python's queue

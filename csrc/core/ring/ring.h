@@ -31,8 +31,9 @@
 namespace hybridlog::core {
 
 // The reasons for which abi::Writer::notify may be set.
-constexpr std::uint32_t kWakeDrain = 1;  // set by any thread
-constexpr std::uint32_t kOnReturn = 2;   // set by the writing thread: see on_return.h
+constexpr std::uint32_t kWakeDrain = 1;    // set by any thread
+constexpr std::uint32_t kOnReturn = 2;     // set by the writing thread: see on_return.h
+constexpr std::uint32_t kUnpublished = 4;  // only in an UnpublishedWriter
 
 // One cache line, all of which is the writing thread's own.
 struct RingWriter : abi::Writer {
@@ -57,6 +58,9 @@ class Ring {
   // Where to write a record of `size` bytes; null if the budget has no room for its level.
   char* reserve(std::size_t size, int level);
   void publish(std::size_t size);
+  // Makes call sites ask for all but the next `size` bytes, until show_room() or reserve().
+  void hide_room(std::size_t size = 0) { writer_.limit = head() + size; }
+  void show_room() { writer_.limit = rationed_ ? head() : last_->limit(); }
   // A block made for one huge record should not stay with a thread that logs no more.
   bool in_huge_block() const {
     return last_->size > budget_.block_size() && last_->size != budget_.long_block_size();

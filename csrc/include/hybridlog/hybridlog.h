@@ -18,6 +18,7 @@
 #include <hybridlog/detail/call_site.h>
 #include <hybridlog/detail/level_watch.h>
 #include <hybridlog/detail/printf_record.h>
+#include <hybridlog/detail/scope.h>
 #include <hybridlog/detail/streamed_record.h>
 #include <hybridlog/detail/timed_scope.h>
 // Last, since it replaces their macros.
@@ -181,6 +182,11 @@ HYBRIDLOG_DETAIL_INLINE std::enable_if_t<Needed == kNotLiteral> log(const To& to
 #define HYBRIDLOG_TIMED(level, ...)                                                                \
   HYBRIDLOG_DETAIL_TIMED(HYBRIDLOG_DETAIL_SCOPE_NAME(__COUNTER__), HYBRIDLOG_DETAIL_LEVEL_##level, \
                          __VA_ARGS__)
+
+// This thread's native records have these fields until the scope ends, however it ends. Each
+// argument is a field(), or a value of current_scope().
+#define HYBRIDLOG_SCOPE(...) \
+  HYBRIDLOG_DETAIL_SCOPE(HYBRIDLOG_DETAIL_SCOPE_NAME(__COUNTER__), __VA_ARGS__)
 
 // For code that logs another way today. These format at the call.
 #define HYBRIDLOG_STREAM(level) HYBRIDLOG_DETAIL_STREAM(HYBRIDLOG_DETAIL_LEVEL_##level)

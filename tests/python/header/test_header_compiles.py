@@ -33,6 +33,8 @@ extern "C" void use_every_macro(int step) {
   HYBRIDLOG_DEBUG(std::to_string(step));
   HYBRIDLOG_TIMED(DEBUG, "step {}", step);
   HYBRIDLOG_TIMED(DEBUG, "again");
+  HYBRIDLOG_SCOPE(hybridlog::field("shape", shape)); HYBRIDLOG_SCOPE(hybridlog::field("a", 1));
+  [scope = hybridlog::current_scope()] { HYBRIDLOG_SCOPE(scope, hybridlog::field("b", 2)); }();
 }
 """
 
@@ -95,6 +97,7 @@ def test_c_header_is_c99(tmp_path, c_compiler):
         ),
         ('LOG_INFO("{", 1)', "malformed format string"),
         ('struct Mute {} mute; LOG_INFO("{}", mute)', "give it an operator<<"),
+        extended('HYBRIDLOG_SCOPE("layer", 3)', "HYBRIDLOG_SCOPE takes hybridlog::field"),
         extended('HYBRIDLOG_TIMED(INFO, "{}")', "the number of arguments differs"),
         extended('struct Mute {} mute; LOG_INFO("{}", std::pair(1, mute))', "or a format_as()"),
         extended('HYBRIDLOG_PRINTF(INFO, "%d", "text")', "-Werror=format"),

@@ -9,11 +9,21 @@
 #include <hybridlog/detail/launchers.h>
 #include <hybridlog/detail/plain_message.h>
 #include <hybridlog/detail/text_stream.h>
+#include <hybridlog/detail/wire.h>
 
 #include <string>
 #include <string_view>
 
 namespace hybridlog::detail {
+
+// The scopes that began with no core. One for all of a library's files.
+template <int Version>
+struct HYBRIDLOG_DETAIL_HIDDEN EarlyScopesOf {
+  static inline thread_local void* list = nullptr;  // a ScopeList
+  // plain::copy_scope(), once a scope has begun. So only a file with scopes compiles that.
+  static inline std::size_t (*copy)(char*, std::size_t, std::size_t) noexcept = nullptr;
+};
+using EarlyScopes = EarlyScopesOf<abi::kVersion>;
 
 // A logger that was asked for before there was a core. It is never freed.
 struct EarlyLogger {
@@ -161,6 +171,29 @@ HYBRIDLOG_DETAIL_COLD bool prints(const EarlyLogger& early, int level) noexcept 
   return hybridlog_is_off_by_name(early.name.c_str(), level) == 0;
 }
 
+// Appends the fields of this thread's scopes to a record's values. False if there are none.
+HYBRIDLOG_DETAIL_COLD bool add_scopes(std::string& values) {
+  const auto add = __atomic_load_n(&EarlyScopes::copy, __ATOMIC_RELAXED);
+  if (add == nullptr) return false;
+  const std::size_t size = values.size();
+  values.resize(add(values.data(), size, size));
+  values.resize(add(values.data(), size, values.size()));
+  return values.size() != size;
+}
+
+HYBRIDLOG_DETAIL_COLD void print_text(const EarlyLogger& early, int level, std::string_view text,
+                                      const char* file, int line) noexcept {
+  std::string with_fields;
+  quietly([&] {
+    if (__atomic_load_n(&EarlyScopes::copy, __ATOMIC_RELAXED) == nullptr) return &early;
+    std::string values;
+    append_wire(values, Text(text.data(), text.size()));
+    if (add_scopes(values)) text = with_fields = plain::message("{}", values);
+    return &early;
+  });
+  hybridlog_print_line(early.name.c_str(), level, file, line, text.data(), text.size());
+}
+
 inline void log_text(LoggerRef logger, int level, const char* text, std::size_t size,
                      const char* file, int line, const char* function) noexcept {
   if (const abi::Gate* gate = gate_of(logger)) {
@@ -168,7 +201,7 @@ inline void log_text(LoggerRef logger, int level, const char* text, std::size_t 
     if (const abi::CoreTable* core = find())
       core->log_text(gate, level, text, size, file, line, function);
   } else {
-    hybridlog_print_line(early_of(logger)->name.c_str(), level, file, line, text, size);
+    print_text(*early_of(logger), level, {text, size}, file, line);
   }
 }
 
@@ -232,6 +265,7 @@ __attribute__((cold, noinline)) void print_record(const Site& site, Wires... wir
     std::string values((std::size_t{0} + ... + wires.size()), '\0');
     [[maybe_unused]] char* out = values.data();
     ((out = wires.put(out)), ...);
+    add_scopes(values);
     print(site, values);
     return &site;
   });

@@ -132,7 +132,7 @@ HYBRIDLOG_DETAIL_INLINE void write_record(TimedScope::Beginning to,
 }  // namespace hybridlog::detail
 
 #define HYBRIDLOG_DETAIL_JOIN(one, other) one##other
-#define HYBRIDLOG_DETAIL_SCOPE_NAME(number) HYBRIDLOG_DETAIL_JOIN(hybridlog_timed_, number)
+#define HYBRIDLOG_DETAIL_SCOPE_NAME(number) HYBRIDLOG_DETAIL_JOIN(hybridlog_scope_, number)
 
 #define HYBRIDLOG_DETAIL_TIMED(scope, level, ...)                                              \
   ::hybridlog::detail::TimedScope scope;                                                       \

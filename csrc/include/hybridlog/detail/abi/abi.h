@@ -168,6 +168,14 @@ HYBRIDLOG_DETAIL_EXPORT int hybridlog_level(const hybridlog::abi::Gate* logger) 
 // The watch looks once at first. Both wait for another thread's look to end.
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_watch(hybridlog::abi::LevelWatch* watch) noexcept;
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_unwatch(const void* watch_or_owner) noexcept;
+
+// Begins a scope on this thread, and returns the room for its encoded fields, which the caller
+// fills before it logs. Null if there is no memory.
+HYBRIDLOG_DETAIL_EXPORT char* hybridlog_enter_scope(std::size_t size) noexcept;
+// Ends that scope, on any thread and in any order.
+HYBRIDLOG_DETAIL_EXPORT void hybridlog_leave_scope(char* fields) noexcept;
+// Copies the fields of this thread's scopes and returns their size, or else the room that it needs.
+HYBRIDLOG_DETAIL_EXPORT std::size_t hybridlog_copy_scope(char* fields, std::size_t room) noexcept;
 }
 
 namespace hybridlog::abi {

@@ -24,6 +24,9 @@ struct CoreTable : hybridlog_core {
   decltype(&hybridlog_level) level;
   decltype(&hybridlog_watch) watch;
   decltype(&hybridlog_unwatch) unwatch;
+  decltype(&hybridlog_enter_scope) enter_scope;
+  decltype(&hybridlog_leave_scope) leave_scope;
+  decltype(&hybridlog_copy_scope) copy_scope;
 };
 
 }  // namespace hybridlog::abi

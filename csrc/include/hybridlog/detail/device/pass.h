@@ -37,6 +37,8 @@ __attribute__((host, device)) void ignore(const Args&... /*args*/) {}
 #define HYBRIDLOG_DETAIL_PRINTF(level, ...) HYBRIDLOG_DETAIL_HOST_ONLY(level, __VA_ARGS__)
 #undef HYBRIDLOG_DETAIL_TIMED
 #define HYBRIDLOG_DETAIL_TIMED(scope, level, ...) HYBRIDLOG_DETAIL_HOST_ONLY(level, __VA_ARGS__)
+#undef HYBRIDLOG_DETAIL_SCOPE
+#define HYBRIDLOG_DETAIL_SCOPE(name, ...) HYBRIDLOG_DETAIL_HOST_ONLY(50, __VA_ARGS__)
 
 #endif  // __CUDA_ARCH__
 
