@@ -30,6 +30,7 @@ TIMED_BURSTS = 1000
 BURSTS = WARM_UP_BURSTS + TIMED_BURSTS
 ON = [f"{percentile}, {threads}" for threads in THREADS for percentile in ("median", "p99")]
 OFF = "level off"
+SCOPE, IN_SCOPE = "entering and leaving", "a call with an int inside"
 
 
 def time_bursts(peer: Peer, message: int, threads: int) -> list[float]:
@@ -37,6 +38,17 @@ def time_bursts(peer: Peer, message: int, threads: int) -> list[float]:
     peer.native.time_enabled(message, threads, BURSTS, CALLS_A_BURST, samples)
     peer.flush()
     return [sample for of_thread in samples for sample in of_thread[WARM_UP_BURSTS:]]
+
+
+def time_scopes(peer: Peer) -> Figures:
+    samples = (ctypes.c_double * BURSTS)()
+    peer.native.time_in_scope(BURSTS, CALLS_A_BURST, samples)
+    peer.flush()
+    peer.native.time_scope.restype = ctypes.c_double
+    return {
+        SCOPE: statistics.median(peer.native.time_scope(100_000) for _ in range(15)),
+        IN_SCOPE: statistics.median(samples[WARM_UP_BURSTS:]),
+    }
 
 
 def measure(name: str, library: Path) -> Figures:
@@ -48,7 +60,11 @@ def measure(name: str, library: Path) -> Figures:
                 figures[f"median, {label}: {message}"] = percentiles[49]
                 figures[f"p99, {label}: {message}"] = percentiles[98]
         figures[OFF] = statistics.median(peer.native.time_disabled(250_000) for _ in range(15))
-        peer.check_arrivals(len(MESSAGES) * sum(THREADS.values()) * BURSTS * CALLS_A_BURST)
+        runs = len(MESSAGES) * sum(THREADS.values())
+        if name in (HYBRIDLOG, OPTIONAL):
+            figures |= time_scopes(peer)
+            runs += 1
+        peer.check_arrivals(runs * BURSTS * CALLS_A_BURST)
     for figure in ON:
         figures[figure] = statistics.mean(figures[f"{figure}: {message}"] for message in MESSAGES)
     return figures
@@ -77,6 +93,11 @@ def report(results: dict[str, Figures], peers: list[str]) -> None:
             [peer, *(" / ".join(cell(peer, f"{f}: {m}") for f in ON[:2]) for m in MESSAGES)]
             for peer in peers
         ),
+    )
+    print_table(
+        "Call site: nanoseconds for a scope with one field",
+        ["logger", SCOPE, IN_SCOPE],
+        ([peer, cell(peer, SCOPE), cell(peer, IN_SCOPE)] for peer in (HYBRIDLOG, OPTIONAL)),
     )
     print_table(
         "Call site: targets",
