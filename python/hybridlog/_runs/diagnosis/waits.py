@@ -111,7 +111,8 @@ class Graph:
         waiting = {one.thread: one.call for one in states if one.thread and one.doing == "waiting"}
         usual = {thread.python[:1]: call for thread, call in waiting.items()}
         in_loop = {one for thread in waiting for one in users_functions(thread.python)}
-        waits_show = any(map(shows_native_calls, waiting))
+        # Ranks in a barrier may have left the training loop.
+        waits_show = any(shows_native_calls(one) for one in waiting if waiting[one] != BARRIER)
         has_gpus = any(one.call == GPU or one.ending.work for one in states)
 
         def may_hide_wait(state: State, thread: Thread) -> bool:
@@ -127,9 +128,12 @@ class Graph:
             thread = state.thread
             if _may_wait_to_launch(state):
                 state.call = GPU
-            if thread is None or state.ending.symptom == "timed out":
+            is_unclear = state.doing == "stuck" and not shows_native_calls(thread)
+            if is_unclear and state.ending.process.may_hide_stall:
+                state.doing, state.call = "waiting", UNNAMED  # so it has no counts either
+            elif thread is None or state.ending.symptom == "timed out":
                 continue
-            if state.doing == "stuck" and thread.python and not shows_native_calls(thread):
+            elif is_unclear and thread.python:
                 if thread.python[:1] in usual or may_hide_wait(state, thread):
                     state.doing, state.call = "waiting", usual.get(thread.python[:1], UNNAMED)
             elif state.call == BACKWARD and not (state.ending.symptom or has_gpus):

@@ -157,7 +157,7 @@ class Process:
     def may_hide_stall(self) -> bool:
         """Before version 3, any thread's record was progress. Whether its last may be just that."""
         line, active = self.own_line, self.active
-        if self.start.main_thread or not (line and active):
+        if self.start.main_thread or self.open_stall or not (line and active):
             return False
         is_main = line.record.get("thread_name") in (None, "MainThread")
         return not is_main and active - line.time <= NOTICED_WITHIN

@@ -48,6 +48,8 @@ def test_files_of_version_2_blame_no_innocent_rank():
     [
         pytest.param(232, "stalled", set(), id="no native frames in item()"),
         pytest.param(165, "stalled", set(), id="no native frames in the wait for a send"),
+        pytest.param(32246, "stall", set(), id="no native frames, and the rest have left the loop"),
+        pytest.param(31866, "stalled", set(), id="a thread logs, so there is no stack"),
         pytest.param(662, "signal", {0, 1}, id="a thread logs until the watchdog aborts"),
         pytest.param(2164, "terminated", {*range(6)}, id="a thread logs until it is cancelled"),
     ],
