@@ -114,15 +114,21 @@ class Graph:
         # Ranks in a barrier may have left the training loop.
         waits_show = any(shows_native_calls(one) for one in waiting if waiting[one] != BARRIER)
         has_gpus = any(one.call == GPU or one.ending.work for one in states)
+        # NCCL numbers its sends too, so one that hangs can pass for a finished collective.
+        groups = (group for state in states for group in state.groups)
+        with_sends = {one.key for one in groups if one.is_nccl and one.completed is None}
 
         def may_hide_wait(state: State, thread: Thread) -> bool:
             if any(map(self._is_unfinished, state.groups)) or (has_gpus and not state.stall):
                 return True
-            # Version 2 cannot rule out a wait for NCCL or a send. But the peers' waits show, and
-            # this rank is outside torch, in a function that none of them is in.
+            if any(one.may_hide_wait and one.members for one in state.groups):
+                return True
+            # Where the counts leave it open, as in version 2, a rank does not wait if the peers'
+            # waits show, and it is outside torch in a function that none of them is in.
             own = users_functions(thread.python[:1])
-            is_apart = waits_show and own and in_loop.isdisjoint(own)
-            return any(one.may_hide_wait and (one.members or not is_apart) for one in state.groups)
+            if waits_show and own and in_loop.isdisjoint(own):
+                return False
+            return any(one.may_hide_wait or one.key in with_sends for one in state.groups)
 
         for state in states:
             thread = state.thread

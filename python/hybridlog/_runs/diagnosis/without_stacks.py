@@ -21,7 +21,8 @@ def set_apart(suspects: Sequence[Ending], waiting: Sequence[Ending]) -> list[End
 def came_too_late(endings: Sequence[Ending], timeout: Ending) -> list[Ending]:
     """Those that woke up after the timeout, and then found their peers gone."""
     timeouts = [one for one in endings if one.symptom == "timed out"]
-    late = [one for one in endings if one.symptom == "lost a peer"]
+    # A GPU that has waited all along faults on a peer's memory at any time after that is gone.
+    late = [one for one in endings if one.symptom == "lost a peer" and not one.cause]
     late = [one for one in late if one.time - timeout.time > _NOTICES_WITHIN]
     hosts = {one.process.host for one in timeouts}
     gone = max((one.process.last_seen for one in timeouts), default=timeout.time)

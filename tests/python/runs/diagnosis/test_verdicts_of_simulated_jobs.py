@@ -29,6 +29,7 @@ def test_no_innocent_rank_is_blamed_and_nine_in_ten_faults_on_a_host_are_found(s
     [
         pytest.param(5214, "hang", {0, 1}, id="leaves a barrier and hangs, within one stall"),
         pytest.param(6217, "wrong_group", {2, 3}, id="a full queue blocks recv"),
+        pytest.param(102908, "skipped_send", set(), id="a send has a finished call's number"),
         pytest.param(17371, "wrong_group", {1, 3}, id="a full queue blocks all_gather"),
     ],
 )
@@ -36,6 +37,12 @@ def test_rare_jobs_with_nccl_and_no_native_frames(seed, fault, suspects):
     outcome = judge(seed)
     assert (outcome.fault.kind, outcome.job.missing_frames) == (fault, 1), "the seed's job changed"
     assert (outcome.mistake, outcome.verdict.suspects) == (None, suspects)
+
+
+def test_a_gpu_that_faults_on_a_peers_memory_after_the_timeout_did_not_come_late():
+    outcome = judge(104978)
+    assert outcome.fault.kind == "hung_kernel", "the seed's job changed"
+    assert (outcome.verdict.kind, outcome.verdict.rank, outcome.mistake) == ("stalled", None, None)
 
 
 @pytest.mark.extended
