@@ -20,7 +20,8 @@ def piped(tmp_path, probe_path):
     def start(*code):
         folder = tmp_path / str(len(started))
         folder.mkdir()
-        load = f"import ctypes, logging, os, time, hybridlog\nprobe = ctypes.PyDLL({str(probe_path)!r})\n"
+        load = "import ctypes, logging, os, time, hybridlog\n"
+        load += f"probe = ctypes.PyDLL({str(probe_path)!r})\n"
         command = [sys.executable, "-c", program(load, *code)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen(command, cwd=folder, env=environment(), **pipes))

@@ -119,8 +119,9 @@ def test_both_languages_agree_after_a_race(output):
         import threading
         free = ctypes.CDLL(sys.argv[1])
         sys.setswitchinterval(1e-5)
+        count_up = lambda: [free.set_level(b"lib", level) for level in range(1, 9)]
         for _ in range(100):
-            native = threading.Thread(target=lambda: [free.set_level(b"lib", n) for n in range(1, 9)])
+            native = threading.Thread(target=count_up)
             native.start()
             for level in range(11, 19):
                 logger.setLevel(level)
