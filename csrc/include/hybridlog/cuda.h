@@ -79,7 +79,7 @@ namespace cuda {
 
 // For a launch on the current device. The first call for a device allocates, as cudaMalloc() does.
 // Static, since the default is this file's logger.
-static inline Logger logger(std::string_view name = HYBRIDLOG_DETAIL_LOGGER) noexcept {
+static inline Logger logger(std::string_view name = HYBRIDLOG_LOGGER) noexcept {
   const detail::LoggerRef ref = detail::ref_of_logger(get_logger(name));
   return detail::Kernels::logger(ref, detail::make_handle(ref));
 }

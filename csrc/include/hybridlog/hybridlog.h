@@ -18,6 +18,7 @@
 #include <hybridlog/detail/call_site.h>
 #include <hybridlog/detail/level_watch.h>
 #include <hybridlog/detail/printf_record.h>
+#include <hybridlog/detail/run_time_level.h>
 #include <hybridlog/detail/scope.h>
 #include <hybridlog/detail/streamed_record.h>
 #include <hybridlog/detail/timed_scope.h>
@@ -162,6 +163,13 @@ HYBRIDLOG_DETAIL_INLINE std::enable_if_t<Needed == kNotLiteral> log(const To& to
 // macro of the same name is never expanded.
 #define HYBRIDLOG_TO(logger, level, ...) \
   HYBRIDLOG_DETAIL_LOG_TO(logger, HYBRIDLOG_DETAIL_LEVEL_##level, __VA_ARGS__)
+
+// The condition is evaluated only if the level is on.
+#define HYBRIDLOG_IF(level, condition, ...) \
+  HYBRIDLOG_DETAIL_LOG_IF(HYBRIDLOG_DETAIL_LEVEL_##level, condition, __VA_ARGS__)
+
+// Here `level` is a hybridlog::Level or an int, and need not be a constant.
+#define HYBRIDLOG_AT(level, ...) HYBRIDLOG_DETAIL_LOG_AT(level, __VA_ARGS__)
 
 #define HYBRIDLOG_ONCE(level, ...)                        \
   HYBRIDLOG_DETAIL_LOG_IF(HYBRIDLOG_DETAIL_LEVEL_##level, \

@@ -243,6 +243,8 @@ void add_by_kind(Encoder& out, const T& value) {
     out.add(static_cast<bool>(value));
   } else if constexpr (Has<Formatted, T>::value) {
     Formatter<T>::write(out, value);
+  } else if constexpr (Has<StdException, T>::value) {
+    out.add(value.what());
   } else if constexpr (holds_tensor<T>()) {
     const auto put = [](std::ostream& stream, const auto& part) { stream << part; };
     out.add(text_of([&](std::ostream& stream) { describe(put, stream, value); }));

@@ -6,24 +6,12 @@
 #include <hybridlog/detail/abi/abi.h>
 #include <hybridlog/detail/arguments.h>
 #include <hybridlog/detail/clock.h>
+#include <hybridlog/detail/file_settings.h>
 #include <hybridlog/detail/placeholders.h>
 #ifdef HYBRIDLOG_OPTIONAL
 #include <hybridlog/detail/optional_core.h>
 #else
 #include <hybridlog/detail/linked_core.h>
-#endif
-
-#define HYBRIDLOG_DETAIL_QUOTE(name) #name
-#define HYBRIDLOG_DETAIL_QUOTE_VALUE(name) HYBRIDLOG_DETAIL_QUOTE(name)
-
-#if defined(HYBRIDLOG_LOGGER)
-#define HYBRIDLOG_DETAIL_LOGGER HYBRIDLOG_LOGGER
-#elif defined(HYBRIDLOG_EXTENSION_NAME)
-#define HYBRIDLOG_DETAIL_LOGGER HYBRIDLOG_EXTENSION_NAME
-#elif defined(TORCH_EXTENSION_NAME)
-#define HYBRIDLOG_DETAIL_LOGGER HYBRIDLOG_DETAIL_QUOTE_VALUE(TORCH_EXTENSION_NAME)
-#else
-#define HYBRIDLOG_DETAIL_LOGGER "native"
 #endif
 
 namespace hybridlog::detail {
@@ -42,10 +30,11 @@ HYBRIDLOG_DETAIL_INLINE const char* name_or_signature(const char* name, const ch
 }
 
 __attribute__((cold, noinline, unused)) bool register_site(Site& site, abi::SiteKind kind,
-                                                           int level, const char* file, int line,
+                                                           int level, const char* logger,
+                                                           const char* file, int line,
                                                            const char* function, const char* format,
                                                            std::size_t format_size) noexcept {
-  const abi::SiteFacts facts{abi::kVersion, kind,     level,  line,       HYBRIDLOG_DETAIL_LOGGER,
+  const abi::SiteFacts facts{abi::kVersion, kind,     level,  line,       logger,
                              file,          function, format, format_size};
 #ifdef HYBRIDLOG_OPTIONAL
   if (!core::register_site(&site, &facts)) return false;
@@ -55,15 +44,15 @@ __attribute__((cold, noinline, unused)) bool register_site(Site& site, abi::Site
   return passes(__atomic_load_n(&site.gate, __ATOMIC_ACQUIRE), level);
 }
 
-HYBRIDLOG_DETAIL_INLINE bool is_on(Site& site, abi::SiteKind kind, int level, const char* file,
-                                   int line, const char* function, const char* format,
-                                   std::size_t format_size) noexcept {
+HYBRIDLOG_DETAIL_INLINE bool is_on(Site& site, abi::SiteKind kind, int level, const char* logger,
+                                   const char* file, int line, const char* function,
+                                   const char* format, std::size_t format_size) noexcept {
   // Acquire: pairs with the release in hybridlog_register(), which stores the id first.
   const auto* gate = __atomic_load_n(&site.gate, __ATOMIC_ACQUIRE);
   // Laid out for the level being off: one that is on takes far longer than a jump.
   if (HYBRIDLOG_DETAIL_LIKELY(!passes(gate, level))) return false;
   return HYBRIDLOG_DETAIL_LIKELY(gate != kUnregistered) ||
-         register_site(site, kind, level, file, line, function, format, format_size);
+         register_site(site, kind, level, logger, file, line, function, format, format_size);
 }
 
 // The consumer read these bytes last, so a plain prefetch would leave them shared with its core.
@@ -156,12 +145,6 @@ HYBRIDLOG_DETAIL_INLINE bool is_nth(std::uint64_t& calls, Integer n) noexcept {
 }  // namespace
 }  // namespace hybridlog::detail
 
-#ifdef HYBRIDLOG_MIN_LEVEL
-#define HYBRIDLOG_DETAIL_COMPILED(level) ((level) >= (HYBRIDLOG_MIN_LEVEL))
-#else
-#define HYBRIDLOG_DETAIL_COMPILED(level) true
-#endif
-
 #define HYBRIDLOG_DETAIL_LEVEL_TRACE 5
 #define HYBRIDLOG_DETAIL_LEVEL_DEBUG 10
 #define HYBRIDLOG_DETAIL_LEVEL_INFO 20
@@ -175,7 +158,7 @@ HYBRIDLOG_DETAIL_INLINE bool is_nth(std::uint64_t& calls, Integer n) noexcept {
 // `format` is a Format.
 #define HYBRIDLOG_DETAIL_IS_ON(site, kind, level, format)                                   \
   ::hybridlog::detail::is_on(                                                               \
-      site, ::hybridlog::abi::SiteKind::kind, level, __FILE__, __LINE__,                    \
+      site, ::hybridlog::abi::SiteKind::kind, level, HYBRIDLOG_LOGGER, __FILE__, __LINE__,  \
       ::hybridlog::detail::name_or_signature(__func__, __PRETTY_FUNCTION__), (format).text, \
       (format).size)
 

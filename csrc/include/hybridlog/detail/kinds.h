@@ -3,6 +3,7 @@
 #ifndef HYBRIDLOG_DETAIL_KINDS_H_
 #define HYBRIDLOG_DETAIL_KINDS_H_
 
+#include <exception>
 #include <string>  // std::begin and its relatives
 #include <type_traits>
 #include <utility>
@@ -161,6 +162,12 @@ constexpr bool is_tuple() {
     return Has<FirstOf, T>::value;
   }
 }
+
+// Exceptions
+
+template <class T>
+using StdException = std::enable_if_t<std::is_base_of_v<std::exception, T>,
+                                      decltype(std::declval<const T&>().what())>;
 
 // Tensors
 

@@ -23,11 +23,12 @@ class TimedScope {
   }
 
   // As is_on(), but the site's format goes on with the time taken.
-  static HYBRIDLOG_DETAIL_INLINE bool is_on(Site& site, int level, const char* file, int line,
-                                            const char* function, Format format) noexcept {
+  static HYBRIDLOG_DETAIL_INLINE bool is_on(Site& site, int level, const char* logger,
+                                            const char* file, int line, const char* function,
+                                            Format format) noexcept {
     const auto* gate = __atomic_load_n(&site.gate, __ATOMIC_ACQUIRE);
     if (HYBRIDLOG_DETAIL_LIKELY(!passes(gate, level))) return false;
-    return gate != kUnregistered || register_timed_site(site, level, file, line, function,
+    return gate != kUnregistered || register_timed_site(site, level, logger, file, line, function,
                                                         format.text, format.size, format.needed);
   }
 
@@ -63,15 +64,16 @@ class TimedScope {
   };
 
   __attribute__((cold, noinline)) static bool register_timed_site(
-      Site& site, int level, const char* file, int line, const char* function, const char* format,
-      std::size_t size, int needed) noexcept {
+      Site& site, int level, const char* logger, const char* file, int line, const char* function,
+      const char* format, std::size_t size, int needed) noexcept {
     constexpr std::size_t kRoom = 40;
     auto* whole = static_cast<char*>(__builtin_alloca(size + kRoom));
     std::memcpy(whole, format, size);
     const int index = needed == kNotLiteral ? 1 : needed;
     size += static_cast<std::size_t>(
         std::snprintf(whole + size, kRoom, " took {%d} {%d}", index, index + 1));
-    return register_site(site, abi::SiteKind::Message, level, file, line, function, whole, size);
+    return register_site(site, abi::SiteKind::Message, level, logger, file, line, function, whole,
+                         size);
   }
 
   template <class... Wires>
@@ -141,7 +143,7 @@ HYBRIDLOG_DETAIL_INLINE void write_record(TimedScope::Beginning to,
       struct HybridlogCall;                                                                    \
       constexpr auto kHybridlogFormat = HYBRIDLOG_DETAIL_FORMAT(__VA_ARGS__);                  \
       if (::hybridlog::detail::TimedScope::is_on(                                              \
-              HYBRIDLOG_DETAIL_SITE, level, __FILE__, __LINE__,                                \
+              HYBRIDLOG_DETAIL_SITE, level, HYBRIDLOG_LOGGER, __FILE__, __LINE__,              \
               ::hybridlog::detail::name_or_signature(__func__, __PRETTY_FUNCTION__),           \
               kHybridlogFormat)) {                                                             \
         ::hybridlog::detail::log<kHybridlogFormat.needed>(                                     \

@@ -33,6 +33,11 @@ __attribute__((host, device)) void ignore(const Args&... /*args*/) {}
 #undef HYBRIDLOG_DETAIL_LOG_TO
 #define HYBRIDLOG_DETAIL_LOG_TO(logger, level, ...) \
   HYBRIDLOG_DETAIL_HOST_ONLY(level, logger, __VA_ARGS__)
+#undef HYBRIDLOG_DETAIL_LOG_AT
+#define HYBRIDLOG_DETAIL_LOG_AT(...)                                        \
+  do {                                                                      \
+    if (HYBRIDLOG_DETAIL_IS_ON()) ::hybridlog::detail::ignore(__VA_ARGS__); \
+  } while (false)
 #undef HYBRIDLOG_DETAIL_PRINTF
 #define HYBRIDLOG_DETAIL_PRINTF(level, ...) HYBRIDLOG_DETAIL_HOST_ONLY(level, __VA_ARGS__)
 #undef HYBRIDLOG_DETAIL_TIMED
