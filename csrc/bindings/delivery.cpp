@@ -117,6 +117,12 @@ void level_was_set() {
   state->core.delivery.wake_delivery();
 }
 
+void ask_about_patches() {
+  thread_logged(false);
+  state->patches.is_look_asked_for = true;
+  state->core.delivery.wake_delivery();
+}
+
 // Where the file that holds the interpreter is mapped. It is looked up at once, since the core asks
 // from threads that must not wait for the loader's lock.
 const auto kInterpreter = [] {
@@ -146,7 +152,8 @@ bool is_python_handler(const void* handler) {
 
 const core::PythonHooks kHooks{thread_logged,       has_work,         deliver_on_our_thread,
                                leave_interpreter,   may_have_changed, is_python_handler,
-                               ask_for_collectives, &kPythonStacks,   level_was_set};
+                               ask_for_collectives, &kPythonStacks,   level_was_set,
+                               ask_about_patches};
 
 void deliver_earlier(py::handle logger) {
   core::Delivery& delivery = state->core.delivery;

@@ -202,6 +202,7 @@ struct Patches {
   std::atomic<std::uint64_t> followed{0};
   // Locked: the values from before those patches, whose ends may run Python.
   std::vector<std::vector<py::object>> replaced;
+  std::atomic<bool> is_look_asked_for{false};  // of the delivery thread
   int dict_watcher = -1;
   int type_watcher = -1;  // only without the GIL, like the next two
   std::atomic<unsigned long> main_thread{0};

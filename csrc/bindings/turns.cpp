@@ -6,6 +6,7 @@
 #include "bindings/evidence.h"
 #include "bindings/handling.h"
 #include "bindings/levels.h"
+#include "bindings/patches.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -146,7 +147,8 @@ bool has_levels_to_follow() {
 }  // namespace
 
 bool has_work() {
-  return has_records_to_handle() || has_levels_to_follow() || are_collectives_asked_for();
+  return has_records_to_handle() || has_levels_to_follow() || are_collectives_asked_for() ||
+         state->patches.is_look_asked_for;
 }
 
 void deliver_on_our_thread() {
@@ -163,6 +165,8 @@ void deliver_on_our_thread() {
     return !leaves_to_claimant(queued) && queued.number <= turns.limit && turns.forks == 0 &&
            monotonic_now() < end;
   };
+  if (state->patches.is_look_asked_for.exchange(false) && !succeeds(follow_patches))
+    PyErr_WriteUnraisable(nullptr);
   if (has_levels_to_follow() && !succeeds(follow_levels)) PyErr_WriteUnraisable(nullptr);
   if (has_records_to_handle() && !succeeds([&] { handle_while(turns.limit, wants); }))
     PyErr_WriteUnraisable(nullptr);

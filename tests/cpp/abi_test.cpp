@@ -64,7 +64,8 @@ PIN(hybridlog_link, on_join, 32, 8);
                                             hybridlog_unwatch,
                                             hybridlog_enter_scope,
                                             hybridlog_leave_scope,
-                                            hybridlog_copy_scope};
+                                            hybridlog_copy_scope,
+                                            hybridlog_log_fatal};
 static_assert(sizeof(Site) == 16 && sizeof(RecordHeader) == 16 && sizeof(WriterSlot) == 16);
 static_assert(sizeof(hybridlog_writers) == 4096 * sizeof(WriterSlot));
 static_assert(kMessageLimit == 1048576);

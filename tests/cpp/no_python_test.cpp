@@ -11,6 +11,7 @@
 #include <set>
 
 #include "core/api/services.h"
+#include "core/process/process.h"
 #include "memory_file.h"
 #include "waiting.h"
 
@@ -56,6 +57,54 @@ TEST_F(NoPython, LineArrivesUnaskedWithItsLevelLoggerAndPlace) {
   ASSERT_TRUE(eventually([&] { return !captured_.lines().empty(); }));
   const std::string line = captured_.lines()[0];
   EXPECT_NE(line.find("[WARNING][rank 0][plain.kernels][" + place), line.npos) << line;
+}
+
+struct OwnError : std::runtime_error {
+  OwnError() : std::runtime_error("what") {}
+  friend std::ostream& operator<<(std::ostream& out, const OwnError& /*error*/) {
+    return out << "own";
+  }
+};
+
+TEST_F(NoPython, ExceptionGivesItsWhatUnlessItHasAnOperator) {
+  const std::out_of_range derived("index");
+  const std::exception& base = derived;
+  LOG_ERROR("{} {:>6} {} {}", derived, base, std::vector{derived}, OwnError());
+  LOG_ERROR(base);
+  EXPECT_EQ(messages(), (Lines{R"(index  index ["index"] own)", "index"}));
+}
+
+TEST_F(NoPython, ThreadsShareOneCallAtManyLevels) {
+  on_threads(4, [](int) {
+    for (int level = 0; level < 100; ++level) HYBRIDLOG_AT(level, "{}", level);
+  });
+  ASSERT_EQ(messages().size(), 4 * 70);
+  for (const std::string& line : captured_.lines()) {
+    const std::string level = line.substr(line.rfind(' ') + 1);
+    const std::string name = level == "30"   ? "WARNING"
+                             : level == "40" ? "ERROR"
+                             : level == "50" ? "CRITICAL"
+                                             : "Level " + level;
+    EXPECT_NE(line.find("][" + name + "]["), line.npos) << line;
+  }
+}
+
+TEST(Fatal, FollowsEarlierRecordsAndIsShownOnce) {
+  const auto fail = [](int size) {
+    LOG_WARNING("earlier");
+    HYBRIDLOG_CHECK(size > 0, "size {}", size);
+  };
+  EXPECT_EXIT(fail(-1), testing::KilledBySignal(SIGABRT),
+              "^[^\n]* earlier\n[^\n]*CRITICAL[^\n]* Check failed: size > 0: size -1\n$");
+}
+
+TEST(Fatal, ReachesStderrWhileTheConsumerHangs) {
+  const auto fail = [] {
+    std::thread([] { hybridlog::core::consumer().lock().lock(); }).join();
+    HYBRIDLOG_FATAL("size {}", -1);
+  };
+  EXPECT_EXIT(fail(), testing::KilledBySignal(SIGABRT),
+              R"(^\[CRITICAL\]\[plain.kernels\]\[no_python_test.cpp:[0-9]+\] size -1.$)");
 }
 
 TEST_F(NoPython, RateLimitsHoldAcrossThreads) {

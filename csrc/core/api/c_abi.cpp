@@ -12,6 +12,7 @@
 #include "core/base/config_mutex.h"
 #include "core/base/keep_errno.h"
 #include "core/log_call/device_handles.h"
+#include "core/log_call/fatal.h"
 #include "core/log_call/scopes.h"
 #include "core/log_call/slow_path.h"
 #include "core/process/process.h"
@@ -149,6 +150,11 @@ void hybridlog_printf(std::uint32_t site, const char* format, ...) noexcept {
     text = {large.data(), kept};
   }
   log_text(site, text);
+}
+
+void hybridlog_log_fatal(const hybridlog::abi::SiteFacts* facts, const char* failed_condition,
+                         const char* values, std::size_t size) noexcept {
+  log_fatal(*facts, failed_condition, {values, size});
 }
 
 // Part of the frozen ABI: extensions built with older headers call it.

@@ -31,7 +31,8 @@ constexpr abi::CoreTable kTable{{join, hybridlog_enabled, hybridlog_log},
                                 hybridlog_unwatch,
                                 hybridlog_enter_scope,
                                 hybridlog_leave_scope,
-                                hybridlog_copy_scope};
+                                hybridlog_copy_scope,
+                                hybridlog_log_fatal};
 
 // Any number of threads may do this to one link at once, since they store the same values.
 void join(hybridlog_link* link) {

@@ -21,26 +21,6 @@
 namespace hybridlog::core {
 namespace {
 
-// Python's name for the thread, else one that it was given with pthread_setname_np(), else its id.
-void append_thread_name(Buffer& out) {
-  const auto id = static_cast<int>(syscall(SYS_gettid));
-  {
-    const std::lock_guard guard(config_mutex);
-    const auto known = mirror().thread_names.find({id, pthread_self()});
-    if (known != mirror().thread_names.end()) return out.append(known->second);
-  }
-  if (id == getpid()) return out.append("MainThread");
-  std::array<char, 17> own{};
-  prctl(PR_GET_NAME, own.data());
-  const std::string_view name = own.data();
-  // A thread starts with the name of its creator: the program's, or what torch calls that.
-  const bool inherited = name == std::string_view(program_invocation_short_name).substr(0, 15) ||
-                         name.rfind("python", 0) == 0 || name == "pt_main_thread";
-  if (!inherited) return append_utf8(out, name);
-  out.append("native-");
-  append_decimal(out, id);
-}
-
 Producer* register_thread(int level) {
   Rings& rings = pipeline().rings;
   if (!rings.budget.has_room(2 * Budget::kPage, level, Stage::Ring)) return nullptr;
@@ -165,6 +145,25 @@ __attribute__((noinline)) abi::Writer* reserve_in_scope(Producer& producer,
 }
 
 }  // namespace
+
+void append_thread_name(Buffer& out) {
+  const auto id = static_cast<int>(syscall(SYS_gettid));
+  {
+    const std::lock_guard guard(config_mutex);
+    const auto known = mirror().thread_names.find({id, pthread_self()});
+    if (known != mirror().thread_names.end()) return out.append(known->second);
+  }
+  if (id == getpid()) return out.append("MainThread");
+  std::array<char, 17> own{};
+  prctl(PR_GET_NAME, own.data());
+  const std::string_view name = own.data();
+  // A thread starts with the name of its creator: the program's, or what torch calls that.
+  const bool inherited = name == std::string_view(program_invocation_short_name).substr(0, 15) ||
+                         name.rfind("python", 0) == 0 || name == "pt_main_thread";
+  if (!inherited) return append_utf8(out, name);
+  out.append("native-");
+  append_decimal(out, id);
+}
 
 void count_drop() {
   pipeline().rings.counters.count_drop();

@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "core/base/buffer.h"
 #include "core/ring/ring.h"
 
 namespace hybridlog::core {
@@ -13,6 +14,8 @@ abi::Writer* reserve_record(std::size_t size, std::uint32_t site, int level);
 // For a writer whose `notify` is set: sees to it that somebody takes the record.
 void notify_after_record(abi::Writer& writer);
 void count_drop();
+// Python's name for the thread, else one that it was given with pthread_setname_np(), else its id.
+void append_thread_name(Buffer& out);
 
 // Finished text, from a registered call site or from anywhere. Neither looks at the level.
 void log_text(std::uint32_t site, std::string_view text);

@@ -1,6 +1,7 @@
 #include "core/pipeline/consumer.h"
 
 #include <linux/membarrier.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -353,6 +354,15 @@ void Consumer::rescue(Nanoseconds deadline) {
   write_sinks();
   writer_.wait_for_readers_until(0);
   rescuing_ = false;
+}
+
+void Consumer::write_fatal(std::uint32_t site, std::string_view thread_name,
+                           std::string_view values) {
+  const Entry::Facts facts{site, rings_.counters.take(), wall_now(), pthread_self(),
+                           mirror_.context_version};
+  router_.write_fatal({facts, thread_name, {}, values});
+  writer_.stop_waiting();
+  write_sinks();
 }
 
 bool Consumer::rings_are_empty() {

@@ -40,6 +40,8 @@ class Consumer {
   // A pass for a process that Python is leaving: what waits in its queue is written out too.
   // Once half the time is gone it skips to the newest records, and says how many it left out.
   void rescue(Nanoseconds deadline);
+  // After that, for the record with which this thread ends the process.
+  void write_fatal(std::uint32_t site, std::string_view thread_name, std::string_view values);
   // For a signal that may end the process, or may not: copies to stderr the newest records that
   // only Python would write. They stay in its queue.
   void show_queue(Nanoseconds deadline);

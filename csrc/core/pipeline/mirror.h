@@ -39,6 +39,9 @@ struct PythonHooks {
   const PythonStacks* stacks;
   // On the thread that has called Logger::set_level(). It never waits.
   void (*level_was_set)();
+  // Has Python look at what may_have_changed() reports: on this thread if it holds the GIL, and
+  // else on the delivery thread. It never waits.
+  void (*ask_about_patches)() = [] {};
 };
 
 // A change of configuration that waits until the records from before it have been routed.

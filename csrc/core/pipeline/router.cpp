@@ -14,8 +14,6 @@
 namespace hybridlog::core {
 namespace {
 
-constexpr std::string_view kWithheld = " [values withheld: the program's filters could not run]";
-
 // Our own notices are shown whatever the levels.
 bool is_for_history(const Entry& entry, const Call& call) {
   return entry.facts.serial != 0 &&
@@ -27,6 +25,11 @@ bool takes_evidence(const Sink* sink) {
 }
 
 }  // namespace
+
+void append_withheld(Buffer& out, std::string_view format) {
+  append_utf8(out, format);
+  out.append(" [values withheld: the program's filters could not run]");
+}
 
 Router::Router(const Registry& registry, const Mirror& mirror, SinkWriter& writer,
                PythonQueue& queue)
@@ -79,8 +82,7 @@ const Record& Router::record_of(const Entry& entry, const Call& call, bool withh
     return record_;
   }
   withheld_.clear();
-  append_utf8(withheld_, record_.format.value_or("{}"));
-  withheld_.append(kWithheld);
+  append_withheld(withheld_, record_.format.value_or("{}"));
   record_.message = withheld_.view();
   record_.format.reset();
   record_.fields = {};
@@ -322,6 +324,25 @@ void Router::write_without_python(const Entry& entry, const Call& call, bool is_
     writer_.add(sink, record_, entry.facts.serial, &plain_);
   });
   if (!covered) show(entry, call, route, entry.facts.serial);
+}
+
+void Router::write_fatal(const Entry& entry) {
+  look_at_python();
+  const Call call = registry_.sites.resolve(entry.facts.site, entry.payload);
+  const Route route(*call.site.logger, all_screened_);
+  bool is_on_console = false;
+  if (rescue_lines(entry, call, route)) {
+    for (StandardLines lines(lines_.view()); !lines.empty(); lines.pop())
+      is_on_console |= writer_.sinks()[lines.front().sink]->target().is_console();
+  }
+  route.for_each_sink([&](Sink& sink, bool may_differ) {
+    if (!sink.target().exists() || !sink.wants(call.site.level, false)) return;
+    is_on_console |= sink.target().is_console();
+    writer_.add(sink, record_of(entry, call, may_differ), entry.facts.serial, &plain_);
+  });
+  if (is_on_console) return;
+  writer_.add(writer_.last_resort(), record_of(entry, call, route.may_hide()), entry.facts.serial,
+              &plain_);
 }
 
 Entry Router::notice(std::string_view text) {

@@ -16,6 +16,9 @@
 
 namespace hybridlog::core {
 
+// What is shown in the place of a message that a mask might have changed.
+void append_withheld(Buffer& out, std::string_view format);
+
 // Under the consumer's lock. Nothing here calls malloc.
 class Router {
  public:
@@ -33,6 +36,8 @@ class Router {
   void rescue(const Entry& entry);
   // The same, to stderr alone.
   void show(const Entry& entry);
+  // Like rescue(), but whatever the loggers' levels, and stderr gets it unless a console has.
+  void write_fatal(const Entry& entry);
 
   // Whether it has lines for standard handlers, and nothing has changed since they were laid out.
   // Any thread may ask.

@@ -1,5 +1,6 @@
 #include "core/signals/signal_event.h"
 
+#include "core/base/text.h"
 #include "core/format/numbers.h"
 #include "core/process/process.h"
 #include "core/signals/uncaught_exception.h"
@@ -26,7 +27,7 @@ bool take_from_quota(std::size_t bytes) {
 }  // namespace
 
 SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const ucontext_t& context,
-                         bool is_crash, Fate fate)
+                         bool is_crash, Fate fate, std::optional<std::string_view> fatal_message)
     : number_(signal.si_signo),
       is_over_quota_(fate == Fate::Survives &&
                      monotonic_now() < evidence().no_signals_until.load()) {
@@ -43,6 +44,10 @@ SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const u
   } else {
     append_decimal(json_, reinterpret_cast<std::uintptr_t>(signal.si_addr));
   }
+  if (fatal_message) {
+    json_.append(R"(,"text":)");
+    append_json_string(json_, fatal_message->substr(0, 8192));
+  }
   evidence().append_exit_status(json_);
   size_without_stacks_ = json_.size();
   // Pools end their workers this way, and those stacks would explain nothing.
@@ -50,7 +55,7 @@ SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const u
       !is_crash && is_sent && signal.si_pid == getppid() && watcher().is_in_worker();
   if (mirror().writes_events.load() && !is_routine && !is_over_quota_ &&
       !has_just_been_written(number_)) {
-    if (number_ == SIGABRT) append_uncaught_exception(json_, context);
+    if (number_ == SIGABRT && !fatal_message) append_uncaught_exception(json_, context);
     evidence().append_stacks(json_, &context, is_crash && is_sent);
     // A fault whose outcome is unknown goes to the status file alone.
     if (fate != Fate::Dies && !is_crash) erase_exception_texts(json_, size_without_stacks_);

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "core/base/buffer.h"
@@ -12,13 +13,13 @@
 
 namespace hybridlog::core {
 
-// For a signal handler.
+// For a signal handler, or a thread that is about to raise one.
 class SignalEvent {
  public:
   enum class Fate : std::uint8_t { Survives, Unknown, Dies };  // of the process
 
   SignalEvent(std::string_view name, const siginfo_t& signal, const ucontext_t& context,
-              bool is_crash, Fate fate);
+              bool is_crash, Fate fate, std::optional<std::string_view> fatal_message = {});
 
   // These two need the consumer's lock.
   void write(bool is_fatal);

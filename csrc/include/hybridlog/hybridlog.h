@@ -16,6 +16,7 @@
 #endif
 
 #include <hybridlog/detail/call_site.h>
+#include <hybridlog/detail/fatal.h>
 #include <hybridlog/detail/level_watch.h>
 #include <hybridlog/detail/printf_record.h>
 #include <hybridlog/detail/run_time_level.h>
@@ -170,6 +171,13 @@ HYBRIDLOG_DETAIL_INLINE std::enable_if_t<Needed == kNotLiteral> log(const To& to
 
 // Here `level` is a hybridlog::Level or an int, and need not be a constant.
 #define HYBRIDLOG_AT(level, ...) HYBRIDLOG_DETAIL_LOG_AT(level, __VA_ARGS__)
+
+// These log at CRITICAL whatever the levels, and abort.
+#define HYBRIDLOG_FATAL(...) HYBRIDLOG_DETAIL_FATAL(nullptr, __VA_ARGS__)
+#define HYBRIDLOG_CHECK(condition, ...)                                                           \
+  do {                                                                                            \
+    if (HYBRIDLOG_DETAIL_UNLIKELY(!(condition))) HYBRIDLOG_DETAIL_FATAL(#condition, __VA_ARGS__); \
+  } while (false)
 
 #define HYBRIDLOG_ONCE(level, ...)                        \
   HYBRIDLOG_DETAIL_LOG_IF(HYBRIDLOG_DETAIL_LEVEL_##level, \

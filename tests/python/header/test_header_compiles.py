@@ -23,6 +23,13 @@ extern "C" void use_every_macro(int step) {
   HYBRIDLOG_INFO("{} {:.2f} {} {}", step, 0.5, shape, std::string("text"),
                  hybridlog::field("mode", Mode::kFast));
   HYBRIDLOG_TO(attention, DEBUG, "tile {}", std::pair(std::optional(step), L"wide"));
+  HYBRIDLOG_IF(DEBUG, std::optional(step), "step {}", step);
+  HYBRIDLOG_AT(step % 2 != 0 ? hybridlog::Level::Debug : hybridlog::Level::Trace, "step {}", step);
+  HYBRIDLOG_CHECK(step >= 0, "step {}", step);
+  [](int number) {
+    if (number >= 0) return number;
+    HYBRIDLOG_FATAL("it needs no return value");
+  }(step);
   HYBRIDLOG_ONCE(ERROR, "slow path");
   HYBRIDLOG_EVERY_N(DEBUG, 100, "batch {}", step);
   HYBRIDLOG_EVERY_SECONDS(DEBUG, 5.0, "batch {}", step);
@@ -98,6 +105,7 @@ def test_c_header_is_c99(tmp_path, c_compiler):
         ('LOG_INFO("{", 1)', "malformed format string"),
         ('struct Mute {} mute; LOG_INFO("{}", mute)', "give it an operator<<"),
         extended('HYBRIDLOG_SCOPE("layer", 3)', "HYBRIDLOG_SCOPE takes hybridlog::field"),
+        extended('HYBRIDLOG_CHECK(true, "{", 1)', "malformed format"),
         extended('HYBRIDLOG_TIMED(INFO, "{}")', "the number of arguments differs"),
         extended('struct Mute {} mute; LOG_INFO("{}", std::pair(1, mute))', "or a format_as()"),
         extended('HYBRIDLOG_PRINTF(INFO, "%d", "text")', "-Werror=format"),
@@ -122,6 +130,7 @@ def test_calls_below_the_minimum_level_leave_no_trace(tmp_path, compiler, optimi
           LOG_DEBUG("secret {{}} {{}}", only_logged, secret_function());
           HYBRIDLOG_TO(logger, TRACE, "secret");
           HYBRIDLOG_EVERY_N(DEBUG, 2, "secret");
+          HYBRIDLOG_IF(DEBUG, secret_function(), "secret");
           HYBRIDLOG_STREAM(DEBUG) << "secret";
           HYBRIDLOG_PRINTF(DEBUG, "secret");
           HYBRIDLOG_TIMED(DEBUG, "secret");
@@ -235,3 +244,17 @@ def test_device_code_that_logs_is_an_error_that_says_why(tmp_path, function):
     assert "logging_works_in_host_code_only__put_this_call_under_ifndef_CUDA_ARCH" in errors
     assert "use_HYBRIDLOG_DEVICE_of_hybridlog_cuda_h" in errors
     assert "code.cu(3)" in errors and len(errors.splitlines()) < 15
+
+
+@pytest.mark.extended
+def test_a_kernel_that_checks_or_chooses_a_level_gets_the_same_error(tmp_path):
+    (tmp_path / "code.cu").write_text(f"""{INCLUDE}
+        __global__ void a(int i) {{ HYBRIDLOG_IF(INFO, i > 0, "step {{}}", i); }}
+        __global__ void b(int i) {{ HYBRIDLOG_AT(i, "step {{}}", i); }}
+        __global__ void c(int i) {{ HYBRIDLOG_CHECK(i > 0, "step {{}}", i); }}
+        __global__ void d(int i) {{ HYBRIDLOG_FATAL("step {{}}", i); }}
+    """)
+    nvcc = [require_program("nvcc"), "--expt-relaxed-constexpr", *build_flags("--cflags")]
+    result = run([*nvcc, "-ptx", "code.cu"], cwd=tmp_path, status=None)
+    errors = r"code.cu\((\d)\): error: .*logging_works_in_host_code_only"
+    assert re.findall(errors, result.stdout + result.stderr) == ["3", "4", "5", "6"]

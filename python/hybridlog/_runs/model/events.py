@@ -80,6 +80,7 @@ class Signal(Event):
     sender: int | None
     snapshot: Snapshot | None
     uncaught: Error | None  # the C++ exception that led to it
+    fatal_message: str = ""  # of the HYBRIDLOG_CHECK or HYBRIDLOG_FATAL that raised it
 
 
 @dataclass(eq=False, slots=True)

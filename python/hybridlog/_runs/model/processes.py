@@ -234,9 +234,9 @@ class Process:
         stall = self.open_stall
         if snapshot and stall:
             snapshot = snapshot.with_texts_of(stall.snapshot)
-        uncaught = None
+        uncaught, text = None, cut(str(keys.get("text") or ""))
         if isinstance(kind := keys.get("type"), str):
-            uncaught = error_of(cut(kind), cut(str(keys.get("text") or "")), ())
+            uncaught = error_of(cut(kind), text, ())
             if uncaught.symptom or uncaught.cause:
                 self._take_error(time, uncaught.text)
         signal = Signal(
@@ -248,6 +248,7 @@ class Process:
             sender if sender >= 0 else None,
             snapshot,
             uncaught,
+            fatal_message="" if uncaught else text,
         )
         if name in _FROM_OUTSIDE:
             self.other_signal = signal

@@ -110,8 +110,16 @@ def ended(ending: Ending, *, plural: bool = False) -> str:
     }[ending.end]
 
 
+def fatal_message(ending: Ending) -> str:
+    """What the HYBRIDLOG_CHECK or HYBRIDLOG_FATAL that ended it said, if one did."""
+    event = ending.event
+    return event.fatal_message if isinstance(event, Signal) and not ending.raised else ""
+
+
 def ended_in(ending: Ending, circumstances: str = "") -> str:
     """`raised ValueError in step 3: bad batch`."""
+    if message := fatal_message(ending):
+        return f"{ended(ending)}{circumstances}: {gist(message)}"
     uncaught = ending.event.uncaught if isinstance(ending.event, Signal) else None
     thrown = f", on an uncaught {error_type(uncaught)}" if uncaught else ""
     return ended(ending) + circumstances + thrown + error_text(ending.raised or uncaught)

@@ -300,6 +300,8 @@ class _Clauses:
     def _line(self) -> str:
         """Beside the place, a line from an earlier step would only mislead."""
         ending, *more = self.subjects
+        if describe.fatal_message(ending):
+            return ""
         line, step = ending.process.last_line, ending.process.step
         is_fresh = line is not None and step is not None and line.record.get("step") == step
         return describe.last_line(ending) if not more and (is_fresh or not self.where) else ""

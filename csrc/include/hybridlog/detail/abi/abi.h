@@ -176,6 +176,12 @@ HYBRIDLOG_DETAIL_EXPORT char* hybridlog_enter_scope(std::size_t size) noexcept;
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_leave_scope(char* fields) noexcept;
 // Copies the fields of this thread's scopes and returns their size, or else the room that it needs.
 HYBRIDLOG_DETAIL_EXPORT std::size_t hybridlog_copy_scope(char* fields, std::size_t room) noexcept;
+
+// For a caller that aborts next: writes all that is pending, and then this record whatever the
+// levels. `values` are as in a ring. `failed_condition` is source text, or null.
+HYBRIDLOG_DETAIL_EXPORT void hybridlog_log_fatal(const hybridlog::abi::SiteFacts* facts,
+                                                 const char* failed_condition, const char* values,
+                                                 std::size_t size) noexcept;
 }
 
 namespace hybridlog::abi {

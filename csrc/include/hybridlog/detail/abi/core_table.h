@@ -27,6 +27,7 @@ struct CoreTable : hybridlog_core {
   decltype(&hybridlog_enter_scope) enter_scope;
   decltype(&hybridlog_leave_scope) leave_scope;
   decltype(&hybridlog_copy_scope) copy_scope;
+  decltype(&hybridlog_log_fatal) log_fatal;
 };
 
 }  // namespace hybridlog::abi

@@ -38,6 +38,12 @@ __attribute__((host, device)) void ignore(const Args&... /*args*/) {}
   do {                                                                      \
     if (HYBRIDLOG_DETAIL_IS_ON()) ::hybridlog::detail::ignore(__VA_ARGS__); \
   } while (false)
+#undef HYBRIDLOG_DETAIL_FATAL
+#define HYBRIDLOG_DETAIL_FATAL(condition, ...) \
+  do {                                         \
+    HYBRIDLOG_DETAIL_LOG_AT(__VA_ARGS__);      \
+    __builtin_unreachable();                   \
+  } while (false)
 #undef HYBRIDLOG_DETAIL_PRINTF
 #define HYBRIDLOG_DETAIL_PRINTF(level, ...) HYBRIDLOG_DETAIL_HOST_ONLY(level, __VA_ARGS__)
 #undef HYBRIDLOG_DETAIL_TIMED
