@@ -41,6 +41,14 @@ PIN(RecordHeader, ticks, 8, 8);
 PIN(LevelWatch, next, 0, 8);  // NOLINT(bugprone-sizeof-expression)
 PIN(LevelWatch, look, 8, 8);
 PIN(LevelWatch, owner, 16, 8);
+PIN(CapturedRecord, level, 0, 4);
+PIN(CapturedRecord, line, 4, 4);
+PIN(CapturedRecord, logger, 8, 8);
+PIN(CapturedRecord, logger_size, 16, 8);
+PIN(CapturedRecord, file, 24, 8);
+PIN(CapturedRecord, file_size, 32, 8);
+PIN(CapturedRecord, text, 40, 8);
+PIN(CapturedRecord, text_size, 48, 8);
 PIN(hybridlog_link, magic, 0, 8);
 PIN(hybridlog_link, version, 8, 4);
 PIN(hybridlog_link, level, 12, 4);
@@ -65,7 +73,10 @@ PIN(hybridlog_link, on_join, 32, 8);
                                             hybridlog_enter_scope,
                                             hybridlog_leave_scope,
                                             hybridlog_copy_scope,
-                                            hybridlog_log_fatal};
+                                            hybridlog_log_fatal,
+                                            hybridlog_begin_capture,
+                                            hybridlog_read_capture,
+                                            hybridlog_end_capture};
 static_assert(sizeof(Site) == 16 && sizeof(RecordHeader) == 16 && sizeof(WriterSlot) == 16);
 static_assert(sizeof(hybridlog_writers) == 4096 * sizeof(WriterSlot));
 static_assert(kMessageLimit == 1048576);

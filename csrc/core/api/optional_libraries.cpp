@@ -32,7 +32,10 @@ constexpr abi::CoreTable kTable{{join, hybridlog_enabled, hybridlog_log},
                                 hybridlog_enter_scope,
                                 hybridlog_leave_scope,
                                 hybridlog_copy_scope,
-                                hybridlog_log_fatal};
+                                hybridlog_log_fatal,
+                                hybridlog_begin_capture,
+                                hybridlog_read_capture,
+                                hybridlog_end_capture};
 
 // Any number of threads may do this to one link at once, since they store the same values.
 void join(hybridlog_link* link) {

@@ -145,6 +145,7 @@ bool Router::route_in_pass(const Entry& entry) {
 bool Router::find_route(const Entry& entry, std::size_t written) {
   if (entry.facts.serial == 0) look_at_python();  // a notice comes outside any pass
   const Call call = registry_.sites.resolve(entry.facts.site, entry.payload);
+  if (!registry_.tree.test_captures.empty() && give_to_test_captures(entry, call)) return true;
   if (mirror_.python.load(std::memory_order_relaxed) == nullptr) {
     write_without_python(entry, call, false);
     return true;
@@ -204,6 +205,26 @@ bool Router::find_route(const Entry& entry, std::size_t written) {
   if (!queue_for_python(entry, route, level, has_lines)) return false;
   if (writes == 0 || has_lines || !awaiting_.empty()) queue_.last_unwritten = queue_.pushed();
   return true;
+}
+
+// False if none takes it.
+bool Router::give_to_test_captures(const Entry& entry, const Call& call) {
+  const SiteInfo& site = call.site;
+  const std::string_view logger = site.logger->name;
+  std::optional<std::string_view> text;
+  bool is_taken = false;
+  for (abi::Capture* capture : registry_.tree.test_captures) {
+    if (site.level < capture->level || !capture->covers(logger)) continue;
+    if (!text) text = renderer_.render(call, entry.facts.time);
+    Buffer& records = capture->records;
+    if (!records.reserve(sizeof(abi::CapturedRecord) + site.file.size() + text->size())) continue;
+    records.append_object(abi::CapturedRecord{site.level, site.line, logger.data(), logger.size(),
+                                              nullptr, site.file.size(), nullptr, text->size()});
+    records.append(site.file);
+    records.append(*text);
+    is_taken = true;
+  }
+  return is_taken;
 }
 
 // Of `record_`. False if a handler needs Python for it.

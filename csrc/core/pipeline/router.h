@@ -84,6 +84,7 @@ class Router {
   void add_message(const Entry& entry, const Call& call);
   const Record& record_of(const Entry& entry, const Call& call, bool withholds = false);
   std::optional<Record> record_of(const Event& event);
+  bool give_to_test_captures(const Entry& entry, const Call& call);
   bool lay_out_lines(const Route& route, int level);
   bool can_write(StandardLines lines);
   bool rescue_lines(const Entry& entry, const Call& call, const Route& route);

@@ -91,7 +91,10 @@ Node& Tree::logger(std::string_view name) {
 }
 
 void Tree::update_gate(Node& node) const {
-  const int level = node.disabled ? INT_MAX : std::max(node.effective_level(), disabled_up_to_ + 1);
+  int level = node.disabled ? INT_MAX : std::max(node.effective_level(), disabled_up_to_ + 1);
+  for (const abi::Capture* capture : test_captures) {
+    if (capture->opens_gates && capture->covers(node.name)) level = std::min(level, capture->level);
+  }
   // Relaxed: whatever orders a later log call after this change also makes it visible.
   __atomic_store_n(&node.level, level, __ATOMIC_RELAXED);
 }

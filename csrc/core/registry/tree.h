@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/registry/settings.h"
+#include "core/registry/test_capture.h"
 
 namespace hybridlog::core {
 
@@ -75,6 +76,9 @@ class Tree {
   void update_shown(Node& node);
   void forget(const Sink* sink);
   void note_route_change() { route_version_.fetch_add(1); }
+
+  // It changes under both config_mutex and the consumer's lock, and may be read under either.
+  std::vector<abi::Capture*> test_captures;
 
   // From any thread. It changes with whatever decides where a record goes, and is never 0 at first.
   const std::atomic<std::uint32_t>& route_version() const { return route_version_; }

@@ -21,7 +21,9 @@ static inline void hybridlog_log(const char* logger, int level, const char* file
   const struct hybridlog_core* core = hybridlog_find_core();
   if (core != HYBRIDLOG_DETAIL_NULL) {
     core->log(logger, level, file, line, function, text, text_size);
-  } else if (hybridlog_enabled(logger, level) != 0) {
+  } else if (hybridlog_enabled(logger, level) != 0 &&
+             hybridlog_is_captured(logger, level, file, line, HYBRIDLOG_DETAIL_NULL, text,
+                                   text_size) == 0) {
     hybridlog_print_line(logger, level, file, line, text, text_size);
   }
 }

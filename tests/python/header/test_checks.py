@@ -1,4 +1,4 @@
-"""HYBRIDLOG_IF, HYBRIDLOG_AT, HYBRIDLOG_CHECK and HYBRIDLOG_FATAL."""
+"""HYBRIDLOG_IF, HYBRIDLOG_AT, HYBRIDLOG_CHECK, HYBRIDLOG_FATAL and testing::Capture."""
 
 import json
 import re
@@ -16,6 +16,7 @@ WITHHELD = (
     " [values withheld: the program's filters could not run]"
 )
 CHECK_LINE = 1 + SOURCE.read_text().split("  HYBRIDLOG_CHECK(")[0].count("\n")
+AT_LINE = 1 + SOURCE.read_text().split("  HYBRIDLOG_AT(")[0].count("\n")
 TO_STDOUT = "logging.basicConfig(stream=sys.stdout, level=1, format='%(levelno)s %(message)s')\n"
 
 
@@ -216,3 +217,34 @@ def test_the_reports_first_line_quotes_it(failing, tmp_path, signals):
     assert report(tmp_path / "logs").splitlines()[0] == first
     lines = (tmp_path / "logs/rank0.jsonl").read_text().splitlines()
     assert [json.loads(line)["message"] for line in lines[-2:]] == [FAILED, "received SIGABRT"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "before", "meanwhile"),
+    [
+        ("linked", "", ""),
+        ("optional", "", ""),
+        ("optional", "import hybridlog", ""),
+        ("optional", "", "import hybridlog"),
+    ],
+    ids=["linked", "no core", "core", "core comes later"],
+)
+def test_captures_take_the_same_with_or_without_a_core(program, request, mode, before, meanwhile):
+    code = f"""
+        {before}
+        checks.begin_capture.restype = ctypes.c_void_p
+        first = ctypes.c_void_p(checks.begin_capture(b"checks", 10))
+        checks.log_at(9), checks.log_at(10), checks.log_text(b"checksum", 10)
+        second = ctypes.c_void_p(checks.begin_capture(b"", 20))
+        {meanwhile}
+        checks.log_text(b"checks.child", 10), checks.log_at(40)
+        checks.print_and_end(first)
+        print(checks.log_at(10), checks.log_at(20), file=sys.stderr)
+        checks.print_and_end(second)
+        checks.log_at(20), checks.log_at(30)
+    """
+    result = program(code, library=request.getfixturevalue(mode))
+    at = [f"{level} checks checks.cpp:{AT_LINE} at {level}" for level in (10, 40, 40, 20)]
+    texts = ["10 checks.child text.cpp:1 from {C++}", "10 checks.child text.c:2 from {C}"]
+    assert result.stdout.splitlines() == [at[0], *texts, *at[1:]]
+    assert [line.removesuffix("  calls=1") for line in messages(result.stderr)] == ["0 1", "at 30"]

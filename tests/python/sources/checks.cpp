@@ -1,8 +1,12 @@
-// HYBRIDLOG_IF, HYBRIDLOG_AT, HYBRIDLOG_CHECK and HYBRIDLOG_FATAL. It is built linked and optional.
+// HYBRIDLOG_IF, HYBRIDLOG_AT, HYBRIDLOG_CHECK, HYBRIDLOG_FATAL and testing::Capture. It is built
+// linked and optional.
 #define HYBRIDLOG_LOGGER "checks"
-#include <hybridlog/hybridlog.h>
+#include <hybridlog/c_api.h>
+#include <hybridlog/testing.h>
 
+#include <cstdio>
 #include <stdexcept>
+#include <string>
 
 namespace {
 int evaluated = 0;
@@ -33,6 +37,23 @@ extern "C" void log_exception() { LOG_ERROR("caught {}", std::out_of_range("inde
 extern "C" void flood() {
   const std::string filler(4000, 'x');
   for (int i = 0; i < 2000; ++i) LOG_CRITICAL("{}", filler);
+}
+
+extern "C" void log_text(const char* logger, int level) {
+  hybridlog::get_logger(logger).log(hybridlog::Level{level}, "from {C++}", "text.cpp", 1);
+  hybridlog_log(logger, level, "text.c", 2, nullptr, "from {C}", 8);
+}
+
+extern "C" void* begin_capture(const char* logger, int level) {
+  return new hybridlog::testing::Capture(logger, hybridlog::Level{level});
+}
+
+extern "C" void print_and_end(hybridlog::testing::Capture* capture) {
+  for (const auto& one : capture->records()) {
+    std::printf("%d %s %s:%d %s\n", static_cast<int>(one.level), one.logger.c_str(),
+                one.file.substr(one.file.rfind('/') + 1).c_str(), one.line, one.text.c_str());
+  }
+  delete capture;
 }
 
 #define HYBRIDLOG_MIN_LEVEL 60

@@ -11,6 +11,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* How testing.h takes records while there is no core. */
+struct hybridlog_capture_hooks {
+  /* The lowest level that a capture takes of this logger, or INT32_MAX. */
+  int32_t (*level_of)(const char* logger);
+  /* 0 if no capture takes it. With a `format`, the bytes are values as in a ring, and else text. */
+  int (*take)(const char* logger, int level, const char* file, int line, const char* format,
+              const char* bytes, size_t size);
+};
+
 /* A copy of HYBRIDLOG_LEVEL, if that names loggers. The link's level is then the lowest of theirs.
    It is stored before that level, and is never freed. */
 /* NOLINTBEGIN(misc-definitions-in-headers) */
@@ -18,6 +27,8 @@ HYBRIDLOG_DETAIL_ONE_A_LIBRARY(char*, hybridlog_level_setting) = HYBRIDLOG_DETAI
 /* What Logger::set_level() has set while there was no core. The same holds for the link's level. */
 HYBRIDLOG_DETAIL_ONE_A_LIBRARY(struct hybridlog_own_level*,
                                hybridlog_own_levels) = HYBRIDLOG_DETAIL_NULL;
+HYBRIDLOG_DETAIL_ONE_A_LIBRARY(const struct hybridlog_capture_hooks*,
+                               hybridlog_captures) = HYBRIDLOG_DETAIL_NULL;
 /* NOLINTEND(misc-definitions-in-headers) */
 
 /* Returns the link's level. */
@@ -47,9 +58,27 @@ static inline int32_t hybridlog_stderr_level(const char* logger) {
   return hybridlog_level_for(setting != HYBRIDLOG_DETAIL_NULL ? setting : "", own, logger);
 }
 
+/* The lowest level that passes then: a capture counts too. */
+static inline int32_t hybridlog_stderr_threshold(const char* logger) {
+  const struct hybridlog_capture_hooks* hooks =
+      __atomic_load_n(&hybridlog_captures, __ATOMIC_RELAXED);
+  const int32_t level = hybridlog_stderr_level(logger);
+  const int32_t captured = hooks != HYBRIDLOG_DETAIL_NULL ? hooks->level_of(logger) : level;
+  return captured < level ? captured : level;
+}
+
+static inline int hybridlog_is_captured(const char* logger, int level, const char* file, int line,
+                                        const char* format, const char* bytes, size_t size) {
+  const struct hybridlog_capture_hooks* hooks =
+      __atomic_load_n(&hybridlog_captures, __ATOMIC_RELAXED);
+  return hooks != HYBRIDLOG_DETAIL_NULL
+             ? hooks->take(logger, level, file, line, format, bytes, size)
+             : 0;
+}
+
 /* Whether a level that the link lets through is off for this logger. */
 static inline int hybridlog_is_off_by_name(const char* logger, int level) {
-  return level < hybridlog_stderr_level(logger) ? 1 : 0;
+  return level < hybridlog_stderr_threshold(logger) ? 1 : 0;
 }
 
 #if HYBRIDLOG_DETAIL_MAY_HAVE_CORE

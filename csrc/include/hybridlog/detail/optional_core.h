@@ -183,6 +183,9 @@ HYBRIDLOG_DETAIL_COLD bool add_scopes(std::string& values) {
 
 HYBRIDLOG_DETAIL_COLD void print_text(const EarlyLogger& early, int level, std::string_view text,
                                       const char* file, int line) noexcept {
+  if (hybridlog_is_captured(early.name.c_str(), level, file, line, nullptr, text.data(),
+                            text.size()) != 0)
+    return;
   std::string with_fields;
   quietly([&] {
     if (__atomic_load_n(&EarlyScopes::copy, __ATOMIC_RELAXED) == nullptr) return &early;
@@ -254,6 +257,9 @@ __attribute__((cold)) inline void print(const Site& site, std::string_view value
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     if (address != 0) logger = reinterpret_cast<const EarlyLogger*>(address)->name.c_str();
   }
+  if (hybridlog_is_captured(logger, early.facts.level, early.facts.file, early.facts.line,
+                            early.format.c_str(), values.data(), values.size()) != 0)
+    return;
   const std::string text = plain::message(early.format, values);
   hybridlog_print_line(logger, early.facts.level, early.facts.file, early.facts.line, text.data(),
                        text.size());

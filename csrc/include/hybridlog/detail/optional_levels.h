@@ -70,19 +70,28 @@ void keep_level(Name name, int level, bool is_set) noexcept {
   __atomic_store_n(&own->level, level, __ATOMIC_RELAXED);
 }
 
+// Under the lock, before open_link_to(): the link's gate then no longer tells the root's level.
+template <class Name = const char*>
+void keep_root_level() noexcept {
+  if (hybridlog_own_levels == nullptr) keep_level<Name>("", hybridlog_stderr_level(""), false);
+}
+
+// Under the lock. The link's gate is the lowest of all the levels.
+inline void open_link_to(int level) noexcept {
+  std::int32_t* const gate = &HYBRIDLOG_DETAIL_LINK.level;
+  std::int32_t lowest = __atomic_load_n(gate, __ATOMIC_RELAXED);
+  if (level < lowest && lowest > 0) {  // this fails if a core has come meanwhile
+    __atomic_compare_exchange_n(gate, &lowest, level > 0 ? level : 0, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_SEQ_CST);
+  }
+}
+
 template <class Ref>
 void set_level(Ref logger, int level) noexcept {
   const abi::CoreTable* core = core_or_else([&](WatchList& watches) {
-    std::int32_t* const gate = &HYBRIDLOG_DETAIL_LINK.level;
-    std::int32_t lowest = __atomic_load_n(gate, __ATOMIC_RELAXED);
-    // From now on the gate is only the lowest of the levels, and no longer tells the root's.
-    if (hybridlog_own_levels == nullptr) keep_level("", hybridlog_stderr_level(""), false);
+    keep_root_level();
     keep_level(name_of(logger), level, true);
-    const int wanted = hybridlog_stderr_level(name_of(logger));
-    if (wanted < lowest && lowest > 0) {  // this fails if a core has come meanwhile
-      __atomic_compare_exchange_n(gate, &lowest, wanted > 0 ? wanted : 0, false, __ATOMIC_SEQ_CST,
-                                  __ATOMIC_SEQ_CST);
-    }
+    open_link_to(hybridlog_stderr_level(name_of(logger)));
     watches.notify();
   });
   if (core == nullptr) return;
@@ -115,7 +124,9 @@ void unwatch(const Key* key) noexcept {
 template <class Ref>
 int threshold_of(Ref logger) noexcept {
   const abi::Gate* gate = core::gate_of(logger);
-  return gate != nullptr ? __atomic_load_n(&gate->level, __ATOMIC_RELAXED) : core::level(logger);
+  if (gate != nullptr) return __atomic_load_n(&gate->level, __ATOMIC_RELAXED);
+  return core::find() != nullptr ? core::level(logger)
+                                 : hybridlog_stderr_threshold(core::name_of(logger));
 }
 
 }  // namespace

@@ -119,6 +119,19 @@ struct LevelWatch {
   const void* owner;
 };
 
+// For testing.h. The texts last only while the function that is given them runs.
+struct Capture;
+struct CapturedRecord {
+  std::int32_t level;
+  std::int32_t line;
+  const char* logger;
+  std::size_t logger_size;
+  const char* file;
+  std::size_t file_size;
+  const char* text;
+  std::size_t text_size;
+};
+
 // See device_ring.h.
 namespace device {
 struct Handle;
@@ -182,6 +195,15 @@ HYBRIDLOG_DETAIL_EXPORT std::size_t hybridlog_copy_scope(char* fields, std::size
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_log_fatal(const hybridlog::abi::SiteFacts* facts,
                                                  const char* failed_condition, const char* values,
                                                  std::size_t size) noexcept;
+
+// Null if there is no memory.
+HYBRIDLOG_DETAIL_EXPORT hybridlog::abi::Capture* hybridlog_begin_capture(
+    const hybridlog::abi::Gate* logger, int level) noexcept;
+// Visits all that it has taken so far, oldest first.
+HYBRIDLOG_DETAIL_EXPORT void hybridlog_read_capture(
+    hybridlog::abi::Capture* capture, void (*visit)(const hybridlog::abi::CapturedRecord*, void*),
+    void* data) noexcept;
+HYBRIDLOG_DETAIL_EXPORT void hybridlog_end_capture(hybridlog::abi::Capture* capture) noexcept;
 }
 
 namespace hybridlog::abi {

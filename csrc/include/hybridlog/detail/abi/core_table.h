@@ -28,6 +28,9 @@ struct CoreTable : hybridlog_core {
   decltype(&hybridlog_leave_scope) leave_scope;
   decltype(&hybridlog_copy_scope) copy_scope;
   decltype(&hybridlog_log_fatal) log_fatal;
+  decltype(&hybridlog_begin_capture) begin_capture;
+  decltype(&hybridlog_read_capture) read_capture;
+  decltype(&hybridlog_end_capture) end_capture;
 };
 
 }  // namespace hybridlog::abi
