@@ -95,7 +95,8 @@ TEST(Fatal, FollowsEarlierRecordsAndIsShownOnce) {
     HYBRIDLOG_CHECK(size > 0, "size {}", size);
   };
   EXPECT_EXIT(fail(-1), testing::KilledBySignal(SIGABRT),
-              "^[^\n]* earlier\n[^\n]*CRITICAL[^\n]* Check failed: size > 0: size -1\n$");
+              "^[^\n]* earlier\n[^\n]*CRITICAL[^\n]* Check failed: size > 0: size -1\n"
+              "(==[^\n]*ASan[^\n]*\n)?$");  // its note on the signal handler's stack
 }
 
 TEST(Fatal, ReachesStderrWhileTheConsumerHangs) {
