@@ -18,7 +18,9 @@ Capture* hybridlog_begin_capture(const hybridlog::abi::Gate* logger, int level) 
   const auto& node = *static_cast<const Node*>(logger);
   Capture* capture = nullptr;
   try {
-    std::unique_ptr<Capture> made(new Capture{&node == &tree.root() ? "" : node.name, level});
+    auto made = std::make_unique<Capture>();
+    made->logger = &node == &tree.root() ? "" : node.name;
+    made->level = level;
     pipeline().change([&tree, added = made.get()] { tree.test_captures.push_back(added); });
     capture = made.release();
     change_levels([&] { tree.update_gates(); });

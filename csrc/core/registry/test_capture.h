@@ -9,10 +9,10 @@
 
 struct hybridlog::abi::Capture {
   std::string_view logger;  // a Node's name, or empty for the root
-  int level;
+  int level = 0;
   bool opens_gates = true;  // under config_mutex
   // Under the consumer's lock: each is a CapturedRecord, then its file, then its text.
-  core::Buffer records{};
+  core::Buffer records;
 
   // Whether that is its logger, or one below it.
   bool covers(std::string_view name) const {
