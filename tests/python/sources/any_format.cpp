@@ -47,7 +47,7 @@ void log_case(const char* format, std::size_t length, const char* kind_name, lon
   const auto log = [&](std::string_view name, const auto& value) {
     if (name != kind) return;
     detail::Site site{detail::kUnregistered, 0};
-    detail::register_site(site, {}, 40, "file", 1, "function", format, length);
+    detail::register_site(site, {}, 40, HYBRIDLOG_LOGGER, "file", 1, "function", format, length);
     detail::log<3>(site, "", value, size, size);
     delete site.early;
   };
