@@ -62,10 +62,11 @@ namespace {
 // From now on Abseil's lines go to the logger `name`, whose level sets Abseil's level and
 // verbosity. Abseil prints only its fatal lines. A later call, by any extension, does nothing.
 inline void forward_absl(std::string_view name) {
-  const auto set_verbosity = [](const char* module, int verbosity) {
-    return absl::SetVLogLevel(module, verbosity);
-  };
-  if (!detail::is_first_to_forward(set_verbosity)) return;
+  // Extensions may share one copy of Abseil, so the mark is kept there, in a setting that programs
+  // leave alone. It is 64 otherwise.
+  constexpr int kMark = 63;
+  if (absl::log_internal::MaxFramesInLogStackTrace() == kMark) return;
+  absl::log_internal::SetMaxFramesInLogStackTrace(kMark);
   detail::keep_this_library_loaded();
   // Never destroyed, since static destructors may log.
   [[gnu::used]] static auto* const sink = new detail::AbslSink(get_logger(name));

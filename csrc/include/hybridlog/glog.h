@@ -51,7 +51,9 @@ namespace {
 // glog writes no files, and prints only its fatal lines. A later call, by any extension, does
 // nothing. If the program calls InitGoogleLogging(), it must do so first.
 inline void forward_glog(std::string_view name) {
-  if (!detail::is_first_to_forward(google::SetVLOGLevel)) return;
+  // Extensions may share one copy of glog, so the mark is kept there, in a bit that open() ignores.
+  constexpr int kMark = 1 << 30;
+  if ((__atomic_fetch_or(&FLAGS_logfile_mode, kMark, __ATOMIC_RELAXED) & kMark) != 0) return;
   detail::keep_this_library_loaded();
   // Never destroyed, since static destructors may log.
   [[gnu::used]] static auto* const sink = new detail::GlogSink(get_logger(name));

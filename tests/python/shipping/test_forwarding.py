@@ -129,6 +129,19 @@ def test_lines_come_once_however_often_and_by_whom_they_are_forwarded(program, l
     check(program(library, code, modes=("linked", mode)), said(library, 20) * 2)
 
 
+@pytest.mark.parametrize("library", ["absl", "glog"])
+def test_lines_come_once_with_a_verbosity_for_all_modules(program, library):
+    code = f"""
+        import hybridlog
+        solver.setLevel("WARNING")
+        for extension in (one, other, one):
+            forward(extension)
+            one.{library}_set_vmodule()
+        say()
+    """
+    check(program(library, code), said(library, 30))
+
+
 @each_mode
 @each_library
 def test_forwarding_outlasts_dlclose_of_the_extension_that_began_it(program, library, mode):

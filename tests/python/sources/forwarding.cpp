@@ -55,6 +55,7 @@ void absl_say() {
   ABSL_LOG(ERROR) << "absl error";
 }
 void absl_initialize() { absl::InitializeLog(); }
+void absl_set_vmodule() { absl::SetVLogLevel("*", 1); }
 void absl_fatal() { ABSL_LOG(FATAL) << "no way on"; }
 void absl_quiet_fatal() { ABSL_LOG(QFATAL) << "no way on"; }
 
@@ -71,6 +72,7 @@ void glog_initialize() {
   google::InitGoogleLogging("solver");
   FLAGS_alsologtostderr = true;
 }
+void glog_set_vmodule() { google::SetVLOGLevel("*", 1); }
 void glog_fatal() { LOG(FATAL) << "no way on"; }
 void glog_fatal_with_own_handler() {
   google::InstallFailureSignalHandler();

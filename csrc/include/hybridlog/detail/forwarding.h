@@ -46,14 +46,6 @@ constexpr int highest_verbosity(Level threshold) noexcept {
   return threshold <= Level::Info ? 0 : -1;
 }
 
-// True for one call on each copy of the logging library, whichever extensions share that copy. So
-// the mark is kept in the copy, as the verbosity of a module that does not exist. The function that
-// sets one returns the one before, under the library's lock.
-inline bool is_first_to_forward(int (*set_module_verbosity)(const char*, int)) {
-  constexpr int kMark = 12'345;
-  return set_module_verbosity("<forwarded to hybridlog>", kMark) != kMark;
-}
-
 }  // namespace
 }  // namespace hybridlog::detail
 
