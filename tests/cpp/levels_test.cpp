@@ -44,6 +44,27 @@ TEST(Levels, CallbackMayEndItsOwnWatchAndAnother) {
   EXPECT_EQ(told, std::vector{Level::Warning});
 }
 
+TEST(Levels, OnlyTheEndOfItsOwnWatchWaitsForACallback) {
+  const Logger logger = get_logger("levels.waiting");
+  std::atomic<bool> has_begun{false};
+  std::atomic<bool> may_return{false};
+  bool was_let_go = false;
+  LevelWatch watch = logger.on_level_change([&](Level level) {
+    if (level != Level::Debug) return;
+    has_begun = true;
+    was_let_go = core::eventually([&] { return may_return.load(); });
+  });
+  std::thread setter([&] { logger.set_level(Level::Debug); });
+  EXPECT_TRUE(core::eventually([&] { return has_begun.load(); }));
+  Level told{};
+  static_cast<void>(logger.on_level_change([&](Level level) { told = level; }));
+  may_return = true;
+  watch = {};
+  EXPECT_TRUE(was_let_go);
+  EXPECT_EQ(told, Level::Debug);
+  setter.join();
+}
+
 TEST(Levels, ForkedChildDoesNotWaitForItsParentsCallback) {
   const Logger logger = get_logger("levels.fork");
   std::atomic<Level> told{};

@@ -21,9 +21,9 @@ namespace core {
 
 template <class Own>
 void hand_over(const abi::CoreTable& core) noexcept {
-  if (Own::are_handed_over) return;
+  const hybridlog_own_level* own = Own::are_handed_over ? nullptr : hybridlog_own_levels;
   Own::are_handed_over = true;
-  for (const hybridlog_own_level* own = hybridlog_own_levels; own != nullptr; own = own->next) {
+  for (; own != nullptr; own = own->next) {
     if (own->is_set != 0) core.set_level(core.logger(own->name, strlen(own->name)), own->level);
   }
   while (abi::LevelWatch* watch = Own::watches.take_one()) core.watch(watch);

@@ -178,7 +178,7 @@ HYBRIDLOG_DETAIL_EXPORT void hybridlog_set_level(const hybridlog::abi::Gate* log
                                                  int level) noexcept;
 // The effective one. The gate also counts logging.disable() and `disabled`.
 HYBRIDLOG_DETAIL_EXPORT int hybridlog_level(const hybridlog::abi::Gate* logger) noexcept;
-// The watch looks once at first. Both wait for another thread's look to end.
+// The watch looks once at first. Its removal waits for a look that another thread is taking.
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_watch(hybridlog::abi::LevelWatch* watch) noexcept;
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_unwatch(const void* watch_or_owner) noexcept;
 
