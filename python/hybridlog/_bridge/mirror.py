@@ -207,6 +207,7 @@ def forget_loggers() -> None:
         while changed_loggers:
             name = changed_loggers.pop()
             parent = name.rpartition(".")[0]
+            level = logging.NOTSET if name else logging.WARNING
             _native.set_logger(
-                name, parent, 0, False, True, False, False, [], None, _traits([], name), []
+                name, parent, level, False, True, False, False, [], None, _traits([], name), []
             )

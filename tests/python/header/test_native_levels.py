@@ -191,6 +191,16 @@ def test_a_watch_hears_of_each_change_of_the_effective_level_until_it_ends(outpu
     ]
 
 
+def test_a_reload_of_logging_goes_straight_to_the_new_level(output):
+    code = """
+        import importlib
+        logger.setLevel(40)
+        lib.start_watch(b"lib")
+        importlib.reload(logging)
+    """
+    assert output(code) == ["level 40", "level 30"]
+
+
 def test_a_callback_may_throw_log_and_set_levels(output):
     code = """
         lib.start_watch_that_throws_and_logs(b"lib")
