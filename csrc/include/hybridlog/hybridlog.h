@@ -85,7 +85,7 @@ class Logger {
 
   // Calls `callback(level())` now, and whenever that changes, for as long as the result lives.
   template <class Callback>
-  HYBRIDLOG_DETAIL_INLINE LevelWatch on_level_change(Callback callback) const {
+  [[nodiscard]] HYBRIDLOG_DETAIL_INLINE LevelWatch on_level_change(Callback callback) const {
     const auto read = [logger = *this] { return logger.level(); };
     return detail::watch_level(read, static_cast<Callback&&>(callback));
   }

@@ -19,6 +19,8 @@ enum class Mode { kFast };
 extern "C" void use_every_macro(int step) {
   const std::vector<long> shape{2, 3};
   const hybridlog::Logger attention = hybridlog::get_logger("myops.attention");
+  hybridlog::LevelWatch watch;
+  watch = attention.on_level_change([](hybridlog::Level) {});
   HYBRIDLOG_TRACE("no arguments");
   HYBRIDLOG_INFO("{} {:.2f} {} {}", step, 0.5, shape, std::string("text"),
                  hybridlog::field("mode", Mode::kFast));

@@ -11,8 +11,8 @@
 
 namespace hybridlog {
 
-// Its end stops the callback, and waits for one that another thread is running.
-class [[nodiscard]] LevelWatch {
+// Its end stops the callback, and waits for it if another thread is running it.
+class LevelWatch {
  public:
   HYBRIDLOG_DETAIL_INLINE LevelWatch() = default;
   HYBRIDLOG_DETAIL_INLINE LevelWatch(abi::LevelWatch* watch, void (*end)(abi::LevelWatch*)) noexcept
