@@ -8,17 +8,18 @@
 namespace hybridlog::core {
 namespace {
 
-// If its stream has had room for this long, and it waits for a lock, a thread that began to write
+// If its stream has had room for this long, and it sleeps elsewhere, a thread that began to write
 // has made its system call and lacks only the GIL.
 constexpr Nanoseconds kWrittenWithin = 50 * kMillisecond;
 // The program may hold a handler's lock on purpose, or the thread that waited may lack the GIL.
 constexpr Nanoseconds kPatienceForLock = 2 * kSecond;
 
 // On a busy machine, a thread that is ready to run can go without a processor for long.
-bool waits_for_lock(int thread) {
+bool may_be_writing(int thread) {
   Buffer text;
   std::string_view call = read_thread_file(thread, "/syscall", text);
-  return call.empty() || to_number(take_word(call)) == SYS_futex;
+  const std::string_view word = take_word(call);
+  return word == "running" || to_number(word) == SYS_write;
 }
 
 }  // namespace
@@ -67,7 +68,7 @@ OverdueLines::When OverdueLines::write_rest_in_hand(Nanoseconds waited) {
   const Nanoseconds now = monotonic_now();
   in_hand.has_room_since = error == 0 ? std::min(in_hand.has_room_since, now) : kNever;
   if (error != 0) return error == EAGAIN ? When::Later : When::Never;
-  if (now - in_hand.has_room_since < kWrittenWithin || !waits_for_lock(in_hand.thread))
+  if (now - in_hand.has_room_since < kWrittenWithin || may_be_writing(in_hand.thread))
     return When::Later;
   if (const When when = when_to_write(rest, waited); when != When::Now) return when;
   router_.write_lines(front, rest);
@@ -105,12 +106,23 @@ bool OverdueLines::write(Nanoseconds waited) {
   return when == When::Later;
 }
 
-void OverdueLines::finish_lines_in_hand(Nanoseconds deadline) {
-  if (queue_.reading().held_by_this_thread()) return;
+int OverdueLines::full_outlet_in_hand() {
+  const TimedGuard reading(queue_.reading(), 0);
+  Entry front{};
+  if (!reading || !queue_.has_lines_begun() || !queue_.front(front)) return -1;
+  StandardLines lines(front.lines);
+  for (std::size_t i = 1; i < queue_.in_hand.lines_begun; ++i) lines.pop();
+  Target& target = writer_.sinks()[lines.front().sink]->target();
+  std::size_t room = 0;
+  return target.prepare(0, room) == EAGAIN ? target.outlet() : -1;
+}
+
+bool OverdueLines::finish_lines_in_hand(Nanoseconds deadline) {
+  if (queue_.reading().held_by_this_thread()) return true;
   for (bool is_first = true; monotonic_now() < deadline; is_first = false) {
     if (!is_first) sleep_for(kMillisecond);
     const TimedGuard reading(queue_.reading(), deadline);
-    if (!reading || !queue_.has_lines_begun()) return;
+    if (!reading || !queue_.has_lines_begun()) return true;
     // The signal may have come before this thread's write, and twice is better than never.
     if (queue_.in_hand.thread == syscall(SYS_gettid)) {
       --queue_.in_hand.lines_begun;
@@ -118,8 +130,9 @@ void OverdueLines::finish_lines_in_hand(Nanoseconds deadline) {
     }
     When when = When::Now;
     while (when == When::Now && queue_.has_lines_begun()) when = write_rest_in_hand(kNever);
-    if (when != When::Later) return;
+    if (when != When::Later) return true;
   }
+  return false;
 }
 
 }  // namespace hybridlog::core

@@ -20,7 +20,10 @@ class OverdueLines {
   // The same without that wait.
   bool write_now() { return write(kNever); }
   // As the process ends: takes off the queue what another thread has just written.
-  void finish_lines_in_hand(Nanoseconds deadline);
+  // False if that thread is still in its write at the deadline.
+  bool finish_lines_in_hand(Nanoseconds deadline);
+  // The descriptor of that write if it waits for a reader, or else -1.
+  int full_outlet_in_hand();
 
  private:
   enum class When : std::uint8_t { Now, Later, Never };

@@ -286,6 +286,20 @@ bool Pipeline::write_standard_lines(Nanoseconds deadline) {
   return queue.handled() >= last;
 }
 
+void Pipeline::wait_for_lines_in_hand(Nanoseconds deadline, Nanoseconds timeout) {
+  const Nanoseconds start = monotonic_now();
+  Nanoseconds full_at = start;
+  for (Nanoseconds now = start;
+       !queue.empty() && now < deadline && now - start < timeout && now - full_at < 2 * kSecond;
+       now = monotonic_now()) {
+    const TimedGuard guard(consumer.lock(), std::min(deadline, now + kSecond));
+    if (!guard || consumer.overdue_lines().finish_lines_in_hand(now + (kSecond / 10))) return;
+    const int outlet = consumer.overdue_lines().full_outlet_in_hand();
+    if (outlet >= 0 && !is_read_here(outlet)) full_at = now;
+    consumer.pass(monotonic_now() + kPoll);  // the files go on
+  }
+}
+
 bool Pipeline::wait_for_python(Nanoseconds deadline, Nanoseconds timeout) const {
   const std::uint64_t last = queue.pushed();
   std::uint64_t handled = queue.handled();

@@ -68,7 +68,10 @@ class Pipeline {
   // Writes the standard handlers' lines that are in Python's queue now, without the GIL. False if
   // that leaves a record unwritten, as one that needs Python.
   bool write_standard_lines(Nanoseconds deadline);
-  // Waits in the same way until Python has handled what is in its queue now.
+  // At exit: until a thread that is writing a standard handler's lines has done so, which takes as
+  // long as its reader pauses. A rescue would write them a second time.
+  void wait_for_lines_in_hand(Nanoseconds deadline, Nanoseconds timeout);
+  // Waits, as catch_up() does, until Python has handled what is in its queue now.
   bool wait_for_python(Nanoseconds deadline, Nanoseconds timeout) const;
 
   // Both threads start again when needed. stop_delivery() is false if a handler is stuck.

@@ -113,11 +113,12 @@ void Process::finish(int status, Nanoseconds deadline) {
   if (pipeline().consumer.lock().held_by_this_thread() || finished_.exchange(true)) return;
   before_exit.load()(status != 0);
   pipeline().begin_exit(within(2 * kSecond));
+  pipeline().wait_for_lines_in_hand(deadline,
+                                    deadline == kNever ? mirror.exit_timeout.load() : kSecond / 10);
   {
     const TimedGuard guard(pipeline().consumer.lock(), within(2 * kSecond));
     if (!guard) return;
     if (mirror.has_postponed()) pipeline().consumer.pass(within(kSecond / 4));
-    pipeline().consumer.overdue_lines().finish_lines_in_hand(within(kSecond / 10));
     pipeline().consumer.rescue(within(60 * kSecond));
     mirror.lose_python();  // if it is still there, native code has called exit()
     Buffer message;

@@ -38,6 +38,7 @@ BASIC = "logging.basicConfig(format='%(message)s', level='INFO')\n"
 READY = "print('ready', flush=True)\n"
 PYTHON = "for i in range(50_000): logging.info('record %d', i)\n"
 NATIVE = "probe.count_up(50_000)\n"
+ON_THREAD = "probe.count_up_on_threads(1, 50_000)\n"
 WORKER = f"""
 import multiprocessing
 def work():
@@ -54,7 +55,11 @@ def test_every_line_arrives_after_a_pause_longer_than_any_patience(piped):
         "native, at exit": (SETUP.format(False), NATIVE),
         "native, in a worker": (SETUP.format(False), WORKER),
         "native, before exec": (SETUP.format(False), NATIVE + "os.execlp('true', 'true')"),
-        "standard handler": (BASIC, "probe.count_up_on_threads(1, 50_000)"),
+        "standard handler": (BASIC, ON_THREAD),
+        "standard handler, native exit": (
+            BASIC,
+            ON_THREAD + "time.sleep(1); ctypes.PyDLL(None).exit(0)",
+        ),
     }
     processes = {name: piped(start, READY, log) for name, (start, log) in programs.items()}
     for process in processes.values():
