@@ -76,7 +76,8 @@ PIN(hybridlog_link, on_join, 32, 8);
                                             hybridlog_log_fatal,
                                             hybridlog_begin_capture,
                                             hybridlog_read_capture,
-                                            hybridlog_end_capture};
+                                            hybridlog_end_capture,
+                                            hybridlog_shown_level};
 static_assert(sizeof(Site) == 16 && sizeof(RecordHeader) == 16 && sizeof(WriterSlot) == 16);
 static_assert(sizeof(hybridlog_writers) == 4096 * sizeof(WriterSlot));
 static_assert(kMessageLimit == 1048576);

@@ -58,6 +58,7 @@ class CoreConfiguration final : public Configuration {
     }
     // What a history's level lets through must find its way there from the first record on.
     const bool way_first = settings.level_without_history.has_value();
+    const int shown_before = node.shown_from.load();
     if (way_first) set_way(node, parent, settings);
     bool has_changed = false;
     change_levels([&] {
@@ -72,7 +73,7 @@ class CoreConfiguration final : public Configuration {
       tree.update_gates();
     });
     if (!way_first) set_way(node, parent, settings);
-    if (has_changed) tell_level_watches();
+    if (has_changed || node.shown_from.load() != shown_before) tell_level_watches();
   }
 
   std::map<std::string_view, int> native_levels() override {

@@ -58,6 +58,11 @@ int hybridlog_level(const hybridlog::abi::Gate* logger) noexcept {
   return static_cast<const Node*>(logger)->effective_level();
 }
 
+int hybridlog_shown_level(const hybridlog::abi::Gate* logger) noexcept {
+  return std::max(__atomic_load_n(&logger->level, __ATOMIC_RELAXED),
+                  static_cast<const Node*>(logger)->shown_from.load());
+}
+
 void hybridlog_watch(hybridlog::abi::LevelWatch* watch) noexcept {
   const KeepErrno keep;
   watches.add(watch);

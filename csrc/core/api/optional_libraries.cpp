@@ -35,7 +35,8 @@ constexpr abi::CoreTable kTable{{join, hybridlog_enabled, hybridlog_log},
                                 hybridlog_log_fatal,
                                 hybridlog_begin_capture,
                                 hybridlog_read_capture,
-                                hybridlog_end_capture};
+                                hybridlog_end_capture,
+                                hybridlog_shown_level};
 
 // Any number of threads may do this to one link at once, since they store the same values.
 void join(hybridlog_link* link) {

@@ -20,7 +20,15 @@ namespace {
 
 class GlogSink final : public google::LogSink {
  public:
-  explicit GlogSink(Logger logger) : logger_(logger), watch_(on_threshold_change(logger, follow)) {}
+  // As INFO, a VLOG that only a history has asked for would reach the console.
+  explicit GlogSink(Logger logger)
+      : logger_(logger),
+        level_watch_(on_threshold_change(logger, set_level)),
+        verbosity_watch_(watch_level(
+            [ref = ref_of_logger(logger)] {
+              return static_cast<Level>(HYBRIDLOG_DETAIL_CORE(shown_level)(ref));
+            },
+            set_verbosity)) {}
 
   using google::LogSink::send;
   // glog does not say which lines are VLOG's, so those are INFO.
@@ -33,13 +41,16 @@ class GlogSink final : public google::LogSink {
 
  private:
   // glog has no lock for its flags, and other threads are reading them.
-  static void follow(Level threshold) {
+  static void set_level(Level threshold) {
     __atomic_store_n(&FLAGS_minloglevel, lowest_severity(threshold), __ATOMIC_RELAXED);
+  }
+  static void set_verbosity(Level threshold) {
     __atomic_store_n(&FLAGS_v, highest_verbosity(threshold), __ATOMIC_RELAXED);
   }
 
   Logger logger_;
-  LevelWatch watch_;
+  LevelWatch level_watch_;
+  LevelWatch verbosity_watch_;
 };
 
 }  // namespace

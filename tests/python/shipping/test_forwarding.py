@@ -99,6 +99,19 @@ def test_lines_follow_pythons_level_and_keep_their_places(program, library, mode
     check(program(library, code, modes=(mode, mode)), lines)
 
 
+@each_mode
+@each_library
+def test_a_history_adds_no_line_to_the_console(program, library, mode):
+    code = """
+        import hybridlog
+        hybridlog.setup(log_dir="logs", history="DEBUG", format=form)
+        forward(), say()
+        logging.root.setLevel(10), say()
+    """
+    shown = program(library, code, modes=(mode, mode)).stderr.splitlines()
+    assert shown == said(library, 20) + said(library, 10)
+
+
 @each_library
 def test_a_line_that_is_off_is_not_formatted(program, library):
     code = """

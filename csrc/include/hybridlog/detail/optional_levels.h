@@ -107,6 +107,14 @@ int level(Ref logger) noexcept {
   return core->level(early != nullptr ? join(*early) : gate_of(logger));
 }
 
+template <class Ref>
+int shown_level(Ref logger) noexcept {
+  const abi::CoreTable* core = find();
+  if (core == nullptr) return hybridlog_stderr_threshold(name_of(logger));
+  EarlyLogger* early = early_of(logger);
+  return core->shown_level(early != nullptr ? join(*early) : gate_of(logger));
+}
+
 template <class Watch>
 void watch(Watch* one) noexcept {
   if (const auto* core = core_or_else([&](WatchList& watches) { watches.add(one); }))

@@ -178,6 +178,8 @@ HYBRIDLOG_DETAIL_EXPORT void hybridlog_set_level(const hybridlog::abi::Gate* log
                                                  int level) noexcept;
 // The effective one. The gate also counts logging.disable() and `disabled`.
 HYBRIDLOG_DETAIL_EXPORT int hybridlog_level(const hybridlog::abi::Gate* logger) noexcept;
+// The lowest level that passes the gate and is not for a history alone.
+HYBRIDLOG_DETAIL_EXPORT int hybridlog_shown_level(const hybridlog::abi::Gate* logger) noexcept;
 // The watch looks once at first. Its removal waits for a look that another thread is taking.
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_watch(hybridlog::abi::LevelWatch* watch) noexcept;
 HYBRIDLOG_DETAIL_EXPORT void hybridlog_unwatch(const void* watch_or_owner) noexcept;

@@ -31,6 +31,7 @@ struct CoreTable : hybridlog_core {
   decltype(&hybridlog_begin_capture) begin_capture;
   decltype(&hybridlog_read_capture) read_capture;
   decltype(&hybridlog_end_capture) end_capture;
+  decltype(&hybridlog_shown_level) shown_level;
 };
 
 }  // namespace hybridlog::abi
