@@ -64,23 +64,20 @@ HYBRIDLOG_DETAIL_INLINE void prefetch_to_write(const char* bytes) noexcept {
 #endif
 }
 
-// The memory orders are argued in the core's ring.h.
-template <class... Wires>
-__attribute__((noinline)) void write_record(SiteRef from, Wires... wires) noexcept {
+// The start and the end of write_record() are no templates, so that they are compiled once and not
+// for each signature. The memory orders are argued in the core's ring.h.
+
+// Writes the header, and sets `out` to where the record begins. Null if there is no room.
+HYBRIDLOG_DETAIL_INLINE abi::Writer* begin_record(std::uint32_t site, std::size_t size,
+                                                  char*& out) noexcept {
 #ifdef HYBRIDLOG_OPTIONAL
-  const std::uint32_t site = from.id;
-  if (!HYBRIDLOG_DETAIL_MAY_HAVE_CORE || HYBRIDLOG_DETAIL_UNLIKELY(site == 0))
-    return core::print_record(*from.site, wires...);
   abi::WriterSlot* const writers = core::writers();
 #else
-  const std::uint32_t site = from;
   abi::WriterSlot* const writers = hybridlog_writers;
 #endif
-  const std::size_t size = (sizeof(abi::RecordHeader) + ... + wires.size());
   const std::uintptr_t thread = abi::thread_pointer();
   const abi::WriterSlot& slot = abi::slot_of(thread, writers);
   abi::Writer* writer = nullptr;
-  char* out = nullptr;
   if (HYBRIDLOG_DETAIL_LIKELY(__atomic_load_n(&slot.thread, __ATOMIC_RELAXED) == thread &&
                               (writer = slot.writer,
                                out = __atomic_load_n(&writer->head, __ATOMIC_RELAXED),
@@ -89,19 +86,38 @@ __attribute__((noinline)) void write_record(SiteRef from, Wires... wires) noexce
     std::memcpy(out, &header, sizeof(header));
   } else {
     writer = HYBRIDLOG_DETAIL_CORE(reserve)(size, site);
-    if (writer == nullptr) return;
+    if (writer == nullptr) return nullptr;
     out = __atomic_load_n(&writer->head, __ATOMIC_RELAXED);
   }
-  out += sizeof(abi::RecordHeader);
-  ((out = wires.put(out)), ...);
+  return writer;
+}
+
+HYBRIDLOG_DETAIL_INLINE void publish_record(abi::Writer* writer, char* end) noexcept {
   // Release: pairs with the reader's acquire in Ring::peek(), so it never sees half a record.
-  __atomic_store_n(&writer->head, out, __ATOMIC_RELEASE);
-  prefetch_to_write(out + 1024);
+  __atomic_store_n(&writer->head, end, __ATOMIC_RELEASE);
+  prefetch_to_write(end + 1024);
   // Holds only the compiler to this order; the core's membarrier holds the processor to it.
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
   if (HYBRIDLOG_DETAIL_UNLIKELY(__atomic_load_n(&writer->notify, __ATOMIC_RELAXED) != 0)) {
     HYBRIDLOG_DETAIL_CORE(notify)(writer);
   }
+}
+
+template <class... Wires>
+__attribute__((noinline)) void write_record(SiteRef from, Wires... wires) noexcept {
+#ifdef HYBRIDLOG_OPTIONAL
+  const std::uint32_t site = from.id;
+  if (!HYBRIDLOG_DETAIL_MAY_HAVE_CORE || HYBRIDLOG_DETAIL_UNLIKELY(site == 0))
+    return core::print_record(*from.site, wires...);
+#else
+  const std::uint32_t site = from;
+#endif
+  char* out = nullptr;
+  abi::Writer* writer = begin_record(site, (sizeof(abi::RecordHeader) + ... + wires.size()), out);
+  if (writer == nullptr) return;
+  out += sizeof(abi::RecordHeader);
+  ((out = wires.put(out)), ...);
+  publish_record(writer, out);
 }
 
 struct ToLogger {

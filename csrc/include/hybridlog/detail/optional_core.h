@@ -13,6 +13,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace hybridlog::detail {
 
@@ -265,16 +266,28 @@ __attribute__((cold)) inline void print(const Site& site, std::string_view value
                        text.size());
 }
 
-template <class... Wires>
-__attribute__((cold, noinline)) void print_record(const Site& site, Wires... wires) noexcept {
+// These two are apart from print_record(), so that their handling of exceptions is compiled once,
+// and not for each signature. Null if there is no memory.
+HYBRIDLOG_DETAIL_COLD char* make_room(std::string& values, std::size_t size) noexcept {
+  return quietly([&] { return values.append(size, '\0').data(); });
+}
+
+HYBRIDLOG_DETAIL_COLD void print_with_scopes(const Site& site, std::string&& values) noexcept {
   quietly([&] {
-    std::string values((std::size_t{0} + ... + wires.size()), '\0');
-    [[maybe_unused]] char* out = values.data();
-    ((out = wires.put(out)), ...);
-    add_scopes(values);
-    print(site, values);
+    std::string all = std::move(values);  // freed before errno is put back
+    add_scopes(all);
+    print(site, all);
     return &site;
   });
+}
+
+template <class... Wires>
+__attribute__((cold, noinline)) void print_record(const Site& site, Wires... wires) noexcept {
+  std::string values;
+  if ([[maybe_unused]] char* out = make_room(values, (std::size_t{0} + ... + wires.size()))) {
+    ((out = wires.put(out)), ...);
+    print_with_scopes(site, std::move(values));
+  }
 }
 
 }  // namespace core
