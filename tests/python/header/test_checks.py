@@ -28,7 +28,7 @@ def linked(build_once):
 @pytest.fixture(scope="module")
 def optional(tmp_path_factory):
     library = tmp_path_factory.mktemp("checks") / "checks.so"
-    flags = ("-shared", "-fPIC", "-DHYBRIDLOG_OPTIONAL", *build_flags("--cflags"))
+    flags = ("-shared", "-fPIC", "-pthread", "-DHYBRIDLOG_OPTIONAL", *build_flags("--cflags"))
     run(["c++", *flags, SOURCE, "-o", library], env={"LD_PRELOAD": ""})
     return library
 
@@ -248,3 +248,9 @@ def test_captures_take_the_same_with_or_without_a_core(program, request, mode, b
     texts = ["10 checks.child text.cpp:1 from {C++}", "10 checks.child text.c:2 from {C}"]
     assert result.stdout.splitlines() == [at[0], *texts, *at[1:]]
     assert [line.removesuffix("  calls=1") for line in messages(result.stderr)] == ["0 1", "at 30"]
+
+
+@pytest.mark.parametrize("mode", ["linked", "optional"])
+def test_a_child_may_log_whatever_a_capture_was_doing_at_the_fork(program, request, mode):
+    result = program("print(free.fork_while_reading(20))", library=request.getfixturevalue(mode))
+    assert result.stdout == "20\n"

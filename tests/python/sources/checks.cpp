@@ -3,10 +3,14 @@
 #define HYBRIDLOG_LOGGER "checks"
 #include <hybridlog/c_api.h>
 #include <hybridlog/testing.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <stdexcept>
 #include <string>
+#include <thread>
 
 namespace {
 int evaluated = 0;
@@ -54,6 +58,29 @@ extern "C" void print_and_end(hybridlog::testing::Capture* capture) {
                 one.file.substr(one.file.rfind('/') + 1).c_str(), one.line, one.text.c_str());
   }
   delete capture;
+}
+
+// How many of the children that were forked while a thread read the capture took their own record.
+extern "C" int fork_while_reading(int children) {
+  const hybridlog::testing::Capture capture("checks");
+  for (int i = 0; i < 100; ++i) LOG_INFO("parent");
+  std::atomic<bool> is_done = capture.records().empty();
+  std::thread reader([&] {
+    while (!is_done) static_cast<void>(capture.records());
+  });
+  int taken = 0;
+  for (int status = 0; status == 0 && taken < children; taken += status == 0 ? 1 : 0) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(10);
+      LOG_INFO("child");
+      _exit(capture.records().back().text == "child" ? 0 : 1);
+    }
+    waitpid(child, &status, 0);
+  }
+  is_done = true;
+  reader.join();
+  return taken;
 }
 
 #define HYBRIDLOG_MIN_LEVEL 60

@@ -5,6 +5,9 @@
 
 #include <hybridlog/detail/captured_record.h>
 #include <hybridlog/detail/optional_levels.h>
+#ifndef _WIN32
+#include <pthread.h>
+#endif
 
 #include <mutex>
 #include <utility>
@@ -25,6 +28,14 @@ template <int Version>
 struct HYBRIDLOG_DETAIL_HIDDEN EarlyCapturesOf {
   static inline std::mutex mutex;
   static inline OptionalCapture* newest = nullptr;
+
+  // Or a child would wait for ever for a thread of its parent, at its first log call.
+  static void lock_across_forks() noexcept {
+#ifndef _WIN32
+    const auto unlock = [] { mutex.unlock(); };
+    [[maybe_unused]] static const int once = pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+#endif
+  }
 };
 using EarlyCaptures = EarlyCapturesOf<abi::kVersion>;
 
@@ -96,6 +107,7 @@ inline void move_capture_to_core(abi::LevelWatch* watch) noexcept {
 
 inline OptionalCapture* begin_capture(std::string_view logger, int level) {
   static constexpr hybridlog_capture_hooks kHooks{captured_level_of, take_record};
+  EarlyCaptures::lock_across_forks();
   auto* capture = new OptionalCapture{
       {nullptr, move_capture_to_core, nullptr}, std::string(logger != "root" ? logger : ""), level};
   {
