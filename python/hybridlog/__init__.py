@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from hybridlog._job.rank_loggers import get_logger, init_logger
     from hybridlog._job.setup import setup
     from hybridlog._paths import get_cmake_dir, get_include
+    from hybridlog._reading import read_records, read_report
     from hybridlog._training.destinations import get_destination_logger, register_destination
     from hybridlog._training.durations import as_time, time_since
     from hybridlog._training.log_agg import LogAgg
@@ -62,6 +63,8 @@ __all__ = [
     "get_rank",
     "init_logger",
     "mllog",
+    "read_records",
+    "read_report",
     "register_destination",
     "set_context",
     "set_rank",
@@ -85,6 +88,8 @@ _HOMES = {
     "get_include": "_paths",
     "get_logger": "_job.rank_loggers",
     "init_logger": "_job.rank_loggers",
+    "read_records": "_reading",
+    "read_report": "_reading",
     "register_destination": "_training.destinations",
     "setup": "_job.setup",
     "time_since": "_training.durations",

@@ -10,7 +10,7 @@ Data goes one way, and a folder imports only from those before it:
 rules on those facts alone, so its finding is the same on any machine. `report` words that as one
 `Report`, and an output is a file that reads it: `report/as_text`, `report/as_json` and `page`.
 
-`stacks` has frames and errors for all of those, and `text` the words that they share. `cli` runs
-the stages and prints. Between the finding and the words it adds what is only shown: the lines of
-native frames, from `stacks/symbols`, and the history's last lines.
+`stacks` has frames and errors for all of those, and `text` the words that they share. `stages` runs
+them in order. Between the finding and the words it adds what is only shown: the lines of native
+frames, from `stacks/symbols`, and the history's last lines. `cli` prints.
 """

@@ -2,12 +2,12 @@
 
 import argparse
 import re
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hybridlog._levels import level_argument
 from hybridlog._runs.view.conditions import parse_condition
+from hybridlog._runs.view.flags import parse_pattern, parse_ranks, parse_steps
 from hybridlog._runs.view.times import parse_time
 
 
@@ -31,12 +31,18 @@ def add_commands(parser: argparse.ArgumentParser, others: dict[str, str]) -> Non
     about = "print all ranks' records in time order"
     view = commands.add_parser("view", help=about, description=about)
     flag = view.add_argument
-    flag("--rank", type=_ranks, action="extend", default=[], help="only these ranks, as in 0-2,5")
+    flag(
+        "--rank",
+        type=parse_ranks,
+        action="extend",
+        default=[],
+        help="only these ranks, as in 0-2,5",
+    )
     flag("--level", type=level_argument, default=0, help="only this level and above")
     flag("--logger", action="append", default=[], help="only this logger and those below it")
     flag(
         "--grep",
-        type=_pattern,
+        type=parse_pattern,
         metavar="REGEX",
         help="only records whose message, fields or traceback match",
     )
@@ -48,7 +54,13 @@ def add_commands(parser: argparse.ArgumentParser, others: dict[str, str]) -> Non
         metavar="CONDITION",
         help="only records with such a field, as in 'loss>=15'; also =, !=, <, <= and >",
     )
-    flag("--step", type=_steps, action="extend", default=[], help="only these steps, as in 40-45")
+    flag(
+        "--step",
+        type=parse_steps,
+        action="extend",
+        default=[],
+        help="only these steps, as in 40-45",
+    )
     flag(
         "--since",
         type=parse_time,
@@ -83,25 +95,3 @@ def _count(text: str) -> int:
     if not re.fullmatch(r"\s*\d{1,18}\s*", text):
         raise argparse.ArgumentTypeError(f"{text!r} is no number of lines; write it as in 20")
     return int(text)
-
-
-def _spans(complaint: str, text: str) -> list[range]:
-    spans = []
-    for part in text.split(","):
-        match = re.fullmatch(r"\s*(\d+)(?:-(\d+))?\s*", part)
-        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
-        if not span:
-            raise argparse.ArgumentTypeError(f"{text!r} {complaint}")
-        spans.append(span)
-    return spans
-
-
-_ranks = partial(_spans, "is no list of ranks; write it as in 0-2,5")
-_steps = partial(_spans, "is no step or range of steps; write it as in 40, 40-45 or 40,50")
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None

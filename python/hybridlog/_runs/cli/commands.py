@@ -7,7 +7,7 @@ import os
 import sys
 
 from hybridlog._runs.text.escaping import one_line
-from hybridlog._runs.text.notes import InputError
+from hybridlog._runs.text.notes import InputError, Notes
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> int:
             from hybridlog._runs.cli.view import run
         else:
             from hybridlog._runs.cli.report import run
-        return run(options)
+        return run(options, Notes())
     except BrokenPipeError:
         return 0
     except KeyboardInterrupt:

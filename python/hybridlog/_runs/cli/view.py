@@ -24,14 +24,14 @@ _LINES_A_WRITE = 8  # rendering copies them, and each may take megabytes
 _Render = Callable[[list[Line]], list[str]]
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: argparse.Namespace, notes: Notes) -> int:
     options.selection = Selection(
         options.rank, options.level, options.logger, options.grep, options.step, options.where
     )
     query = Query(**{field.name: getattr(options, field.name) for field in fields(Query)})
     render = _as_json if query.json else functools.partial(_as_text, painter())
     bar = no_progress if sys.stdout.isatty() else progress  # there the lines show the progress
-    (_follow if options.follow else _show)(query, Notes(), render, bar)
+    (_follow if options.follow else _show)(query, notes, render, bar)
     return 0
 
 

@@ -56,22 +56,22 @@ def find_files(
 ) -> list[RunFile]:
     """The files that hold records, each once, oldest first. `histories` join them."""
     files = list(histories)
-    causes: list[str] = []
+    causes: list[InputError] = []
     for path in paths:
         found = names.candidates(path, notes)
         if not found and path.is_dir():
-            causes.append(names.why_no_files(path))
+            causes.append(InputError(names.why_no_files(path)))
         for candidate in found:
             try:
                 files.append(inspect(candidate))
             except InputError as error:
-                causes.append(str(error))
+                causes.append(error.with_traceback(None))
     if not files:
-        causes = causes or [f"{paths[0]} is only a status file. {names.ADVICE}"]
+        causes = causes or [InputError(f"{paths[0]} is only a status file. {names.ADVICE}")]
         others = f" (nor is there a record in {counted(len(causes) - 1, 'other path')})"
-        raise InputError(causes[0] + (others if len(causes) > 1 else ""))
+        raise InputError(f"{causes[0]}{others if len(causes) > 1 else ''}", causes[0].errno)
     for cause in causes:
-        notes.add(cause)
+        notes.add(str(cause))
     return sorted(without_copies(files, notes), key=lambda file: file.first_time)
 
 
@@ -110,7 +110,7 @@ def inspect(path: Path) -> RunFile:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {error.strerror}", error.errno) from None
     if not status.st_size:
         raise InputError(f"{path} is empty")
     batch = RecordReader(LineReader(path, skipped, status.st_ino)).read(4096)

@@ -27,7 +27,7 @@ def candidates(path: Path, notes: Notes) -> list[Path]:
     try:
         mode = path.stat().st_mode
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}. {ADVICE}") from None
+        raise InputError(f"cannot read {path}: {error.strerror}. {ADVICE}", error.errno) from None
     if stat.S_ISREG(mode):
         return [] if _STATUS.fullmatch(path.name) else [path]  # as `logs/*` names it
     if not stat.S_ISDIR(mode):
@@ -73,7 +73,7 @@ def _walk(folder: Path, notes: Notes, depth: int = 0) -> Iterator[os.DirEntry[st
                 yield from _walk(Path(entry.path), notes, depth + 1)
     except OSError as error:
         if depth == 0:
-            raise InputError(f"cannot read {folder}: {error.strerror}") from None
+            raise InputError(f"cannot read {folder}: {error.strerror}", error.errno) from None
         notes.add(f"cannot read {folder}: {error.strerror}")
 
 

@@ -16,6 +16,10 @@ no_progress: Progress = lambda label, total_bytes: nullcontext(lambda count: Non
 class InputError(Exception):
     """The command cannot go on. The text names the cause."""
 
+    def __init__(self, text: str, errno: int | None = None) -> None:
+        super().__init__(text)
+        self.errno = errno  # if the system refused
+
 
 class Notes:
     """Gathers what was skipped, as one note for each file and reason."""
