@@ -249,14 +249,15 @@ def _hook_queues(handlers: ModuleType) -> None:
 def _check_hooks() -> None:
     """The hooks lean on how CPython's `logging` is written. If that changes, say so at once."""
     pushed = []
-    before_level_change, push_tree = mirror.before_level_change, mirror.push_tree
-    mirror.before_level_change = lambda logger: pushed.append("setLevel")
+    real = mirror.before_level_change, mirror.push_logger, mirror.push_tree
+    mirror.before_level_change = lambda logger: None
+    mirror.push_logger = lambda logger, screens=False: pushed.append("setLevel")
     mirror.push_tree = lambda: pushed.append("disable")
     try:
         logging.root.setLevel(logging.root.level)
         logging.disable(logging.root.manager.disable)
     finally:
-        mirror.before_level_change, mirror.push_tree = before_level_change, push_tree
+        mirror.before_level_change, mirror.push_logger, mirror.push_tree = real
     if pushed != ["setLevel", "disable"]:
         raise ImportError(
             "hybridlog cannot follow levels in this Python's `logging`: its hooks on setLevel() "
