@@ -1,7 +1,8 @@
-"""The arguments of `view` and `report`. The build flags load this too, so it imports no reader."""
+"""The arguments of the readers. The build flags load this too, so it imports no reader."""
 
 import argparse
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,32 @@ def add_commands(parser: argparse.ArgumentParser, others: dict[str, str]) -> Non
     about = "a log_dir, or a .jsonl file"
     for command in (view, report):
         command.add_argument("paths", type=Path, nargs="+", metavar="PATH", help=about)
+
+    about = "wait until a job has ended or has long been stalled, and then report"
+    watch = commands.add_parser(
+        "watch",
+        help=about,
+        description=about,
+        epilog="The exit status is 0 if the job finished, 1 if it failed or is gone, "
+        "and 3 if it has stalled.",
+    )
+    flag = watch.add_argument
+    flag(
+        "--stall-seconds",
+        type=_seconds,
+        default=600,
+        metavar="N",
+        help="how long all ranks may go without progress; 600 by default",
+    )
+    flag("--json", action="store_true", help="print one JSON object")
+    flag("paths", type=Path, nargs="+", metavar="PATH", help="a log_dir, which need not exist yet")
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is no number of seconds; write it as in 600")
 
 
 def _count(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Runs `view` or `report`, and turns each way that they can stop into an exit status."""
+"""Runs `view`, `report` or `watch`, and turns each way that they can stop into an exit status."""
 
 import argparse
 import gc
@@ -19,8 +19,10 @@ def run(options: argparse.Namespace) -> int:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        if options.command == "view":  # neither waits for the other's modules to load
+        if options.command == "view":  # none waits for another's modules to load
             from hybridlog._runs.cli.view import run
+        elif options.command == "watch":
+            from hybridlog._runs.cli.watch import run
         else:
             from hybridlog._runs.cli.report import run
         return run(options, Notes())

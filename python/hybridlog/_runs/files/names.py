@@ -52,6 +52,11 @@ def file_of_rank(folder: Path, rank: int | None, kind: str) -> Path | None:
     return None if rank is None else next(filter(os.path.isfile, paths), None)
 
 
+def is_status_name(name: str) -> bool:
+    """Of a file in the folder itself."""
+    return bool(_STATUS.fullmatch(name)) and "/" not in name and "\0" not in name
+
+
 def status_files(folder: Path) -> dict[int, list[Path]]:
     """By rank. Only what a folder lists is opened, so a name in an event cannot lead elsewhere."""
     paths = defaultdict(list)
