@@ -113,6 +113,9 @@ void bind_evidence(py::module_& module) {
   module.def("before_exec", [&] { without_gil([&] { evidence.before_exec(); }); });
   module.def("after_failed_exec", [&] { without_gil([&] { evidence.resume(); }); });
   module.def("note_exit_status", [&](std::optional<int> code) { evidence.note_exit_status(code); });
+  module.def("note_optimizer_step",
+             [&](std::uint64_t count) { evidence.note_optimizer_step(count); });
+  module.def("optimizer_steps", [&] { return evidence.optimizer_steps(); });
   module.def("write_evidence", write_evidence);
   module.def("show_exception", show_exception);
   module.def("withdraw_exception",

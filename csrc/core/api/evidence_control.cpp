@@ -23,6 +23,8 @@ class CoreEvidenceControl final : public EvidenceControl {
   void resume() override { watcher().resume(); }
   void end() override { watcher().end(); }
   void count_collectives(std::uint64_t count) override { watcher().count_collectives(count); }
+  void note_optimizer_step(std::uint64_t count) override { evidence().optimizer_steps.note(count); }
+  std::uint64_t optimizer_steps() override { return evidence().optimizer_steps.of_busiest(); }
 
   void write_evidence(EvidenceKind kind, const Event& event) override {
     Buffer line;

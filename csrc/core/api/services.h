@@ -121,6 +121,9 @@ class EvidenceControl {
   virtual void resume() = 0;  // after a fork, or an exec that failed
   virtual void end() = 0;
   virtual void count_collectives(std::uint64_t count) = 0;  // never waits
+  // Neither waits. See OptimizerSteps.
+  virtual void note_optimizer_step(std::uint64_t count) = 0;
+  virtual std::uint64_t optimizer_steps() = 0;
   virtual void write_evidence(EvidenceKind kind, const Event& event) = 0;
   // Replaces the exception in the status file. Pass std::nullopt to remove it.
   virtual void show_exception(std::optional<Event> event) = 0;

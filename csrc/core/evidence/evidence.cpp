@@ -117,7 +117,8 @@ void Evidence::note_exit_status(std::optional<int> code) {
   if (exit_status_.load() < 0) exit_status_.store(code.value_or(kUnknownStatus));
 }
 
-void Evidence::append_exit_status(Buffer& json) const {
+void Evidence::append_state(Buffer& json) const {
+  optimizer_steps.append_json(json);
   const int code = exit_status_.load();
   if (code == kStillRuns) return;
   json.append(R"(,"exit_status":)");

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "core/evidence/optimizer_steps.h"
 #include "core/evidence/quota.h"
 #include "core/evidence/status_file.h"
 #include "core/pipeline/event.h"
@@ -39,13 +40,14 @@ class Evidence {
 
   // The program's main code has ended. The first status that is known holds.
   void note_exit_status(std::optional<int> code);
-  // From then on it appends the key `exit_status`.
-  void append_exit_status(Buffer& json) const;
+  // Appends the keys `exit_status`, from then on, and `optimizer_steps`.
+  void append_state(Buffer& json) const;
 
   // While it is set, snapshots leave out the texts of exceptions.
   std::atomic<bool> withholds_texts{false};
   // Before this time the quota has no room for a non-fatal signal, so no stacks are taken for one.
   std::atomic<Nanoseconds> no_signals_until{0};
+  OptimizerSteps optimizer_steps;
   Quota quota;
   StatusFile status;
 

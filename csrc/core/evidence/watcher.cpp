@@ -162,11 +162,12 @@ std::optional<Watcher::Counters> Watcher::read_counters() {
   const TimedGuard guard(pipeline_.consumer.lock(), monotonic_now() + kLongestTick);
   if (!guard) return std::nullopt;
   const Activity& activity = mirror_.activity;
-  const std::uint64_t main = activity.main + collectives_.load();
+  const OptimizerSteps& steps = evidence_.optimizer_steps;
+  const std::uint64_t main = activity.main + collectives_.load() + steps.of_all();
   const std::uint64_t others =
       pipeline_.rings.counters.taken() + activity.lines + activity.context_changes;
-  return Counters{activity.context_changes, main + activity.events, main + activity.events + others,
-                  main != 0};
+  return Counters{activity.context_changes + steps.of_busiest(), main + activity.events,
+                  main + activity.events + others, main != 0};
 }
 
 void Watcher::look(Nanoseconds now) {
@@ -241,7 +242,7 @@ void Watcher::begin_event(std::string_view name, Nanoseconds now) {
   json_.append(name);
   json_.append(R"(","idle":)");
   append_seconds(json_, now - idle_.since);
-  evidence_.append_exit_status(json_);
+  evidence_.append_state(json_);
   if (quiet_.since == idle_.since) return;
   json_.append(R"(,"quiet":)");
   append_seconds(json_, now - quiet_.since);

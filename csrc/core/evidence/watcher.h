@@ -57,7 +57,7 @@ class Watcher {
  private:
   // Only their changes mean anything.
   struct Counters {
-    std::uint64_t context = 0;
+    std::uint64_t context = 0;  // and the count of optimizer steps
     std::uint64_t main = 0;     // steps, collectives, events and the main thread's records
     std::uint64_t all = 0;      // those, and whatever the other threads log or set
     bool has_had_main = false;  // events aside. Until then, all of it is progress

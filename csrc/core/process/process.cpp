@@ -127,6 +127,7 @@ void Process::finish(int status, Nanoseconds deadline) {
     append_decimal(message, status & 0xFF);
     event.append(R"({"event":"end","status":)");
     append_decimal(event, status & 0xFF);
+    evidence().optimizer_steps.append_json(event);
     event.append('}');
     watcher().add_no_more_events();
     evidence().write_event({20, message.view(), event.view()});

@@ -48,7 +48,7 @@ SignalEvent::SignalEvent(std::string_view name, const siginfo_t& signal, const u
     json_.append(R"(,"text":)");
     append_json_string(json_, fatal_message->substr(0, 8192));
   }
-  evidence().append_exit_status(json_);
+  evidence().append_state(json_);
   size_without_stacks_ = json_.size();
   // Pools end their workers this way, and those stacks would explain nothing.
   const bool is_routine =

@@ -16,6 +16,8 @@ class Quota(enum.IntEnum):
 
 
 def as_json(event: dict[str, object]) -> str:
+    if steps := _native.optimizer_steps():
+        event = {**event, "optimizer_steps": steps}
     return json.dumps(event, separators=(",", ":"))
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from hybridlog import _native
 from hybridlog._bridge import context
 from hybridlog._bridge.patch import when_imported, wrap
-from hybridlog._evidence import collectives, events, tasks
+from hybridlog._evidence import collectives, events, optimizer_steps, tasks
 from hybridlog._evidence.events import Quota
 from hybridlog._neighbours import workers
 
@@ -108,5 +108,6 @@ def _set_handler(set_handler: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 @functools.cache
 def _follow_program() -> None:
     context.listeners.append(_look_if_needed)
+    optimizer_steps.follow()
     when_imported("asyncio", _look_if_needed)
     _look_if_needed()

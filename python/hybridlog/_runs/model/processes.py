@@ -78,6 +78,7 @@ class Process:
     is_subprocess: bool = False  # it took the rank from the environment of the one that ran it
     world_size: int = 1
     step: object = None
+    optimizer_steps: int | None = None  # of its busiest optimizer
     own_line: Moment | None = None
     main_line: Moment | None = None  # the last of those from the main thread
     line_with_traceback: Moment | None = None
@@ -201,6 +202,8 @@ class Process:
         self.last_seen = max(self.last_seen, time)
         if (status := integer(keys, "exit_status", -1)) >= 0:
             self.exit_status = status
+        if (steps := integer(keys, "optimizer_steps")) > (self.optimizer_steps or 0):
+            self.optimizer_steps = steps
         self.unreadable = keys.get("unreadable") or self.unreadable
         if kind == "progress":
             self._take_idle(time, keys)

@@ -76,5 +76,6 @@ def _rank(rank: Rank) -> dict[str, object]:
         "host": process.host,
         "pid": process.pid,
         "last_step": process.step,
+        "optimizer_steps": process.optimizer_steps,
         "last_line": line and {key: scalars.get(key) for key in _KEYS_OF_A_LINE},
     }

@@ -10,7 +10,7 @@ from hybridlog._runs.model.processes import Process
 from hybridlog._runs.stacks.collectives import GPU, Call
 from hybridlog._runs.stacks.errors import CTRL_C, Error
 from hybridlog._runs.stacks.frames import Frame, user_frame
-from hybridlog._runs.text.humanize import duration, named, shortened, size
+from hybridlog._runs.text.humanize import counted, duration, named, shortened, size
 
 _LONGEST_NAME, _LONGEST_ERROR = 120, 200
 
@@ -25,7 +25,11 @@ def step_words(step: object, word: str = "in") -> str:
 
 
 def in_step(endings: Sequence[Ending], word: str = "in") -> str:
+    """` in step 3`, or ` after 412 optimizer steps` if the program sets none."""
     steps = {ending.process.step for ending in endings}
+    counts = {ending.process.optimizer_steps for ending in endings}
+    if steps == {None} and len(counts) == 1 and (count := counts.pop()):
+        return f" after {counted(count, 'optimizer step')}"
     return step_words(steps.pop(), word) if len(steps) == 1 else ""
 
 
@@ -84,9 +88,9 @@ def gist(text: str) -> str:
     return f"{opening} ... {shortened(text[start:], _LONGEST_ERROR)}"
 
 
-def error_words(error: Error, step: object = None) -> str:
+def error_words(error: Error, when: str = "") -> str:
     """`ValueError in step 3 at data.py:31 read_shard: bad batch`."""
-    return error_type(error) + step_words(step) + at(user_frame(error.frames)) + error_text(error)
+    return error_type(error) + when + at(user_frame(error.frames)) + error_text(error)
 
 
 def ended(ending: Ending, *, plural: bool = False) -> str:

@@ -90,7 +90,7 @@ class _Clauses:
         error, worker = self.finding.error, self.finding.worker
         parts = [f"rank {fault.rank} {ended_in(fault, self._circumstances())}"]
         if error and error is not fault.errors[0]:
-            parts = [f"rank {fault.rank} raised {describe.error_words(error, fault.process.step)}"]
+            parts = [f"rank {fault.rank} raised {describe.error_words(error, in_step([fault]))}"]
         if worker:
             parts.append(f"the worker had {ended_in(worker)}")
         if self.finding.had_nan:
@@ -144,7 +144,7 @@ class _Clauses:
             then = f"it then called {describe.call_words(raiser.waits_in)}{where}"
         else:
             then = f"it {'is' if self.diagnosis.is_ongoing else 'was'} still handling that{where}"
-        error = describe.error_words(raiser.errors[0], raiser.process.step)
+        error = describe.error_words(raiser.errors[0], in_step([raiser]))
         first = f"rank {raiser.rank} raised {error}"
         return [first, then, *([self._waiters()] if self.finding.is_held_up else self._aftermath())]
 

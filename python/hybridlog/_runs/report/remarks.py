@@ -82,10 +82,11 @@ def remark_words(remark: Remark, now: datetime, symbols: Symbols) -> str:
         case "handled signal":
             return f"{ranks.capitalize()} got {name}{step_words(step)}, and handled it."
         case "thread error" if raised:
-            what = error_words(raised.chain[0], raised.step)
+            what = error_words(raised.chain[0], step_words(raised.step))
             return f"The thread {raised.thread_name} of {ranks} raised {what}"
         case "caught error" if raised:
-            return f"{ranks.capitalize()} caught {error_words(raised.chain[0], raised.step)}"
+            what = error_words(raised.chain[0], step_words(raised.step))
+            return f"{ranks.capitalize()} caught {what}"
         case "killed launcher":
             return f"The launching process, {process.pid}, was killed."
         case "failed worker":

@@ -53,6 +53,7 @@ class RankJson(TypedDict):
     host: str | None
     pid: int | None
     last_step: Any
+    optimizer_steps: int | None
     last_line: dict[str, Any] | None
 
 
