@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from hybridlog._levels import parse_level
 from hybridlog._runs.files.discovery import find_files
+from hybridlog._runs.files.local_paths import local_paths
 from hybridlog._runs.report.as_json import as_json
 from hybridlog._runs.report.schema import ReportJson
 from hybridlog._runs.stages import attempts_in, report_on
@@ -31,8 +32,8 @@ _Time = str | datetime | timedelta
 def read_report(*paths: _Path, attempt: int | None = None) -> ReportJson:
     """What `hybridlog report --json` prints. Raises `OSError` or `ValueError`."""
     notes = Notes()
-    with _builtin_errors():
-        files = find_files(_paths(paths), notes)
+    with _opened(paths, notes) as local:
+        files = find_files(local, notes)
         report = report_on(attempts_in(files, notes, no_progress), files, attempt, notes)
     # By way of text, so that it has only JSON's types, and no list is shared between two keys.
     return cast("ReportJson", json.loads(json.dumps(as_json(report))))
@@ -58,7 +59,7 @@ def read_records(
 
     def records() -> Iterator[dict[str, Any]]:
         notes = Notes()
-        with _builtin_errors():
+        with _opened(paths, notes) as local:
             selection = Selection(
                 _spans("rank", rank, parse_ranks),
                 parse_level(level or 0),
@@ -72,7 +73,7 @@ def read_records(
             )
             period = _when(since), _when(until)
             query = Query(
-                _paths(paths), selection, attempt, *period, None, history, collapse=False, json=True
+                local, selection, attempt, *period, None, history, collapse=False, json=True
             )
             reader = RunReader(query, files_for(query, notes), notes, no_progress)
             yield {}
@@ -87,18 +88,16 @@ def read_records(
 
 
 @contextmanager
-def _builtin_errors() -> Iterator[None]:
+def _opened(paths: tuple[_Path, ...], notes: Notes) -> Iterator[list[Path]]:
+    """Gives the local paths, and turns the block's errors into built-in ones."""
+    if not paths:
+        raise ValueError("name at least one path, such as the run's log_dir")
     try:
-        yield
+        with local_paths([os.fspath(path) for path in paths], notes) as local:
+            yield local
     except (InputError, ArgumentTypeError) as error:
         errno = error.errno if isinstance(error, InputError) else None
         raise (OSError(errno, str(error)) if errno else ValueError(str(error))) from None
-
-
-def _paths(paths: tuple[_Path, ...]) -> list[Path]:
-    if not paths:
-        raise ValueError("name at least one path, such as the run's log_dir")
-    return list(map(Path, paths))
 
 
 def _listed(name: str, values: Any) -> list[Any]:

@@ -8,6 +8,7 @@ import hybridlog
 import pytest
 from harness import SOURCES, build_library, run, run_script
 from recorded import STUCK, WAITING
+from s3 import bucket, s3_server  # noqa: F401
 
 
 def pytest_collection_modifyitems(items):

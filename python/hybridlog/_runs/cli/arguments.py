@@ -87,9 +87,9 @@ def add_commands(parser: argparse.ArgumentParser, others: dict[str, str]) -> Non
     flag("--attempt", type=int, metavar="N", help="counted from 1; the latest by default")
     flag("--json", action="store_true", help="print one JSON object")
     flag("--html", type=Path, metavar="FILE", help="also draw the run on a page")
-    about = "a log_dir, or a .jsonl file"
+    about = "a log_dir, a .jsonl file, a tar or zip file, or an fsspec URL"
     for command in (view, report):
-        command.add_argument("paths", type=Path, nargs="+", metavar="PATH", help=about)
+        command.add_argument("paths", nargs="+", metavar="PATH", help=about)
 
     about = "wait until a job has ended or has long been stalled, and then report"
     watch = commands.add_parser(
@@ -108,7 +108,7 @@ def add_commands(parser: argparse.ArgumentParser, others: dict[str, str]) -> Non
         help="how long all ranks may go without progress; 600 by default",
     )
     flag("--json", action="store_true", help="print one JSON object")
-    flag("paths", type=Path, nargs="+", metavar="PATH", help="a log_dir, which need not exist yet")
+    flag("paths", nargs="+", metavar="PATH", help="a log_dir, which need not exist yet")
 
 
 def _seconds(text: str) -> float:

@@ -5,7 +5,9 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable
 
+from hybridlog._runs.files.local_paths import local_paths, needs_copy
 from hybridlog._runs.text.escaping import one_line
 from hybridlog._runs.text.notes import InputError, Notes
 
@@ -25,7 +27,7 @@ def run(options: argparse.Namespace) -> int:
             from hybridlog._runs.cli.watch import run
         else:
             from hybridlog._runs.cli.report import run
-        return run(options, Notes())
+        return _with_local_paths(run, options)
     except BrokenPipeError:
         return 0
     except KeyboardInterrupt:
@@ -37,6 +39,17 @@ def run(options: argparse.Namespace) -> int:
         _settle_stdout()
         if collecting:
             gc.enable()
+
+
+def _with_local_paths(
+    command: Callable[[argparse.Namespace, Notes], int], options: argparse.Namespace
+) -> int:
+    follows = options.command == "watch" or getattr(options, "follow", False)
+    if follows and (path := next(filter(needs_copy, options.paths), None)):
+        raise InputError(f"cannot follow {path}, as it is an archive or a URL. Pass a folder.")
+    notes = Notes()
+    with local_paths(options.paths, notes) as options.paths:
+        return command(options, notes)
 
 
 def _settle_stdout() -> None:

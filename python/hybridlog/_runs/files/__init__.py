@@ -2,5 +2,6 @@
 
     names ─► discovery ─► file_bytes ─► lines ─► records ─► rank_fields
 
-`history` stands in for `lines` where the file is a rank<N>.history.
+`history` stands in for `lines` where the file is a rank<N>.history. Before all that,
+`local_paths` has `fetch` copy a run that is in an archive or at a URL.
 """

@@ -101,8 +101,8 @@ def _history_candidates(path: Path) -> list[Path]:
 
 def inspect(path: Path) -> RunFile:
     """Reads as far as the first record."""
-    if path.name.endswith(names.ARCHIVES):
-        raise InputError(f"{path} is packed, and only a gzipped file is read as it is. Unpack it.")
+    if path.name.endswith(names.OTHERWISE_PACKED):
+        raise InputError(f"{path} is packed, and is no gzip, tar or zip file. Unpack it.")
     if is_history(path):
         raise InputError(f"{path} is a history, with no starts or ends. Pass its folder.")
     skipped = Notes()

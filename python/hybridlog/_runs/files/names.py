@@ -4,21 +4,24 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from hybridlog._runs.files.history import HISTORY_NAME
 from hybridlog._runs.text.notes import InputError, Notes
 
-_MAX_FOLDER_DEPTH = 4
+MAX_FOLDER_DEPTH = 4
 # rank3.jsonl, and what rotation and gzip make of it: .jsonl.1, .jsonl-20260301.gz, .1.jsonl
 _JSONL = re.compile(r"[^.].*\.jsonl([-._]\d[-\d._T]*)?(\.gz)?", re.IGNORECASE)
 _RANK = re.compile(r"rank(\d{1,7})(?!\d)", re.IGNORECASE)
 # A status file has what a process would have written had it not been killed.
 _STATUS = re.compile(r"rank(\d{1,7})\..+\.status")
 TEXT_LOG = re.compile(r"rank\d+\.log.*")
-ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".bz2", ".xz", ".zst", ".7z")
+# With fsspec's name for the compression of a tar.
+ARCHIVES = {".zip": None, ".tar": None, ".tar.gz": "gzip", ".tgz": "gzip", ".tar.bz2": "bz2"}
+ARCHIVES |= {".tar.xz": "xz", ".tar.zst": "zstd"}
+OTHERWISE_PACKED = (".bz2", ".xz", ".zst", ".7z")
 ADVICE = "Pass the log_dir that hybridlog.setup() was given."
 
 
@@ -39,6 +42,18 @@ def files_named(pattern: re.Pattern[str], folder: Path, notes: Notes) -> list[Pa
     found = [Path(entry.path) for entry in _walk(folder, notes) if pattern.fullmatch(entry.name)]
     # Beside the ranks' files, any other is likely to be metrics or data.
     return [file for file in found if _RANK.match(file.name)] or found
+
+
+def of_a_run(paths: Sequence[str]) -> list[str]:
+    """Those that the readers would open, in the same order."""
+    names = {path: path.rpartition("/")[2] for path in paths}
+    kinds = _JSONL, _STATUS, HISTORY_NAME
+    found = [path for path in paths if any(kind.fullmatch(names[path]) for kind in kinds)]
+    return [path for path in found if _RANK.match(names[path])] or found
+
+
+def archive_suffix(path: str) -> str | None:
+    return next(filter(path.lower().endswith, ARCHIVES), None)
 
 
 def rank_in_name(path: Path) -> int | None:
@@ -74,7 +89,7 @@ def _walk(folder: Path, notes: Notes, depth: int = 0) -> Iterator[os.DirEntry[st
         for entry in entries:
             if entry.is_file():
                 yield entry
-            elif depth < _MAX_FOLDER_DEPTH and entry.is_dir() and not entry.name.startswith("."):
+            elif depth < MAX_FOLDER_DEPTH and entry.is_dir() and not entry.name.startswith("."):
                 yield from _walk(Path(entry.path), notes, depth + 1)
     except OSError as error:
         if depth == 0:
@@ -90,6 +105,6 @@ def why_no_files(folder: Path) -> str:
         return f"{folder} has no rank<N>.jsonl file, only what `hybridlog view --history` reads"
     if any(TEXT_LOG.fullmatch(name) for name in names):
         return f"{folder} has rank<N>.log files but no rank<N>.jsonl. Copy those too."
-    if packed := [name for name in names if name.endswith(ARCHIVES)]:
-        return f"{folder} has no rank<N>.jsonl file. If {packed[0]} holds the run, unpack it first."
+    if packed := next(filter(archive_suffix, names), None):
+        return f"{folder} has no rank<N>.jsonl file. If {packed} holds the run, pass that file."
     return f"{folder} has no rank<N>.jsonl file. {ADVICE}"

@@ -28,6 +28,16 @@ class Notes:
         self._remarks: dict[str, None] = {}
         self._taken: set[str] = set()
         self._skipped: dict[tuple[Path, str], tuple[int, int]] = {}  # the first line, and the count
+        self._copies: dict[str, str] = {}
+
+    def name_copy(self, copy: Path, original: str) -> None:
+        self._copies = {str(copy): original} | self._copies  # a file before its folder
+
+    def with_users_paths(self, text: str) -> str:
+        """In place of those of temporary copies."""
+        for copy, original in self._copies.items():
+            text = text.replace(copy, original)
+        return text
 
     def add(self, remark: str) -> None:
         if remark not in self._taken:
@@ -50,7 +60,7 @@ class Notes:
             texts.append(f"{path}: skipped {counted(count, 'line')} {where}: {reason}")
         if len(texts) > _MOST_SHOWN:
             texts[_MOST_SHOWN:] = [f"and {counted(len(texts) - _MOST_SHOWN, 'more note')}"]
-        return texts
+        return list(map(self.with_users_paths, texts))
 
     def take(self) -> list[str]:
         """The notes gathered since the last call. A remark is given only once."""
