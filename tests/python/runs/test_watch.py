@@ -289,6 +289,23 @@ def test_it_keeps_its_place_through_rotation(scene, rotate):
     assert (scene.watch(story(), "--stall-seconds", 60).status, scene.now) == (0, 235)
 
 
+def test_parts_are_read_in_the_order_of_their_lines_whenever_they_were_written(scene):
+    def story():
+        scene.now = -5000
+        for rank in scene.ranks():
+            rank.exits(1)
+            rank.path.rename(rank.path.with_suffix(".kept.jsonl"))
+        scene.now = -4000
+        ranks = scene.ranks(attempt=1)
+        for rank in ranks:
+            os.utime(rank.path, (1, 1))
+        scene.now = 0
+        yield 50
+        yield from finish(ranks)
+
+    assert scene.watch(story()).status == 0
+
+
 def test_a_folder_that_vanishes_is_no_proof_that_the_job_has(scene):
     def story():
         ranks = scene.ranks()

@@ -90,3 +90,9 @@ def test_a_killed_process_of_this_machine_is_gone_without_a_long_wait(tmp_path):
     script = "hybridlog run train.py & hybridlog watch logs --json --stall-seconds 0.5"
     result = run(["bash", "-c", script], cwd=tmp_path, timeout=60, status=1)
     assert json.loads(result.stdout)["first_failure"]["kind"] == "killed"
+
+
+def test_output_that_cannot_be_written_does_not_change_the_status(tmp_path):
+    (tmp_path / "train.py").write_text("import time\ntime.sleep(0.6)")
+    script = "hybridlog run train.py & hybridlog watch logs typo --stall-seconds 1 &>/dev/full"
+    run(["bash", "-c", script], cwd=tmp_path, timeout=60, status=0)

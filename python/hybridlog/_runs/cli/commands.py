@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"hybridlog: {one_line(str(error))}", file=sys.stderr)
         return _BAD_INPUT
     finally:
-        _settle_stdout()
+        _settle_output()
         if collecting:
             gc.enable()
 
@@ -52,9 +52,10 @@ def _with_local_paths(
         return command(options, notes)
 
 
-def _settle_stdout() -> None:
+def _settle_output() -> None:
     """Drops what a closed pipe did not take, of which the interpreter would complain at exit."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -5,9 +5,11 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import NamedTuple
 
+from hybridlog._runs.files.discovery import inspect
 from hybridlog._runs.files.fast_json import DecodeError, decode
 from hybridlog._runs.files.file_bytes import FileBytes
 from hybridlog._runs.files.lines import MAX_LINE_BYTES
@@ -18,6 +20,7 @@ from hybridlog._runs.text.notes import InputError, Notes
 _EVENT, _RECORD_START = b'"hybridlog":', b'{"time"'
 _CHUNK_BYTES = 256 << 10
 _MARK_BYTES = 512
+_LATEST = datetime.max.replace(tzinfo=timezone.utc)
 
 
 def events_in(text: bytes) -> Iterator[Record]:
@@ -36,9 +39,17 @@ def events_in(text: bytes) -> Iterator[Record]:
 class _Bookmark:
     """How far a file has been read."""
 
+    first_time: datetime = _LATEST  # of its records, if it has any yet
     version: tuple[int, int] = (0, 0)  # its size and its time
     offset: int = 0
     before: bytes = b""  # the bytes up to there, which tell a file that was replaced
+
+
+def _first_time(path: Path) -> datetime:
+    try:
+        return inspect(path).first_time
+    except InputError:
+        return _LATEST
 
 
 class Change(NamedTuple):
@@ -70,12 +81,13 @@ class NewEvents:
                 mark = _Bookmark(offset=earlier.offset, before=earlier.before)
             by_inode[inode] = by_path[path] = mark
             if mark.version != (status.st_size, status.st_mtime_ns):
+                if not mark.version[0] or status.st_size < mark.version[0]:
+                    mark.first_time = _first_time(path)
                 changes.append(Change(path, status.st_mtime, self._read(path, status, mark)))
         if self.is_blind:
             by_inode, by_path = self._by_inode | by_inode, self._by_path | by_path
         self._by_inode, self._by_path = by_inode, by_path
-        # Of two that are as old, a rotated part has the longer name.
-        return sorted(changes, key=lambda one: (one.modified, -len(one.path.name)))
+        return sorted(changes, key=lambda one: (by_path[one.path].first_time, one.modified))
 
     def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
         for path in self._paths:
