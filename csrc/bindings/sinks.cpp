@@ -161,6 +161,7 @@ void bind_sinks(py::module_& module) {
   module.def("configure_standard_sink", configure_standard_sink);
   module.def("use_stream", released(services().sinks, &core::SinkControl::use_stream));
   module.def("use_file", released(services().sinks, &core::SinkControl::use_file));
+  module.def("set_size_cap", released(services().sinks, &core::SinkControl::set_size_cap));
   module.def("use_history",
              [](SinkId id, const std::string& path, std::uint64_t capacity, bool is_new_attempt) {
                const core::history::Opened opened = without_gil([&] {

@@ -234,6 +234,7 @@ def configure_standard_sink(
     those dicts alive for as long as the sink has them."""
 
 def use_stream(sink: int, descriptor: int, /) -> None: ...
+def set_size_cap(sink: int, total: int, is_json: bool, /) -> None: ...
 def use_file(
     sink: int, descriptor: int, path: bytes, max_bytes: int, backups: int, first_flags: int, /
 ) -> None:

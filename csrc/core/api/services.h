@@ -91,6 +91,7 @@ class SinkControl {
   virtual void use_stream(SinkId id, int descriptor) = 0;
   // See Target.
   virtual void borrow_stream(SinkId id, int descriptor) = 0;
+  virtual void set_size_cap(SinkId id, std::uint64_t total, bool is_json) = 0;  // see Target
   virtual void use_file(SinkId id, int descriptor, std::string path, std::uint64_t max_bytes,
                         int backups, int first_flags) = 0;
   virtual history::Opened use_history(SinkId id, std::string path, std::uint64_t capacity,

@@ -114,6 +114,10 @@ class CoreSinkControl final : public SinkControl {
     pipeline().as_consumer([id] { pipeline().writer.count_open_file(sink_of(id)); });
   }
 
+  void set_size_cap(SinkId id, std::uint64_t total, bool is_json) override {
+    change_target(id, [=](Sink& sink) { sink.target().set_size_cap(total, is_json); });
+  }
+
   history::Opened use_history(SinkId id, std::string path, std::uint64_t capacity,
                               bool is_new_attempt) override {
     const history::Opened opened = history::make_ready(path, capacity, is_new_attempt);

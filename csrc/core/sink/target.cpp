@@ -86,6 +86,13 @@ void Target::use_file(int descriptor, std::string path, std::uint64_t max_bytes,
   }
 }
 
+void Target::set_size_cap(std::uint64_t total, bool is_json) {
+  cap_ = reopens_ && total != 0 ? std::make_unique<SizeCap>(path_, total, is_json) : nullptr;
+  max_bytes_ = cap_ != nullptr ? cap_->file_size() : 0;
+  backups_.clear();
+  if (cap_ != nullptr) backups_.push_back(cap_->backup());
+}
+
 void Target::use_history(std::string path, std::uint64_t capacity) {
   close();
   path_ = std::move(path);
@@ -131,7 +138,8 @@ int Target::open_file() {
   } else if (!S_ISREG(own_.file().st_mode)) {  // a pipe, say, which is never to be rotated
     reopens_ = false;
     max_bytes_ = 0;
-  } else if (!header_.empty() && (own_.file().st_size == 0 || !is_same_file(before, own_.file()))) {
+  } else if (!header_.empty() && (own_.file().st_size == 0 || !is_same_file(before, own_.file())) &&
+             (cap_ == nullptr || !cap_->has_rotated())) {
     // If it fails, so does the line that follows, which is reported.
     std::ignore = ::write(descriptor, header_.data(), header_.size());
   }
@@ -233,7 +241,13 @@ int Target::prepare_to_rotate(std::size_t size, std::size_t& room) {
     // RotatingFileHandler's rule: a file stays below max_bytes, unless one line is longer.
     const auto used = static_cast<std::uint64_t>(named.st_size);
     room = used < max_bytes_ ? max_bytes_ - used - 1 : 0;
-    if (used == 0 || size <= room) return 0;
+    if (cap_ != nullptr) {
+      cap_->remove_backup_if_too_long();
+      // So only a single line can be longer, and write() shortens that.
+      room = std::min(room, cap_->longest_line());
+      size = std::min(size, cap_->longest_line());
+    }
+    if (used == 0 || size <= room || (cap_ != nullptr && !cap_->remove_backup())) return 0;
     for (std::size_t i = backups_.size() - 1; i > 0; --i) {
       rename(backups_[i - 1].c_str(), backups_[i].c_str());
     }
@@ -264,7 +278,19 @@ long Target::write_without_waiting(std::string_view bytes) const {
   return result;
 }
 
+int Target::write_shortened(std::string_view line, std::size_t& written) {
+  Buffer spare;
+  const std::string_view shorter = cap_->fitted(line, spare);
+  const long result = shorter.empty() ? -1 : write_without_waiting(shorter);
+  const int error = result < 0 ? errno : ENOSPC;
+  set_file_lock(outlet_, F_UNLCK);
+  written = result == static_cast<long>(shorter.size()) ? line.size() : 0;
+  return written != 0 ? 0 : error;
+}
+
 int Target::write(std::string_view bytes, std::size_t& written) {
+  if (cap_ != nullptr && bytes.size() > cap_->longest_line())
+    return write_shortened(bytes, written);
   if (history_ != nullptr) {
     const int error = history_->append(outlet_, bytes);
     set_file_lock(outlet_, F_UNLCK);

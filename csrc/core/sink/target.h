@@ -12,6 +12,7 @@
 #include "core/base/clock.h"
 #include "core/base/descriptor.h"
 #include "core/history/appender.h"
+#include "core/sink/size_cap.h"
 
 namespace hybridlog::core {
 
@@ -35,6 +36,8 @@ class Target {
   // file, and adds `first_flags`, such as O_TRUNC.
   void use_file(int descriptor, std::string path, std::uint64_t max_bytes, int backups,
                 int first_flags = 0);
+  // For one of a rank's two files, after use_file(). `total` is for them both, and 0 for no cap.
+  void set_size_cap(std::uint64_t total, bool is_json);
   // The bytes that it is given must then be a history's entries.
   void use_history(std::string path, std::uint64_t capacity);
   // What is written first to a file that has taken the place of the present one.
@@ -68,6 +71,7 @@ class Target {
   int look_at_outlet();
   int lock_named_file(struct stat& named);
   int prepare_to_rotate(std::size_t size, std::size_t& room);
+  int write_shortened(std::string_view line, std::size_t& written);
   long write_without_waiting(std::string_view bytes) const;
 
   int console_ = -1;
@@ -91,6 +95,7 @@ class Target {
   int first_flags_ = 0;
   std::uint64_t max_bytes_ = 0;
   std::vector<std::string> backups_;  // named beforehand, since rotation may not call malloc
+  std::unique_ptr<SizeCap> cap_;
   std::unique_ptr<history::Appender> history_;
 };
 

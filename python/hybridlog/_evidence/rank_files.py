@@ -1,6 +1,7 @@
 """A rank's two files, and the events in them. docs/run-files.md describes both."""
 
 import logging
+import operator
 import os
 import threading
 
@@ -11,6 +12,7 @@ from hybridlog._handlers.file_handler import FileHandler
 from hybridlog._handlers.json import RankFileFormatter
 
 FORMAT_VERSION = 3
+_MOST_MEGABYTES = 10**9
 
 
 class _EventFile(FileHandler):
@@ -59,6 +61,19 @@ def _process_identity() -> dict[str, object]:
         return dict.fromkeys(keys)
 
 
+def parse_max_mb(megabytes: int | None, log_dir: str | None) -> int:
+    """In bytes, and 0 for no cap."""
+    if megabytes is None:
+        return 0
+    if isinstance(megabytes, bool) or not hasattr(megabytes, "__index__"):
+        raise TypeError(f"max_mb must be a whole number or None, not {megabytes!r}")
+    if not 1 <= operator.index(megabytes) <= _MOST_MEGABYTES:
+        raise ValueError(f"max_mb must be from 1 to {_MOST_MEGABYTES}, not {megabytes}")
+    if log_dir is None:
+        raise ValueError("max_mb caps the files in log_dir, so pass a log_dir too")
+    return operator.index(megabytes) * 10**6
+
+
 def cannot_open(error: OSError, path: str) -> OSError:
     cause = "Not a directory" if isinstance(error, FileExistsError) else error.strerror
     return OSError(
@@ -76,6 +91,7 @@ class RankFiles:
         self.rank = rank
         self._started_as: tuple[object, ...] = ()
         self._status_path: str | None = None
+        self._max_bytes = 0
         try:
             os.makedirs(folder, exist_ok=True)
             self.text = _EventFile(os.path.join(folder, f"rank{rank}.log"))
@@ -84,6 +100,14 @@ class RankFiles:
             raise cannot_open(error, folder) from None
         self.json.setFormatter(RankFileFormatter())
         self.handlers = (self.text, self.json)
+
+    def set_size_cap(self, max_bytes: int) -> None:
+        """For all the files together, and 0 for none."""
+        if max_bytes != self._max_bytes:
+            self._max_bytes = max_bytes
+            for handler in self.handlers:
+                if handler._is_connected:
+                    _native.set_size_cap(handler._sink, max_bytes, handler is self.json)
 
     def is_started(self) -> bool:
         return self._started_as[:1] == (os.getpid(),)

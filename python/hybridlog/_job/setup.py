@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from hybridlog import _native, formats
 from hybridlog._bridge import context, delivery, hooks, levels, mirror
 from hybridlog._evidence import exceptions, watching
-from hybridlog._evidence.rank_files import RankFiles
+from hybridlog._evidence.rank_files import RankFiles, parse_max_mb
 from hybridlog._handlers import as_shown
 from hybridlog._handlers.sink_handler import Share, wants_buffering
 from hybridlog._handlers.stream_handler import StreamHandler
@@ -35,6 +35,7 @@ class Options(NamedTuple):
     history: histories.Wanted | None
     stall_seconds: float | None
     show_fields: bool
+    max_bytes: int  # of a rank's files together, or 0
     # Has the records reach the handlers. It gets those that they replace, and whether they are new.
     attach: Callable[["Setup", list[logging.Handler], bool], None]
 
@@ -105,6 +106,7 @@ class Setup:
         self.given = (level, formatter)
         if files is not None:
             files.text.setFormatter(formatter)
+            files.set_size_cap(self.options.max_bytes)
         for handler in (self.console, *(files.handlers if files else ())):
             handler._is_buffered = wants_buffering(self.options.buffered)
             handler._share = Share.ALL if history is None else Share.ALL_BUT_HISTORY
@@ -128,6 +130,7 @@ class Setup:
 
 active: Setup | None = None
 default_log_dir: str | None = None  # for a setup() that names none
+default_max_mb: int | None = None  # likewise
 
 
 def _keep_files(before: list[logging.Handler]) -> None:
@@ -222,6 +225,7 @@ def setup(
     history_mb: int = HISTORY_MB,
     stall_seconds: float | None = STALL_SECONDS,
     show_fields: bool = False,
+    max_mb: int | None = None,
 ) -> None:
     """Sets the root logger up for a training run. A second call replaces the first.
 
@@ -236,6 +240,9 @@ def setup(
     record or collective, for `hybridlog report`. None is for never.
 
     With `show_fields`, the console and `rank<N>.log` end each line with its fields.
+
+    With `max_mb`, a rank's `.log` and `.jsonl` files take that many megabytes at most. The oldest
+    lines give way, but for those that `hybridlog report` needs.
     """
     log_dir = default_log_dir if log_dir is None else os.path.abspath(log_dir)
     format = formats.BRACKETED if format is None else format
@@ -249,6 +256,7 @@ def setup(
         histories.parse(history, history_mb, log_dir),
         watching.parse_stall_seconds(stall_seconds),
         bool(show_fields),
+        parse_max_mb(default_max_mb if max_mb is None else max_mb, log_dir),
         _attach_to_root,
     )
     apply(options)

@@ -20,6 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--log-dir", default="logs", metavar="DIR", help="for the ranks' files; logs by default")
     add("--level", type=level_argument, help="the root logger's, which is otherwise left alone")
     add("--history", metavar="SPEC", help="levels to keep in rank<N>.history, as in myops=DEBUG")
+    add("--max-mb", type=int, metavar="N", help="the most that a rank's .log and .jsonl take")
     add(
         "--console-ranks",
         default="0",
@@ -52,9 +53,11 @@ def main(arguments: Sequence[str]) -> int:
     from hybridlog._runner import as_python, routing
 
     try:
+        routing.cap_files(options.max_mb)
         routing.begin(options.log_dir, options.level, options.history, options.console_ranks)
     except ValueError as error:
-        parser.error(str(error).replace("console_ranks", "--console-ranks"))
+        text = str(error).replace("console_ranks", "--console-ranks")
+        parser.error(text.replace("max_mb", "--max-mb"))
     except OSError as error:
         parser.exit(2, f"{error.strerror}\n".replace("a log_dir", "a --log-dir"))
     as_python.run(program)

@@ -15,6 +15,7 @@ from hybridlog import formats
 from hybridlog._bridge import hooks, levels, mirror
 from hybridlog._bridge.patch import as_part_of_logging, caller_of_wrapper, when_imported, wrap
 from hybridlog._capture.torch import capture_torch
+from hybridlog._evidence.rank_files import parse_max_mb
 from hybridlog._evidence.watching import parse_stall_seconds
 from hybridlog._handlers import as_shown
 from hybridlog._job import history as histories
@@ -171,6 +172,12 @@ def _follow_program(log_dir: str, level: int | None) -> None:
     workers.start_up_before_main()
 
 
+def cap_files(max_mb: int | None) -> None:
+    """It also holds for a setup() that the program or a worker calls."""
+    setup.default_max_mb = max_mb
+    workers.first_startup_steps["max_mb"] = functools.partial(cap_files, max_mb)
+
+
 def begin(log_dir: str, level: int | None, history: str | None, console_ranks: str) -> None:
     log_dir = os.path.abspath(log_dir)
     options = setup.Options(
@@ -182,6 +189,7 @@ def begin(log_dir: str, level: int | None, history: str | None, console_ranks: s
         history=histories.parse(history, setup.HISTORY_MB, log_dir),
         stall_seconds=parse_stall_seconds(setup.STALL_SECONDS),
         show_fields=True,
+        max_bytes=parse_max_mb(setup.default_max_mb, log_dir),
         attach=_attach_to_no_logger,
     )
     _follow_program(log_dir, level)

@@ -17,6 +17,8 @@ _JSONL = re.compile(r"[^.].*\.jsonl([-._]\d[-\d._T]*)?(\.gz)?", re.IGNORECASE)
 _RANK = re.compile(r"rank(\d{1,7})(?!\d)", re.IGNORECASE)
 # A status file has what a process would have written had it not been killed.
 _STATUS = re.compile(r"rank(\d{1,7})\..+\.status")
+# What a size cap has spared of the oldest lines.
+KEPT_LINES = re.compile(r"rank\d+\.kept\.jsonl(\.gz)?")
 TEXT_LOG = re.compile(r"rank\d+\.log.*")
 # With fsspec's name for the compression of a tar.
 ARCHIVES = {".zip": None, ".tar": None, ".tar.gz": "gzip", ".tgz": "gzip", ".tar.bz2": "bz2"}

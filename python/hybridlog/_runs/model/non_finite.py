@@ -74,8 +74,9 @@ class _Watched:
 class NonFiniteFinder:
     """Sets `first_nan` of the processes in one file, whose positions begin at `base`."""
 
-    def __init__(self, file: RunFile, base: int) -> None:
-        self._file, self._base = file, base
+    def __init__(self, file: RunFile, base: int, earlier: "NonFiniteFinder | None") -> None:
+        """`earlier` has read the part of a rotated file that comes before this one."""
+        self._file, self._base, self._earlier = file, base, earlier
         self._watched: dict[tuple[Process, str], _Watched] = {}
         self._bytes_reread = 0
         self._records: Sequence[Record] = ()
@@ -90,6 +91,11 @@ class NonFiniteFinder:
                 watched.offset, watched.index = self._span.stop, 0
         self._records, self._span = records, span
         self._lines = lines if len(lines) == len(records) else None
+
+    def end_file(self, size: int) -> None:
+        self.begin_batch((), [], range(size, size))
+        if self._earlier and self._earlier._earlier:  # the search goes back through three parts
+            self._earlier._earlier._earlier = None
 
     def take(self, process: Process, index: int, time: datetime) -> None:
         """Looks at the batch's record with that index, which the process has just taken."""
@@ -127,6 +133,8 @@ class NonFiniteFinder:
             start = max(process.clock.lines[0] - self._base, 0)
             watched = _Watched(min(start, self._span.start), max(start - self._span.start, 0))
             self._watched[process, name] = watched
+            if self._earlier and process.clock.lines[0] < self._base:
+                watched.was_finite = self._earlier._was_finite(process, name, 0)
         if not watched.was_finite and (watched.index < index or watched.offset < self._span.start):
             earlier = chain(
                 reversed(self._records[watched.index : index]), self._reread(watched.offset, name)

@@ -70,10 +70,12 @@ class _Scanner:
         self._notes = notes
 
     def read(self, files: Sequence[RunFile], advance: Callable[[int], None]) -> list[Process]:
+        finders: dict[object, NonFiniteFinder] = {}  # of each rank's latest file
         for number, file in enumerate(files):
             reader, bytes_read, offset = file.reader(self._notes), 0, 0
             base = number * _LARGEST_FILE
-            finder = NonFiniteFinder(file, base)
+            place = file.path.parent, file.rank
+            finder = finders[place] = NonFiniteFinder(file, base, finders.get(place))
             while read := reader.read_with_lines():
                 batch, lines = read
                 if may_have_non_finite(b"".join(lines)):
@@ -83,6 +85,7 @@ class _Scanner:
                     self._take(file, sampled(batch), base + offset, None)
                 advance(reader.lines.file.bytes_read - bytes_read)
                 bytes_read, offset = reader.lines.file.bytes_read, reader.lines.offset
+            finder.end_file(offset)
         for process, (time, step) in self._renewed.items():
             # Only its step can tell a status of a clock that was set back from a stale copy.
             if time >= process.last_seen or _is_further(step, process):

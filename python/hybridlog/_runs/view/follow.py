@@ -10,11 +10,11 @@ from pathlib import Path
 from hybridlog._runs.files.discovery import RunFile, find_files, inspect, without_copies
 from hybridlog._runs.files.history import is_history
 from hybridlog._runs.files.lines import START
-from hybridlog._runs.files.names import candidates, why_no_files
+from hybridlog._runs.files.names import KEPT_LINES, candidates, why_no_files
 from hybridlog._runs.stream.collapse import Collapser, Line, uncollapsed
 from hybridlog._runs.stream.merge import Source
 from hybridlog._runs.text.notes import InputError, Notes, Progress
-from hybridlog._runs.view.query import Query, note_unread_history
+from hybridlog._runs.view.query import Query, note_size_cap, note_unread_history
 from hybridlog._runs.view.reader import RunReader
 
 _WAIT_FOR_OTHER_RANKS_SECONDS = 1.0
@@ -33,7 +33,9 @@ def growing_run(query: Query, notes: Notes, progress: Progress) -> RunReader:
         except InputError:  # the poller says what it waits for
             return []
 
-    return RunReader(query, present_files(), notes, progress, present_files)
+    files = present_files()
+    note_size_cap(query, files, notes)
+    return RunReader(query, files, notes, progress, present_files)
 
 
 class Follower:
@@ -76,7 +78,8 @@ class _FilePoller:
             try:
                 status = path.stat()
                 seen[path] = (status.st_ino, status.st_size, status.st_mtime_ns)
-                if seen[path] != self._seen.get(path):
+                is_old = bool(self._seen and KEPT_LINES.fullmatch(path.name))  # they were shown
+                if seen[path] != self._seen.get(path) and not is_old:
                     changed.append(inspect(path))
             except (OSError, InputError) as error:
                 if not self._seen:  # later, it is a file in the act of being made or moved

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hybridlog._runs.files.discovery import RunFile, find_files, find_histories
 from hybridlog._runs.files.history import is_history
+from hybridlog._runs.files.names import KEPT_LINES
 from hybridlog._runs.files.records import Batch, Record, rank_of
 from hybridlog._runs.stream.entries import level_of
 from hybridlog._runs.stream.record_text import fields_of
@@ -98,7 +99,17 @@ def files_for(query: Query, notes: Notes) -> list[RunFile]:
         size = max(max(ranks) + 1, *(file.world_size for file in files))
         if missing := set(range(size)) - ranks:
             notes.add(no_records(missing))
+    note_size_cap(query, files, notes)
     return files
+
+
+def note_size_cap(query: Query, files: Sequence[RunFile], notes: Notes) -> None:
+    capped = {file.rank or 0 for file in files if KEPT_LINES.fullmatch(file.path.name)}
+    if ranks := set(filter(query.selection.takes_rank, capped)):
+        notes.add(
+            f"older lines of {named(ranks)} have given way to max_mb, but for a few that "
+            "`hybridlog report` may need"
+        )
 
 
 def note_unread_history(paths: Sequence[Path], notes: Notes) -> None:
