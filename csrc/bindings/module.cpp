@@ -12,6 +12,7 @@
 #include "bindings/histories.h"
 #include "bindings/logger_hook.h"
 #include "bindings/patches.h"
+#include "bindings/prints.h"
 #include "bindings/sinks.h"
 #include "bindings/turns.h"
 
@@ -294,7 +295,7 @@ void fill(py::module_ module) {
   module.attr("__version__") = HYBRIDLOG_RELEASE;
   module.attr("RECORD_ATTRIBUTES") = state->record_attributes;
   for (const auto bind : {bind_life, bind_package, bind_mirror, bind_delivery, bind_sinks,
-                          bind_captures, bind_histories, bind_evidence})
+                          bind_captures, bind_prints, bind_histories, bind_evidence})
     bind(module);
 }
 

@@ -145,6 +145,11 @@ class Captures {
   virtual void catch_up_with_output(Nanoseconds timeout) = 0;
   virtual void set_torch_capture(bool on) = 0;
   virtual bool find_torch_level() = 0;
+  // For writes to sys.stdout (1) and sys.stderr (2). Neither waits. An empty text ends all lines.
+  // False if the buffers are so full that the caller should let the consumer catch up.
+  virtual std::uint32_t print_site(int descriptor, std::string_view file, int line,
+                                   std::string_view function) = 0;
+  virtual bool log_printed(std::uint32_t site, std::string_view text) = 0;
 };
 
 struct Taken {

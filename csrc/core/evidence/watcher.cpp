@@ -257,6 +257,7 @@ void Watcher::record_stall(Nanoseconds now) {
   // The program may get over an exception and never print it. So only the status file has the
   // text, and keeps it only if the process ends there.
   const auto add = [&] {
+    pipeline_.consumer.end_printed_lines();
     pipeline_.consumer.lay_out_event(line_, event);
     stall_without_texts_.clear();
     stall_without_texts_.append(line_.view());

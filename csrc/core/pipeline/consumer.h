@@ -55,6 +55,7 @@ class Consumer {
   OverdueLines& overdue_lines() { return overdue_lines_; }
   // See Router.
   bool has_current_lines(const Entry& entry) const { return router_.has_current_lines(entry); }
+  void end_printed_lines() { router_.end_printed_lines(); }
   void write_event(const Event& event) { router_.write_event(event); }
   void lay_out_event(Buffer& line, const Event& event) { router_.lay_out_event(line, event); }
   void add_evidence(std::string_view line) { router_.add_evidence(line); }

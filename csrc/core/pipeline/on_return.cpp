@@ -51,7 +51,7 @@ bool is_due_on_return(const Registry& registry, const Mirror& mirror, RingWriter
     const std::string_view payload(record + sizeof(header), header.size - sizeof(header));
     return is_due(registry.sites.resolve(header.site, payload).site);
   }
-  if (is_due(*site)) return true;
+  if (site->printed_to == 0 && is_due(*site)) return true;
   writer.route_version = &registry.tree.route_version();
   if (std::exchange(writer.quiet_version, version) != version) writer.quiet_sites = {};
   writer.quiet_sites[header.site % writer.quiet_sites.size()] = header.site;

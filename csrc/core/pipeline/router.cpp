@@ -145,6 +145,10 @@ bool Router::route_in_pass(const Entry& entry) {
 bool Router::find_route(const Entry& entry, std::size_t written) {
   if (entry.facts.serial == 0) look_at_python();  // a notice comes outside any pass
   const Call call = registry_.sites.resolve(entry.facts.site, entry.payload);
+  if (call.site.printed_to != 0) {
+    add_printed(entry, call.site);
+    return true;
+  }
   if (!registry_.tree.test_captures.empty() && give_to_test_captures(entry, call)) return true;
   if (mirror_.python.load(std::memory_order_relaxed) == nullptr) {
     write_without_python(entry, call, false);
@@ -205,6 +209,34 @@ bool Router::find_route(const Entry& entry, std::size_t written) {
   if (!queue_for_python(entry, route, level, has_lines)) return false;
   if (writes == 0 || has_lines || !awaiting_.empty()) queue_.last_unwritten = queue_.pushed();
   return true;
+}
+
+void Router::add_printed(const Entry& entry, const SiteInfo& site) {
+  Value text;
+  ValueReader(entry.payload).next(text);
+  if (text.bytes.empty()) return printed_.end_all();
+  printed_.add(entry, site.printed_to, text.bytes);
+}
+
+// Straight to the rank's files. The program's own loggers may have the same names.
+void Router::take_printed(const Entry& entry, std::string_view line, bool is_late) {
+  const SiteInfo& site = registry_.sites[entry.facts.site];
+  // No filter sees a printed line's context either.
+  const bool may_hide = Route(registry_.own_logger, all_screened_).may_hide();
+  unfinished_field_.clear();
+  if (is_late) {
+    encode_bytes(unfinished_field_, Tag::Key, "unfinished");
+    encode_scalar(unfinished_field_, Tag::Bool, true);
+  }
+  describe(entry, {site, unfinished_field_.view()}, !is_late && !may_hide);
+  record_.logger = site.printed_to == 1 ? "stdout" : "stderr";
+  record_.message = line;
+  if (may_hide) record_.context = numbers_of_context();
+  for (const auto& sink : writer_.sinks()) {
+    if (sink == nullptr || !sink->settings().takes_events) continue;
+    if (!sink->takes_native() || !writer_.add_in_order(*sink, record_, entry.facts.serial))
+      writer_.add(*sink, record_, entry.facts.serial, &plain_);
+  }
 }
 
 // False if none takes it.
@@ -333,6 +365,7 @@ void Router::show(const Entry& entry, const Call& call, const Route& route, Seri
 // With no Python, a record belongs on stderr as well as in our files; a console of ours decides
 // that for itself, so a quiet rank stays quiet.
 void Router::write_without_python(const Entry& entry, const Call& call, bool is_rescue) {
+  if (call.site.printed_to != 0) return add_printed(entry, call.site);
   const Route route(*call.site.logger, all_screened_);
   bool covered = rescue_lines(entry, call, route);
   std::optional<bool> is_withheld;  // in `record_`, once that is made
@@ -394,6 +427,7 @@ std::optional<Record> Router::record_of(const Event& event) {
 }
 
 void Router::write_event(const Event& event) {
+  printed_.end_all();
   const std::optional<Record> record = record_of(event);
   if (!record) return;
   for (const auto& sink : writer_.sinks()) {

@@ -8,6 +8,7 @@
 #include "core/layout/message.h"
 #include "core/pipeline/event.h"
 #include "core/pipeline/mirror.h"
+#include "core/pipeline/printed_lines.h"
 #include "core/pipeline/python_queue.h"
 #include "core/pipeline/route.h"
 #include "core/pipeline/standard_lines.h"
@@ -20,7 +21,7 @@ namespace hybridlog::core {
 void append_withheld(Buffer& out, std::string_view format);
 
 // Under the consumer's lock. Nothing here calls malloc.
-class Router {
+class Router final : private PrintedLines::Taker {
  public:
   Router(const Registry& registry, const Mirror& mirror, SinkWriter& writer, PythonQueue& queue);
 
@@ -48,7 +49,8 @@ class Router {
 
   // A WARNING on the logger `hybridlog`, whatever the levels. It lasts until the next call.
   Entry notice(std::string_view text);
-  // To both of the rank's files.
+  void end_printed_lines() { printed_.end_all(); }
+  // To both of the rank's files, after the printed lines that have no end yet.
   void write_event(const Event& event);
   // As rank<N>.jsonl has it. `line` is empty if the process writes no events.
   void lay_out_event(Buffer& line, const Event& event);
@@ -84,6 +86,8 @@ class Router {
   void add_message(const Entry& entry, const Call& call);
   const Record& record_of(const Entry& entry, const Call& call, bool withholds = false);
   std::optional<Record> record_of(const Event& event);
+  void add_printed(const Entry& entry, const SiteInfo& site);
+  void take_printed(const Entry& entry, std::string_view line, bool is_late) override;
   bool give_to_test_captures(const Entry& entry, const Call& call);
   bool lay_out_lines(const Route& route, int level);
   bool can_write(StandardLines lines);
@@ -117,6 +121,8 @@ class Router {
   Buffer level_name_;
   Buffer withheld_;
   Buffer numbers_;
+  Buffer unfinished_field_;
+  PrintedLines printed_{*this};
 };
 
 }  // namespace hybridlog::core

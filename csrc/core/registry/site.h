@@ -24,6 +24,8 @@ struct SiteInfo {
   std::string_view filename;
   std::string_view function;
   std::string_view format;
+  // 1 or 2 if its records are writes to sys.stdout or sys.stderr. See printed_lines.h.
+  int printed_to = 0;
 };
 
 // A record's site with its logger filled in, and the values that follow those facts.

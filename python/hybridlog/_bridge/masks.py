@@ -9,9 +9,9 @@ from __future__ import annotations
 import io
 import logging
 import weakref
-from types import BuiltinMethodType
 
 from hybridlog._bridge import methods
+from hybridlog._bridge.streams import has_builtin_write
 from hybridlog._bridge.weak_set import SharedWeakSet
 
 TYPE_CHECKING = False
@@ -145,7 +145,7 @@ def has_mask(handler: object) -> bool:
 def has_own_code(handler: object) -> bool:
     """Besides a mask."""
     stream = getattr(handler, "__dict__", {}).get("stream")
-    is_file = isinstance(stream, io.TextIOBase) and type(stream.write) is BuiltinMethodType
+    is_file = isinstance(stream, io.TextIOBase) and has_builtin_write(stream)
     return (
         not isinstance(handler, logging.Handler)
         or not (stream is None or is_file)

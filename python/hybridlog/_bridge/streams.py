@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import codecs
 import io
+from types import BuiltinMethodType
+
+from hybridlog import _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 
+def has_patched_write(stream: object) -> bool:
+    """The `write` that records prints changes nothing, and leaves handlers' lines alone."""
+    return "write" in vars(stream) and type(vars(stream).get("write")) is not _native.RecordingWrite
+
+
+def has_builtin_write(stream: Any) -> bool:
+    return type(stream.write) in (BuiltinMethodType, _native.RecordingWrite)
+
+
 def descriptor_of(stream: Any) -> int:
     """-1 unless writing UTF-8 to a descriptor is all that the stream's own write() does."""
     try:
-        if type(stream) is not io.TextIOWrapper or "write" in vars(stream):
+        if type(stream) is not io.TextIOWrapper or has_patched_write(stream):
             return -1
         file: Any = getattr(stream.buffer, "raw", stream.buffer)
         is_file = type(file) is io.FileIO

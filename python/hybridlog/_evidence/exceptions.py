@@ -150,6 +150,14 @@ def _on_print(print_exception: Callable[..., None], /, *args: Any, **kwargs: Any
         print_exception(*args, **kwargs)
 
 
+@contextmanager
+def being_printed(error: BaseException) -> Iterator[None]:
+    """Around a library's own way of showing it. Its text is kept as far as that prints it."""
+    new = _new_error(error)
+    with _reporting(None if new is None else _record(PRINTED, new, is_whole=False)):
+        yield
+
+
 def _error_behind(status: object) -> BaseException | None:
     is_failure = status is not None and not (isinstance(status, int) and status == 0)
     return _new_error(sys.exc_info()[1]) if is_failure else None

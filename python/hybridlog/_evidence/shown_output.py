@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from hybridlog._bridge.streams import has_patched_write
 from hybridlog._handlers import tap
 from hybridlog._handlers.tap import bare
 
@@ -24,7 +25,7 @@ def bare_lines(text: str) -> list[str]:
 
 def is_plain(stream: object) -> bool:
     """Whether what is written to it comes out as it is."""
-    return stream is None or (type(stream) is io.TextIOWrapper and "write" not in vars(stream))
+    return stream is None or (type(stream) is io.TextIOWrapper and not has_patched_write(stream))
 
 
 class ShownOutput:

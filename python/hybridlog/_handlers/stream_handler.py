@@ -4,13 +4,12 @@ import functools
 import logging
 import sys
 import weakref
-from types import BuiltinMethodType
 from typing import Any, TextIO
 
 from hybridlog import _native
 from hybridlog._bridge import delivery
 from hybridlog._bridge.mirror_lock import mirror_lock
-from hybridlog._bridge.streams import descriptor_of
+from hybridlog._bridge.streams import descriptor_of, has_builtin_write
 from hybridlog._handlers import echo, tqdm
 from hybridlog._handlers.sink_handler import SinkHandler, live_handlers
 
@@ -127,7 +126,7 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
             return
         line = self.format(self._as_shown(record, _is_terminal(stream))) + self.terminator
         write = functools.partial(self._write_to, stream, line)
-        if not self._follows or type(stream.write) is BuiltinMethodType:
+        if not self._follows or has_builtin_write(stream):
             write()
         elif echo.comes_back(line, write) and stream is not self._connected_to:
             self._echoing = stream

@@ -13,6 +13,7 @@ from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
 from hybridlog._evidence import exceptions, exit_status
+from hybridlog._runner import prints
 
 # What the interpreter itself calls for -m. The public functions would take `__main__` away again
 # before the program's threads and exit functions have run.
@@ -91,7 +92,11 @@ def _report(
 ) -> None:
     sys.excepthook = hook
     sys.last_traceback = error.__traceback__ = trace
-    hook(kind, error, trace)
+    prints.showing.append(None)
+    try:
+        hook(kind, error, trace)
+    finally:
+        prints.showing.pop()
 
 
 def run(program: list[str]) -> None:

@@ -1,11 +1,13 @@
 """The command line of `hybridlog run`."""
 
 import argparse
+import os
 from collections.abc import Sequence
 
 from hybridlog._levels import level_argument
 
 ABOUT = "run a program as `python` would, and record its logs and the evidence for `report`"
+_FLAGS = ("--help", "--no-prints")  # which take no value
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="RANKS",
         help="which show more than errors: 0 by default; a list, or all",
     )
+    add("--no-prints", action="store_true", help="keep what the program prints out of the files")
     return parser
 
 
@@ -37,7 +40,7 @@ def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         word = rest.pop(0)
         if word == "--":
             break
-        has_value = word.startswith("--") and "=" not in word and word != "--help" and rest
+        has_value = word.startswith("--") and "=" not in word and word not in _FLAGS and rest
         ours.append(f"{word}={rest.pop(0)}" if has_value else word)
     return ours, rest
 
@@ -50,15 +53,22 @@ def main(arguments: Sequence[str]) -> int:
     if program in ([], ["-m"]):
         parser.error("name a script, or a module after -m")
 
-    from hybridlog._runner import as_python, routing
+    from hybridlog._runner import as_python, own_ranks, routing
 
     try:
         routing.cap_files(options.max_mb)
-        routing.begin(options.log_dir, options.level, options.history, options.console_ranks)
+        routing.begin(
+            options.log_dir,
+            options.level,
+            options.history,
+            options.console_ranks,
+            records_prints=not options.no_prints,
+        )
     except ValueError as error:
         text = str(error).replace("console_ranks", "--console-ranks")
         parser.error(text.replace("max_mb", "--max-mb"))
     except OSError as error:
         parser.exit(2, f"{error.strerror}\n".replace("a log_dir", "a --log-dir"))
+    own_ranks.follow([*ours, f"--log-dir={os.path.abspath(options.log_dir)}"])
     as_python.run(program)
     return 0

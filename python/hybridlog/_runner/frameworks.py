@@ -13,3 +13,6 @@ LOGGERS_WITH_A_CONSOLE = {
         "pytorch_lightning",
     ),
 }
+
+# A line that one of these prints gets the file and line of the code that called it.
+PRINTING_PACKAGES = ("click", "colorama", "loguru", "rich", "termcolor", "tqdm")

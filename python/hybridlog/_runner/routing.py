@@ -22,6 +22,7 @@ from hybridlog._job import history as histories
 from hybridlog._job import setup
 from hybridlog._job.ranks import choose_console_ranks
 from hybridlog._neighbours import workers
+from hybridlog._runner import loguru, prints
 from hybridlog._runner.frameworks import LOGGERS_WITH_A_CONSOLE
 
 _FRAMEWORKS = frozenset(name for names in LOGGERS_WITH_A_CONSOLE.values() for name in names)
@@ -110,11 +111,15 @@ def _call_handlers(
     if console is not None and is_ours_to_show and not is_shown:
         ours.append(console)
     _give(record, [one for one in ours if one not in handlers])
-    # Where `logging` finds no handler, it would print the record too.
-    if has_passed_over or (is_ours_to_show and not handlers):
-        _give(record, handlers)
-    else:
-        call(logger, record)
+    prints.showing.append(None)
+    try:
+        # Where `logging` finds no handler, it would print the record too.
+        if has_passed_over or (is_ours_to_show and not handlers):
+            _give(record, handlers)
+        else:
+            call(logger, record)
+    finally:
+        prints.showing.pop()
 
 
 def _after_configuration(before: list[logging.Handler]) -> None:
@@ -153,7 +158,7 @@ def _follow_logging(module: ModuleType) -> None:
 
 
 @functools.cache
-def _follow_program(log_dir: str, level: int | None) -> None:
+def _follow_program(log_dir: str, level: int | None, records_prints: bool) -> None:
     """In each worker too."""
     setup.default_log_dir = log_dir
     mirror.root_handlers = _root_handlers
@@ -168,7 +173,11 @@ def _follow_program(log_dir: str, level: int | None) -> None:
     levels.apply_environment()
     capture_torch()
     wrap(warnings, "showwarning", _show_warning)
-    workers.first_startup_steps["run"] = functools.partial(_follow_program, log_dir, level)
+    loguru.follow()
+    if records_prints:
+        prints.follow()
+    in_worker = functools.partial(_follow_program, log_dir, level, records_prints)
+    workers.first_startup_steps["run"] = in_worker
     workers.start_up_before_main()
 
 
@@ -178,7 +187,14 @@ def cap_files(max_mb: int | None) -> None:
     workers.first_startup_steps["max_mb"] = functools.partial(cap_files, max_mb)
 
 
-def begin(log_dir: str, level: int | None, history: str | None, console_ranks: str) -> None:
+def begin(
+    log_dir: str,
+    level: int | None,
+    history: str | None,
+    console_ranks: str,
+    *,
+    records_prints: bool,
+) -> None:
     log_dir = os.path.abspath(log_dir)
     options = setup.Options(
         level=None,
@@ -192,5 +208,5 @@ def begin(log_dir: str, level: int | None, history: str | None, console_ranks: s
         max_bytes=parse_max_mb(setup.default_max_mb, log_dir),
         attach=_attach_to_no_logger,
     )
-    _follow_program(log_dir, level)
+    _follow_program(log_dir, level, records_prints)
     setup.apply(options)

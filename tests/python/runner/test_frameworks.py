@@ -7,6 +7,7 @@ import os
 import pty
 import re
 import shutil
+import socket
 import struct
 import subprocess
 import sys
@@ -139,9 +140,7 @@ def test_the_manuals_lines_do_the_same_with_setup(tmp_path, framework, is_import
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_an_exception_gets_its_rank_and_its_line(tmp_path, framework):
     to_the_end(tmp_path, framework, status=1, FAULT="raise 1")
-    failure = report(tmp_path)["first_failure"]
-    assert (failure["rank"], failure["kind"]) == (1, "exception")
-    assert place(failure["where"]) == fault_at("raise ValueError")
+    check_rank_1_raised(tmp_path)
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
@@ -156,3 +155,36 @@ def test_a_stall_gets_its_rank_and_its_line_while_it_lasts(tmp_path, framework):
             if stall.get("where") and stall["where"]["function"] == "at_step":
                 break
     assert (stall["rank"], place(stall["where"])) == (1, fault_at("sleep"))
+
+
+def check_rank_1_raised(folder):
+    failure = report(folder)["first_failure"]
+    assert (failure["rank"], failure["kind"]) == (1, "exception")
+    assert place(failure["where"]) == fault_at("raise ValueError")
+
+
+@slow
+def test_a_rank_that_lightning_starts_itself_gets_its_line(tmp_path):
+    for name in ("with_lightning.py", "faults.py"):
+        shutil.copy(PROGRAMS / name, tmp_path)
+    variables = {**QUIET, "FAULT": "raise 1", "MASTER_ADDR": "127.0.0.1"}
+    command = [sys.executable, *RUN, "with_lightning.py"]
+    assert run(command, cwd=tmp_path, env=variables, status=None, timeout=300).returncode != 0
+    check_rank_1_raised(tmp_path)
+
+
+@slow
+def test_accelerates_launcher_gives_the_prints_and_the_rank_that_raised(tmp_path):
+    for name in ("with_accelerate.py", "faults.py"):
+        shutil.copy(PROGRAMS / name, tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    # Only with --multi_gpu does it start the ranks itself. They then find no GPU, and use gloo.
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
+    launch += ["--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
+    variables = {**QUIET, "FAULT": "raise 1", "HF_HOME": tmp_path}
+    command = [sys.executable, *launch, *RUN, "with_accelerate.py"]
+    run(command, cwd=tmp_path, env=variables, status=1, timeout=300)
+    check_rank_1_raised(tmp_path)
+    logs = [(tmp_path / f"logs/rank{rank}.log").read_text() for rank in (0, 1)]
+    assert [text.count("step 2 is done") for text in logs] == [1, 0]

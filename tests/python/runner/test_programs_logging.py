@@ -208,4 +208,4 @@ def test_torchs_own_lines_are_filed(program, tmp_path):
     """
     result = program(code)
     assert (result.stdout, result.stderr.count("from Python")) == ("30\n", 1)
-    assert filed(tmp_path / "logs") == ["from Python"]
+    assert filed(tmp_path / "logs") == ["from Python", "30"]

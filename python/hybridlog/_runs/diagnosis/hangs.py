@@ -23,7 +23,8 @@ _STARVES_WITHIN = 5 * GRACE
 
 def hang(situation: Situation) -> Finding | None:
     found = (
-        _hidden_error(situation)
+        _of_first_raiser(situation.swallowed)
+        or _hidden_error(situation)
         or _absent(situation)
         or _left_early(situation)
         or _mismatch(situation)
@@ -57,6 +58,10 @@ def _hidden_error(situation: Situation) -> Finding | None:
     raisers = [
         one for one in suspects if _was_handling(one) and call_place(one.thread) not in usual
     ]
+    return _of_first_raiser(raisers)
+
+
+def _of_first_raiser(raisers: list[Ending]) -> Finding | None:
     if not raisers:
         return None
     raiser = min(raisers, key=_error_time)

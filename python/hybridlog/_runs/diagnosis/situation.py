@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from hybridlog._error_patterns import Symptom
-from hybridlog._runs.diagnosis.endings import End, Ending, ending_of, given_up
+from hybridlog._runs.diagnosis.endings import End, Ending, ending_of, given_up, is_pending
 from hybridlog._runs.diagnosis.silence import CLOCKS_MAY_DIFFER_BY, frozen_ranks, is_long_silent
 from hybridlog._runs.diagnosis.states import states_of
 from hybridlog._runs.diagnosis.waits import Graph
@@ -63,6 +63,20 @@ class Situation:
         return faults
 
     @cached_property
+    def swallowed(self) -> list[Ending]:
+        """If all exited well: those whose last act was an error, before peers lost them."""
+        if len(self.with_end("finished")) < len(self.endings):
+            return []
+        last = {one: caught for one in self.endings for caught in one.process.caught[-1:]}
+        lost = [
+            caught.time
+            for one, caught in last.items()
+            if caught.chain[0].symptom == "lost a peer" and is_pending(one.process, caught)
+        ]
+        first = min(lost, default=None)
+        return [one for one in last if first and one.errors and last[one].time <= first]
+
+    @cached_property
     def frozen(self) -> set[Ending]:
         return set() if self.faults else set(frozen_ranks(self.endings))
 
@@ -100,6 +114,7 @@ class Situation:
     def is_ongoing(self) -> bool:
         """Whether nothing has failed, so that all there can be to find is a stall."""
         is_over = self.with_end("killed") and not self.with_end("running", "unknown")
+        is_over = is_over or self.swallowed
         return not (
             self.effects or self.faults or self.vanished or self.failed_launchers or is_over
         )

@@ -80,6 +80,8 @@ class Clock:
                 if not is_event:  # at a crash, lines that were pending follow the event
                     self._thread, self._thread_reached = thread, time
             return time
+        if record.get("unfinished") is True:  # a printed line, which waited in vain for its end
+            return time
         back = self._previous - time
         is_behind_itself = thread == self._thread and time < self._thread_reached
         if is_behind_itself or (is_event and back > _SLOWEST_EVENT):

@@ -54,6 +54,10 @@ _DENIAL = re.compile(r"\b(?:no|not|if|whether|without)\b[^.,;:|]*$|\b0 $", re.IG
 _NO_NAMES = frozenset(("a", "and", "for", "in", "is", "no", "of", "on", "or", "the", "to", "with"))
 # No program logs this as a placeholder, so it counts even as NaN from the first step on.
 _THE_LOSS = re.compile(r"((train(ing)?|total|lm)[ _/.])?loss([_/.]train)?", re.IGNORECASE)
+# `iter 7`, `step=7` and `Step 7/100`.
+_STEP = re.compile(
+    r"\b(?:(?:global_)?step|iter(?:ation)?)[ :=\[]{1,12}(\d{1,18})(?!\w|[.,]\d)", re.I
+)
 _LONGEST_MESSAGE, _DEEPEST, _MOST_NAMES, _MOST_REREADINGS = 4096, 8, 4096, 16
 
 
@@ -122,7 +126,8 @@ class NonFiniteFinder:
             found = list(_announced(record))
         if found:
             name, kind = max(found, key=lambda one: one[1] == "nan")
-            process.first_nan = Nan(name, time, process.step, kind == "infinity")
+            step = _step_named_in(record) if process.step is None else process.step
+            process.first_nan = Nan(name, time, step, kind == "infinity")
             self._watched[process, name] = _Watched(self._span.start, index + 1)
 
     def _was_finite(self, process: Process, name: str, index: int) -> bool:
@@ -169,6 +174,11 @@ def _is_finite_in(record: Record, name: str, process: Process) -> bool:
     return _values_in(record, with_message=name in str(record.get("message"))).get(name) == "finite"
 
 
+def _step_named_in(record: Record) -> int | None:
+    match = _STEP.search(record["message"][:_LONGEST_MESSAGE])
+    return int(match[1]) if match else None
+
+
 def _values_in(record: Record, *, with_message: bool) -> dict[str, _Kind]:
     values: dict[str, _Kind] = {}
     if with_message:
@@ -201,9 +211,10 @@ def _kind_of(number: str) -> _Kind:
 
 
 def _announced(record: Record) -> Iterator[tuple[str, _Kind]]:
-    """What a warning says is not finite. It need not have been logged before."""
+    """What a warning or a print says is not finite. It need not have been logged before."""
     message = record["message"][:_LONGEST_MESSAGE]
-    for pattern in _ANNOUNCEMENTS if level_of(record) >= logging.WARNING else ():
+    may_warn = level_of(record) >= logging.WARNING or record.get("logger") == "stdout"
+    for pattern in _ANNOUNCEMENTS if may_warn else ():
         match = pattern.search(message)
         if match and not _DENIAL.search(message[: match.start()]):
             yield match["name"].rstrip("."), _kind_of(match["value"])

@@ -6,7 +6,7 @@ import time
 
 def at_step(step):
     fault, rank = os.environ.get("FAULT", "none 0").split()
-    if step != 3 or rank != os.environ["RANK"]:
+    if step != 3 or rank != os.environ["LOCAL_RANK"]:
         return
     if fault == "raise":
         raise ValueError("bad shard")
