@@ -122,12 +122,14 @@ def with_breaks():
     assert compiled(Derived) == counted
 
 steps(50, parents := made())
+compiled(Plain)  # the first takes seconds
+gc.freeze()
 for name in sys.argv[1:]:
     if os.fork() == 0:
         hybridlog.set_rank(0, 1)
         hybridlog.setup(log_dir=name)
         globals()[name]()
-        sys.exit()
+        os._exit(0)  # to finalise torch takes a second
     os.wait()
 """
 
