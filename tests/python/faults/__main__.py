@@ -1,4 +1,5 @@
-"""Runs the table of faults, each job also healthy, and prints the score beside torchrun's."""
+"""Runs the table of faults, each job also healthy, and prints the score beside torchrun's.
+Then does the same for the slow jobs, which alone run if the first word is `slow`."""
 
 import argparse
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from simulator.judge import judge, table
 
+from .slow import scoring
 from .staging import as_healthy, build_kernels, mistakes, mistakes_if_healthy, stage
 from .table import ANYWHERE, CASES, NOBODY
 
@@ -27,7 +29,24 @@ def main():
     parser.add_argument("words", nargs="*", help="only the cases with one of these in their names")
     parser.add_argument("--out", type=Path, required=True, help="where the jobs' files are kept")
     parser.add_argument("--jobs", type=int, default=4, help="how many run side by side")
+    parser.add_argument("--seconds", type=float, default=60, help="how long a slow job trains")
+    parser.add_argument("--rescore", action="store_true", help="score the slow jobs' kept files")
     options = parser.parse_args()
+    if options.words[:1] == ["slow"]:
+        return score_slow_jobs(options)
+    if options.rescore:
+        parser.error("--rescore is for the slow jobs: ./dev verdicts slow --rescore")
+    return score_faults(options) | (0 if options.words else score_slow_jobs(options))
+
+
+def score_slow_jobs(options):
+    jobs, out = scoring.chosen(options.words[1:]), options.out.resolve() / "slow"
+    if not options.rescore:
+        scoring.run(jobs, out, options.seconds, options.jobs)
+    return int(not scoring.score(jobs, out))
+
+
+def score_faults(options):
     cases = [case for case in CASES if any(word in case.title for word in options.words or [""])]
     options.out.mkdir(parents=True, exist_ok=True)
     kernels = build_kernels(options.out)

@@ -36,10 +36,10 @@ class Outcome(NamedTuple):
         return "\n".join([self.report["summary"], *self.report["caveats"]])
 
 
-def build_kernels(folder):
+def build_kernels(folder, source=HERE / "kernels.cpp"):
     library = Path(folder) / "kernels.so"
     compiler = os.environ.get("CXX", "c++")
-    harness.run([compiler, "-shared", "-fPIC", "-g", "-O1", HERE / "kernels.cpp", "-o", library])
+    harness.run([compiler, "-shared", "-fPIC", "-g", "-O1", source, "-o", library])
     return library
 
 

@@ -1,0 +1,1 @@
+"""Real jobs that are slow for a known reason, and healthy ones, for the `pace` of the report."""
