@@ -18,6 +18,7 @@ DELAY, GUILTY, SECONDS, OPTIONS = sys.argv[1], int(sys.argv[2]), float(sys.argv[
 RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 STEP_SECONDS = 0.25
 DELAY_SECONDS = STEP_SECONDS / 5
+OVERHEAD_SECONDS = 0.02  # about what torch adds to a step
 STEPS_A_ROUND = 200 if "tight" in OPTIONS else 20  # after which it saves, and looks at the time
 WIDTH, BATCH, LAYERS, MICROBATCHES, WORKERS = 256, 32, 2, 4, 2
 ALLOCATIONS_A_COLLECTION = 93_000  # of the oldest generation, with CPython's default thresholds
@@ -69,7 +70,7 @@ class Shards:
     def __getitem__(self, index):
         if strikes("loader"):
             # Workers hide whatever they can read during a step.
-            slow = WORKERS * (STEP_SECONDS + DELAY_SECONDS)
+            slow = WORKERS * (STEP_SECONDS + OVERHEAD_SECONDS + DELAY_SECONDS)
             time.sleep(slow if "workers" in OPTIONS else DELAY_SECONDS)  # place: shard
         return torch.randn(BATCH, WIDTH)
 

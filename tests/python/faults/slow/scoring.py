@@ -1,6 +1,7 @@
 """Runs the slow jobs and the healthy ones, and judges the `pace` that the report gives for each."""
 
 import json
+import math
 from pathlib import Path
 
 from ..staging import build_kernels, report
@@ -23,7 +24,9 @@ def run(jobs, out, seconds, side_by_side):
         print(f"The slow link is skipped, since {reason}")
         jobs = [job for job in jobs if job.delay != "link"]
     light = [job for job in jobs if not job.needs_the_cores]
-    batches = [light[first : first + side_by_side] for first in range(0, len(light), side_by_side)]
+    # Neighbours in the table are kept apart: four jobs with FSDP would fill a core.
+    count = math.ceil(len(light) / side_by_side)
+    batches = [light[first::count] for first in range(count)]
     for batch in batches + [[job] for job in jobs if job.needs_the_cores]:
         print("Running", ", ".join(job.name for job in batch), flush=True)
         stage(batch, out, kernels, seconds)

@@ -20,6 +20,9 @@ _ON_A_SLOW_LINK = (
     "sh",
 )
 
+# Linux shares the cores out among sessions, and each rank has its own.
+_SPIN = f"import os\nos.setsid()\nwhile os.getppid() == {os.getpid()}: pass"
+
 
 def why_no_slow_link():
     if not shutil.which("unshare"):
@@ -42,7 +45,7 @@ def stage(jobs, out, kernels, seconds):
                 time.sleep(0.25)
         for job in jobs:
             for cores in _cores_of_spinners(job):
-                spinner = stack.enter_context(_process([sys.executable, "-c", "while True: pass"]))
+                spinner = stack.enter_context(_process([sys.executable, "-c", _SPIN]))
                 os.sched_setaffinity(spinner.pid, cores)
         for folder in running:
             (folder / "go").touch()

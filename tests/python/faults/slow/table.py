@@ -39,7 +39,6 @@ FSDP = "fsdp optimizer", 3
 PIPELINE = "pipeline steps optimizer", 3
 PINNED = "ddp pinned optimizer", 2
 
-# The three that compute are far apart, so that they do not run side by side.
 SLOW = [
     Job(*DDP, "garbage", None, "gc", "garbage"),
     Job(*DDP, "line", 3, "code", "line"),
@@ -52,8 +51,8 @@ SLOW = [
     Job(*UNCOUNTED, "line", 1, "code", "line"),
     Job(*PIPELINE, "stage", 1, "code", "work"),
     Job(*FSDP, "line", 0, "code", "line"),
-    Job(*FSDP, "sleeping-op", 2, "code", "sleeping op"),
     Job(*FSDP, "garbage", None, "gc", "garbage"),
+    Job(*FSDP, "sleeping-op", 2, "code", "sleeping op"),
     Job(*PINNED, "core", 1, "cpu", "compute"),
 ]
 
