@@ -80,6 +80,7 @@ def main() -> int:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--fail", action="store_true", help="crash one rank inside a kernel")
     mode.add_argument("--hang", action="store_true", help="hang one rank inside a kernel")
+    mode.add_argument("--slow", action="store_true", help="slow one rank down")
     mode.add_argument("--basic", action="store_true", help="use logging.basicConfig, not setup()")
     options = parser.parse_args()
 
@@ -95,7 +96,8 @@ def main() -> int:
     if options.hang:
         as_planned = find_hang(kernels, log_dir)
     else:
-        status = train(kernels, f"--log-dir={log_dir}", *(["--fail"] if options.fail else []))
+        flags = ["--fail"] * options.fail + ["--slow"] * options.slow
+        status = train(kernels, f"--log-dir={log_dir}", *flags)
         as_planned = report(log_dir) == int(options.fail) and bool(status) == options.fail
     print(f"\nAll lines of both ranks, in time order: hybridlog view {log_dir}")
     return 0 if as_planned else 1
