@@ -24,7 +24,7 @@ LAYERS = (
     ("core/signals",),
     ("core/process",),
     ("core/evidence",),
-    ("core/environment", "core/pipeline"),
+    ("core/environment", "core/pipeline", "core/sampling"),
     ("core/device", "core/sink", "core/stacks"),
     ("core/history",),
     ("core/layout",),

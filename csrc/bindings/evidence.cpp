@@ -14,11 +14,13 @@ constexpr int kCount = 1;
 constexpr int kDetail = 2;
 
 void watch_process(const std::string& status_path, bool is_worker, std::optional<double> seconds,
-                   std::uint64_t memory_limit, const std::string& memory_statistics) {
+                   std::uint64_t memory_limit, const std::string& memory_statistics,
+                   const std::string& samples_path, const std::string& id) {
   const auto stall =
       static_cast<core::Nanoseconds>(std::clamp(seconds.value_or(0), 1e-6, 1e9) * 1e9);
   const core::WatcherSettings settings{
-      status_path, is_worker, seconds ? stall : core::kNever, {memory_limit, memory_statistics}};
+      status_path,  is_worker, seconds ? stall : core::kNever, {memory_limit, memory_statistics},
+      samples_path, id};
   without_gil([&] { services().evidence.watch(settings); });
 }
 
@@ -37,6 +39,14 @@ void show_exception(int level, const py::str& message, const std::string& json,
   without_gil([&] {
     services().evidence.show_exception(core::Event{level, texts[0], json, texts[1], texts[2]});
   });
+}
+
+// For gc.callbacks. One written in Python would show in profiles, and could be interrupted.
+PyObject* on_collection(PyObject* /*self*/, PyObject* const* arguments, Py_ssize_t count) {
+  const bool has_begun = count != 0 && PyUnicode_Check(arguments[0]) &&
+                         PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0;
+  services().evidence.note_collection(has_begun);
+  Py_RETURN_NONE;
 }
 
 bool was_interrupted = false;  // the main thread's own
@@ -116,6 +126,11 @@ void bind_evidence(py::module_& module) {
   module.def("note_optimizer_step",
              [&](std::uint64_t count) { evidence.note_optimizer_step(count); });
   module.def("optimizer_steps", [&] { return evidence.optimizer_steps(); });
+  static PyMethodDef collection{
+      "on_collection", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(on_collection)),
+      METH_FASTCALL, nullptr};
+  module.attr("on_collection") =
+      own(PyCFunction_NewEx(&collection, nullptr, module.attr("__name__").ptr()));
   module.def("write_evidence", write_evidence);
   module.def("show_exception", show_exception);
   module.def("withdraw_exception",

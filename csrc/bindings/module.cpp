@@ -34,8 +34,8 @@ void bind_life(py::module_& module) {
     if (const auto& place = found.placement) {
       placement = py::make_tuple(place->rank, place->local_rank, place->world_size, place->certain);
     }
-    return py::make_tuple(found.levels, placement, found.problems, found.history,
-                          found.is_buffered);
+    return py::make_tuple(found.levels, placement, found.problems, found.history, found.is_buffered,
+                          found.samples);
   });
   module.attr("LEVEL_LIMIT") = 1 << 30;  // the core has uses of its own for the ends of an int
   module.attr("LEVEL_SYNTAX") = core::kLevelSyntax;

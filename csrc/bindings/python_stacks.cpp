@@ -39,7 +39,8 @@ using core::address_of;
 using core::peek;
 using core::PythonText;
 
-constexpr std::size_t kMostFrames = 100;
+constexpr std::size_t kMostFrames = core::PythonFrames::kMost;
+constexpr std::size_t kLongestLineTable = std::size_t{1} << 20;
 constexpr std::size_t kMostHashedFrames = 24;
 constexpr std::size_t kMostTracebackFrames = 32;
 constexpr int kMostExceptions = 4;
@@ -58,15 +59,14 @@ std::optional<PythonText> text_at(const void* string) {
   return PythonText{address_of(string) + size, static_cast<std::size_t>(head.length), width};
 }
 
-int line_of(const PyCodeObject& code, std::int64_t offset) {
-  // One snapshot is taken at a time. Only the pages that are touched take memory.
-  static std::array<char, std::size_t{1} << 20> copy;
+int line_of(const PyCodeObject& code, std::int64_t offset, core::PythonStackVisitor& visitor) {
   PyVarObject table{};
   if (!peek_object(address_of(code.co_linetable), table, PyBytes_Type)) return 0;
   const Address bytes = address_of(code.co_linetable) + offsetof(PyBytesObject, ob_sval);
-  const std::size_t wanted = std::min(static_cast<std::size_t>(table.ob_size), copy.size());
-  const std::size_t size = core::peek_some(bytes, copy.data(), wanted);
-  return line_at({copy.data(), size}, code.co_firstlineno, offset);
+  const std::size_t wanted = std::min(static_cast<std::size_t>(table.ob_size), kLongestLineTable);
+  char* const copy = visitor.room_for(wanted);
+  if (copy == nullptr) return 0;
+  return line_at({copy, core::peek_some(bytes, copy, wanted)}, code.co_firstlineno, offset);
 }
 
 struct Frame {
@@ -131,12 +131,12 @@ std::optional<Frame> frame_of_object(const PyFrameObject* object) {
 
 #endif
 
-void visit_frame(const Frame& frame, core::PythonStackVisitor& visitor) {
+void visit_frame(core::PythonFrame frame, core::PythonStackVisitor& visitor) {
   PyCodeObject code{};
   if (!peek_object(frame.code, code, PyCode_Type)) return;
   const auto file = text_at(code.co_filename);
   const auto function = text_at(code.co_name);
-  if (file && function) visitor.frame(*file, line_of(code, frame.offset), *function);
+  if (file && function) visitor.frame(*file, line_of(code, frame.offset, visitor), *function);
 }
 
 Address innermost_frame(const PyThreadState& thread) {
@@ -151,8 +151,10 @@ Address innermost_frame(const PyThreadState& thread) {
 #endif
 }
 
-// Returns what PythonStacks::visit() does.
-Address visit_frames(const PyThreadState& thread, core::PythonStackVisitor& visitor) {
+Address list_frames(const core::PythonThread& known, core::PythonFrames& frames) {
+  frames.count = 0;
+  PyThreadState thread{};
+  if (!peek(known.state, thread) || thread.thread_id != known.ident) return 0;
   Address at = innermost_frame(thread);
 #if PY_VERSION_HEX >= 0x030D0000
   Address native = 0;
@@ -164,7 +166,8 @@ Address visit_frames(const PyThreadState& thread, core::PythonStackVisitor& visi
     const std::optional<Frame> frame = frame_at(at);
     if (!frame) break;
     if (frame->code == 0 && native == 0) native = at;
-    if (depth < kMostFrames) visit_frame(*frame, visitor);
+    if (depth < kMostFrames && frame->code != 0)
+      frames.frames[frames.count++] = {frame->code, frame->offset};
     at = frame->previous;
   }
   return native;
@@ -182,7 +185,7 @@ void visit_traceback(const PyObject* traceback, core::PythonStackVisitor& visito
   for (std::size_t depth = 1; depth <= std::min(count, last.size()); ++depth) {
     const PyTracebackObject& link = last[(count - depth) % last.size()];
     if (const auto frame = frame_of_object(link.tb_frame))
-      visit_frame({0, frame->code, link.tb_lasti}, visitor);
+      visit_frame({frame->code, link.tb_lasti}, visitor);
   }
 }
 
@@ -275,23 +278,24 @@ std::uint64_t hash_frames(const core::PythonThread& thread) {
   return hash;
 }
 
-Address visit(const core::PythonThread& thread, core::PythonStackVisitor& visitor) {
-  PyThreadState state{};
-  if (!peek(thread.state, state) || state.thread_id != thread.ident) return 0;
-  const Address native = visit_frames(state, visitor);
-  visit_exceptions(exception_being_handled(state), visitor);
-  return native;
-}
-
 void visit_handled(const core::PythonThread& thread, core::PythonStackVisitor& visitor) {
   PyThreadState state{};
-  if (peek(thread.state, state)) visit_exceptions(exception_being_handled(state), visitor);
+  if (peek(thread.state, state) && state.thread_id == thread.ident)
+    visit_exceptions(exception_being_handled(state), visitor);
+}
+
+Address visit(const core::PythonThread& thread, core::PythonStackVisitor& visitor) {
+  core::PythonFrames frames;
+  const Address native = list_frames(thread, frames);
+  for (const core::PythonFrame frame : frames) visit_frame(frame, visitor);
+  visit_handled(thread, visitor);
+  return native;
 }
 
 }  // namespace
 
-const core::PythonStacks kPythonStacks{first_thread, read_thread, hash_frames, visit,
-                                       visit_handled};
+const core::PythonStacks kPythonStacks{first_thread,  read_thread, hash_frames, visit,
+                                       visit_handled, list_frames, visit_frame};
 #else
 // A CPython that is newer than this code gets native stacks alone.
 const core::PythonStacks kPythonStacks{};

@@ -15,9 +15,12 @@ RECORD_ATTRIBUTES: frozenset[str]
 
 _Levels = list[tuple[str, int]]
 
-def environment() -> tuple[_Levels, tuple[int, int, int, bool] | None, list[str], _Levels, bool]:
+def environment() -> tuple[
+    _Levels, tuple[int, int, int, bool] | None, list[str], _Levels, bool, bool
+]:
     """HYBRIDLOG_LEVEL's levels; the launcher's rank, local rank, world size and whether they are
-    certain; a sentence for each bad value; HYBRIDLOG_HISTORY's levels; and HYBRIDLOG_BUFFERED."""
+    certain; a sentence for each bad value; HYBRIDLOG_HISTORY's levels; HYBRIDLOG_BUFFERED; and
+    HYBRIDLOG_SAMPLING."""
 
 def parse_levels(text: str, /) -> tuple[_Levels, list[str]]:
     """Also returns the items that are not as `LEVEL_SYNTAX` says."""
@@ -288,14 +291,17 @@ def watch_process(
     stall_seconds: float | None,
     memory_limit: int,
     memory_statistics: bytes,
+    samples_path: bytes,
+    process_id: str,
     /,
 ) -> None:
-    """The path is that of the rank's status file, which a worker only reads."""
+    """A worker only reads the rank's status file. An empty `samples_path` means no sampling."""
 
 def stop_watching() -> None: ...
 def before_exec() -> None: ...
 def after_failed_exec() -> None: ...
 def note_optimizer_step(count: int, /) -> None: ...
+def on_collection(phase: str, info: dict[str, int], /) -> None: ...
 def optimizer_steps() -> int: ...
 def note_exit_status(code: int | None, /) -> None: ...
 def write_evidence(

@@ -108,6 +108,9 @@ class CoreConfiguration final : public Configuration {
   void set_context(int rank, std::string fields, std::uint64_t version) override {
     mirror().rank.store(rank);
     watcher().resume();
+    Value step;
+    if (ValueReader(step_field(fields)).next_field(step) && step.tag == Tag::Int)
+      evidence().for_sampler.steps.add(step.as<std::int64_t>());
     const bool is_main = pthread_self() == mirror().main_thread.load();
     change([fields = std::move(fields), version, is_main]() mutable {
       const std::string_view before = mirror().context;

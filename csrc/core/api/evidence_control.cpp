@@ -23,7 +23,13 @@ class CoreEvidenceControl final : public EvidenceControl {
   void resume() override { watcher().resume(); }
   void end() override { watcher().end(); }
   void count_collectives(std::uint64_t count) override { watcher().count_collectives(count); }
-  void note_optimizer_step(std::uint64_t count) override { evidence().optimizer_steps.note(count); }
+  void note_optimizer_step(std::uint64_t count) override {
+    if (evidence().optimizer_steps.note(count))
+      evidence().for_sampler.optimizer_steps.add(static_cast<std::int64_t>(count));
+  }
+  void note_collection(bool has_begun) override {
+    evidence().for_sampler.is_collecting.store(has_begun);
+  }
   std::uint64_t optimizer_steps() override { return evidence().optimizer_steps.of_busiest(); }
 
   void write_evidence(EvidenceKind kind, const Event& event) override {

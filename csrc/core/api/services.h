@@ -125,6 +125,7 @@ class EvidenceControl {
   // Neither waits. See OptimizerSteps.
   virtual void note_optimizer_step(std::uint64_t count) = 0;
   virtual std::uint64_t optimizer_steps() = 0;
+  virtual void note_collection(bool has_begun) = 0;  // of garbage; never waits
   virtual void write_evidence(EvidenceKind kind, const Event& event) = 0;
   // Replaces the exception in the status file. Pass std::nullopt to remove it.
   virtual void show_exception(std::optional<Event> event) = 0;

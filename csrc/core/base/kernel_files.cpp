@@ -36,12 +36,16 @@ std::string_view read_file(const char* path, Buffer& text) {
   return text.view();
 }
 
-std::string_view read_thread_file(int thread, std::string_view name, Buffer& text) {
+std::array<char, 64> thread_file(int thread, std::string_view name) {
   constexpr std::string_view kFolder = "/proc/self/task/";
   std::array<char, 64> path{};
   char* const id = path.data() + kFolder.copy(path.data(), kFolder.size());
   name.copy(std::to_chars(id, id + 16, thread).ptr, 16);
-  return read_file(path.data(), text);
+  return path;
+}
+
+std::string_view read_thread_file(int thread, std::string_view name, Buffer& text) {
+  return read_file(thread_file(thread, name).data(), text);
 }
 
 std::string_view take_line(std::string_view& text) { return take_until(text, "\n"); }

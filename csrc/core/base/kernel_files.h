@@ -1,6 +1,7 @@
 // The small text files of /proc and /sys. All of this is safe in a signal handler.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -13,6 +14,7 @@ namespace hybridlog::core {
 std::string_view read_file(int descriptor, Buffer& text);
 std::string_view read_file(const char* path, Buffer& text);
 // `name` is as in "/status", and `thread` is the kernel's id of one of this process's.
+std::array<char, 64> thread_file(int thread, std::string_view name);
 std::string_view read_thread_file(int thread, std::string_view name, Buffer& text);
 
 // These take their part off the front of `text`.

@@ -37,6 +37,7 @@ class Reader {
   Environment read() {
     read_buffer_cap();
     result_.handle_signals = read_switch("HYBRIDLOG_SIGNALS", true);
+    result_.samples = read_switch("HYBRIDLOG_SAMPLING", true);
     result_.is_buffered = read_switch("HYBRIDLOG_BUFFERED", false);
     result_.is_synchronous = read_switch("HYBRIDLOG_SYNC", false);
     result_.writes_in_call = read_switch("HYBRIDLOG_SYNC", has_address_sanitizer());

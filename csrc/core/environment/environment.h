@@ -22,6 +22,7 @@ constexpr std::string_view kLevelSyntax =
 struct Environment {
   std::size_t buffer_cap = std::size_t{256} << 20;
   bool handle_signals = true;
+  bool samples = true;
   bool is_buffered = false;
   bool writes_in_call = false;  // a native call waits until our handlers have written its line
   bool is_synchronous = false;  // and a line that none of them can write goes to stderr

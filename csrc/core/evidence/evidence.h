@@ -11,6 +11,7 @@
 #include "core/pipeline/event.h"
 #include "core/pipeline/mirror.h"
 #include "core/pipeline/pipeline.h"
+#include "core/sampling/sampler.h"
 
 namespace hybridlog::core {
 
@@ -48,6 +49,7 @@ class Evidence {
   // Before this time the quota has no room for a non-fatal signal, so no stacks are taken for one.
   std::atomic<Nanoseconds> no_signals_until{0};
   OptimizerSteps optimizer_steps;
+  SamplerInput for_sampler;
   Quota quota;
   StatusFile status;
 

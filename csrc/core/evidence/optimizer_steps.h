@@ -11,12 +11,13 @@ namespace hybridlog::core {
 
 class OptimizerSteps {
  public:
-  // One optimizer has made its step number `count`, from 1.
-  void note(std::uint64_t count) {
+  // One optimizer has made its step number `count`, from 1. True if none has made as many.
+  bool note(std::uint64_t count) {
     all_.fetch_add(1);
     std::uint64_t most = busiest_.load();
     while (most < count && !busiest_.compare_exchange_weak(most, count)) {
     }
+    return most < count;
   }
   std::uint64_t of_all() const { return all_.load(); }
   std::uint64_t of_busiest() const { return busiest_.load(); }

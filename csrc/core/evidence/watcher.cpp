@@ -125,16 +125,31 @@ void Watcher::run() {
   while (!thread_.stopping()) {
     if (has_new_settings_.exchange(false)) take_settings();
     const Nanoseconds now = monotonic_now();
+    const Nanoseconds next_sample = sampler_ ? sampler_->due() : kNever;
     if (!settings_ || !is_wanted_.load()) {
       thread_.park([this] { return !has_new_settings_.load(); });
+    } else if (now >= next_sample) {
+      sample();
     } else if (now < next_look_) {
-      thread_.sleep(next_look_ - now);
+      thread_.sleep(std::min(next_look_, next_sample) - now);
     } else {
       look(now);
       next_look_ = monotonic_now() + tick_of(*settings_);
     }
   }
   withdraw_texts();  // nobody will see whether they are still handled
+  if (!is_wanted_.load()) write_samples();
+}
+
+void Watcher::sample() {
+  const PythonHooks* python = mirror_.python.load();
+  sampler_->act(python != nullptr ? python->stacks : nullptr, mirror_.main_thread.load());
+  if (sampler_->has_enough_to_write()) write_samples();
+}
+
+// See restore_status_file() for a folder that is being wiped.
+void Watcher::write_samples() {
+  if (sampler_) sampler_->write(evidence_.status.presence() == StatusFile::Presence::There);
 }
 
 void Watcher::take_settings() {
@@ -142,7 +157,14 @@ void Watcher::take_settings() {
     const std::lock_guard guard(config_mutex);
     settings_ = wanted_;
   }
+  write_samples();
   close_files();
+  if (!settings_ || settings_->samples_path.empty()) {
+    sampler_.reset();
+  } else if (!sampler_ || !sampler_->has(settings_->samples_path, settings_->id)) {
+    sampler_ =
+        std::make_unique<Sampler>(evidence_.for_sampler, settings_->samples_path, settings_->id);
+  }
   if (!settings_) return;
   began_at_ = monotonic_now();
   next_look_ = began_at_ + tick_of(*settings_);
@@ -156,6 +178,7 @@ void Watcher::take_settings() {
 void Watcher::close_files() {
   gauge_.close();
   ranks_status_.close();
+  if (sampler_) sampler_->close_files();
 }
 
 std::optional<Watcher::Counters> Watcher::read_counters() {

@@ -1,11 +1,12 @@
 // Our third thread. It looks at the process twice a second, and records its progress and stalls.
-// It never takes the GIL, and calls malloc only when its settings change.
+// In between it samples. It never takes the GIL, and calls malloc only when its settings change.
 #pragma once
 
 #include <pthread.h>
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -22,6 +23,8 @@ struct WatcherSettings {
   bool is_worker = false;
   Nanoseconds stall = kNever;
   MemoryGroup memory;
+  std::string samples_path;           // empty for no sampling
+  std::string id;                     // of the process, as in the status file's name
   void (*after_each_look)() = [] {};  // on the watcher's thread, and not in a worker
 };
 
@@ -80,6 +83,8 @@ class Watcher {
   void run();
   void take_settings();
   void close_files();
+  void sample();
+  void write_samples();
   std::optional<Counters> read_counters();
   void look(Nanoseconds now);
   bool is_stall_due(Nanoseconds now);
@@ -110,6 +115,7 @@ class Watcher {
   // The rest is the thread's own.
   std::optional<WatcherSettings> settings_;
   MemoryGauge gauge_;
+  std::unique_ptr<Sampler> sampler_;  // large, so made only if it is needed
   KnownDescriptor ranks_status_;
   Nanoseconds began_at_ = 0;
   Nanoseconds next_look_ = 0;

@@ -21,14 +21,22 @@ struct Code {
 };
 
 // A line reads: start-end permissions offset device inode path
+std::pair<Address, Address> take_range(std::string_view& line) {
+  const std::string_view range = take_word(line);
+  return {to_number(range, 16).value_or(0),
+          to_number(range.substr(range.find('-') + 1), 16).value_or(0)};
+}
+
+bool take_is_executable(std::string_view& line) {
+  return take_word(line).find('x') != std::string_view::npos;
+}
+
 Code find_code(std::string_view maps, Address address) {
   Code latest;
   while (!maps.empty()) {
     std::string_view line = take_line(maps);
-    const std::string_view range = take_word(line);
-    const Address start = to_number(range, 16).value_or(0);
-    const Address end = to_number(range.substr(range.find('-') + 1), 16).value_or(0);
-    const bool is_executable = take_word(line).find('x') != std::string_view::npos;
+    const auto [start, end] = take_range(line);
+    const bool is_executable = take_is_executable(line);
     const bool begins_file = to_number(take_word(line), 16) == 0U;
     take_word(line);
     take_word(line);
@@ -126,16 +134,30 @@ const Library* Libraries::find(Address code) {
   return read_headers(found_[count_]) ? &found_[count_++] : nullptr;
 }
 
+std::pair<Address, Address> Libraries::code_of(std::string_view name) const {
+  for (std::string_view rest = maps_.view(); !rest.empty();) {
+    std::string_view line = take_line(rest);
+    if (line.find(name) == std::string_view::npos) continue;
+    const auto range = take_range(line);
+    if (take_is_executable(line)) return range;
+  }
+  return {};
+}
+
+void Library::append_json(Buffer& out) const {
+  const std::size_t tail = path.size() - std::min(path.size(), kDeleted.size());
+  const bool is_deleted = path.substr(tail) == kDeleted;
+  out.append(R"({"path":)");
+  append_json_string(out, is_deleted ? path.substr(0, tail) : path);
+  append_identity(out, *this, is_deleted);
+  out.append('}');
+}
+
 void Libraries::append_json(Buffer& out) const {
   out.append('[');
   for (std::size_t i = 0; i < count_; ++i) {
-    const std::string_view path = found_[i].path;
-    const std::size_t tail = path.size() - std::min(path.size(), kDeleted.size());
-    const bool is_deleted = path.substr(tail) == kDeleted;
-    out.append(i == 0 ? R"({"path":)" : R"(,{"path":)");
-    append_json_string(out, is_deleted ? path.substr(0, tail) : path);
-    append_identity(out, found_[i], is_deleted);
-    out.append('}');
+    if (i != 0) out.append(',');
+    found_[i].append_json(out);
   }
   out.append(']');
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "core/base/buffer.h"
 #include "core/stacks/peek.h"
@@ -11,6 +12,9 @@
 namespace hybridlog::core {
 
 struct Library {
+  // As docs/run-files.md has it.
+  void append_json(Buffer& out) const;
+
   std::string_view path;
   Address header = 0;
   Address bias = 0;         // what the loader has added to the file's addresses
@@ -26,11 +30,12 @@ class Libraries {
   // Null for code that is in no ELF file. Each that is found joins the list.
   const Library* find(Address code);
   bool is_code(Address address) const;
+  // From where to where the code of the file with this in its path lies, or zeros.
+  std::pair<Address, Address> code_of(std::string_view name) const;
   std::size_t index_of(const Library& library) const {
     return static_cast<std::size_t>(&library - found_.data());
   }
   const Library& operator[](std::size_t index) const { return found_[index]; }
-  // The list, as docs/run-files.md has it.
   void append_json(Buffer& out) const;
 
  private:

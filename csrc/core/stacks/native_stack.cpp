@@ -8,7 +8,6 @@ namespace hybridlog::core {
 namespace {
 
 constexpr int kMostFrames = 64;
-constexpr std::size_t kMostBytes = std::size_t{256} << 10;
 // A function that is returning has left some of its caller's registers just below the pointer.
 constexpr Address kRedZone = 128;
 
@@ -22,13 +21,14 @@ Address without_signature(Address code) {
 
 }  // namespace
 
-void NativeStack::copy(const Registers& registers) {
+void NativeStack::copy(const Registers& registers, std::size_t most_bytes) {
   registers_ = registers;
   is_copy_ = true;
   skips_handlers_ = false;
   copy_.clear();
-  if (copy_.reserve(kMostBytes))
-    copy_.resize(peek_some(registers.stack_pointer() - kRedZone, copy_.data(), kMostBytes));
+  const std::size_t size = std::min(most_bytes, kMostBytes) + kRedZone;
+  if (copy_.reserve(size))
+    copy_.resize(peek_some(registers.stack_pointer() - kRedZone, copy_.data(), size));
 }
 
 void NativeStack::use_in_place(const Registers& registers, bool is_raised) {

@@ -2,6 +2,7 @@
 // with peek(), so none of this needs the GIL and all is safe in a signal handler.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -23,12 +24,31 @@ struct PythonThread {
   int kernel_id = 0;
 };
 
+// One that is not named yet.
+struct PythonFrame {
+  Address code = 0;
+  std::int64_t offset = 0;  // of the instruction that it is at, in bytes
+};
+
+// Innermost first.
+struct PythonFrames {
+  static constexpr std::size_t kMost = 100;
+
+  const PythonFrame* begin() const { return frames.data(); }
+  const PythonFrame* end() const { return frames.data() + count; }
+
+  std::array<PythonFrame, kMost> frames;
+  std::size_t count = 0;
+};
+
 // Is told a thread's frames, and then each exception that it handles with the frames of that.
 // Frames come innermost first.
 class PythonStackVisitor {
  public:
   virtual void frame(PythonText file, int line, PythonText function) = 0;  // 0: no line
   virtual void exception(std::string_view type, PythonText text) = 0;
+  // Memory to work in until the next call, or null.
+  virtual char* room_for(std::size_t size) = 0;
 };
 
 // All are null for a CPython whose structures are not known.
@@ -42,6 +62,9 @@ struct PythonStacks {
   Address (*visit)(const PythonThread& thread, PythonStackVisitor& visitor);
   // The same, less the thread's own frames.
   void (*visit_handled)(const PythonThread& thread, PythonStackVisitor& visitor);
+  // The two halves of visit(), less the exceptions.
+  Address (*list_frames)(const PythonThread& thread, PythonFrames& frames);
+  void (*visit_frame)(PythonFrame frame, PythonStackVisitor& visitor);
 };
 
 }  // namespace hybridlog::core

@@ -5,6 +5,7 @@
 #include "core/base/kernel_files.h"
 #include "core/base/text.h"
 #include "core/format/numbers.h"
+#include "core/stacks/frame_json.h"
 #include "core/stacks/native_stack.h"
 #include "core/stacks/stopped_thread.h"
 
@@ -48,7 +49,7 @@ void list_threads(const PythonStacks& python, Buffer& threads) {
 }
 
 // Writes `"python":[...],"handling":[...]`.
-class PythonJson final : public PythonStackVisitor {
+class PythonJson final : public FrameJson {
  public:
   void clear() {
     frames_.clear();
@@ -83,44 +84,20 @@ class PythonJson final : public PythonStackVisitor {
     } else if (out.view().back() != '[') {
       out.append(',');
     }
-    out.append('[');
-    append(out, file);
-    out.append(',');
-    if (line > 0) {
-      append_decimal(out, line);
-    } else {
-      out.append("null");
-    }
-    out.append(',');
-    append(out, function);
-    out.append(']');
+    append_frame(out, file, line, function);
   }
 
   void exception(std::string_view type, PythonText text) override {
     handling_.append(handling_.empty() ? R"({"type":)" : R"(]},{"type":)");
     append_json_string(handling_, type);
     handling_.append(R"(,"text":)");
-    append(handling_, text);
+    append_text(handling_, text);
     handling_.append(R"(,"python":[)");
   }
 
  private:
-  void append(Buffer& out, PythonText text) {
-    std::array<char, 4096> raw;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const std::size_t wanted = std::min(text.length, raw.size() / text.width) * text.width;
-    const std::size_t size = peek_some(text.characters, raw.data(), wanted);
-    utf8_.clear();
-    for (std::size_t at = 0; at + text.width <= size; at += text.width) {
-      std::uint32_t code_point = 0;
-      std::memcpy(&code_point, &raw[at], text.width);
-      append_code_point(utf8_, code_point);
-    }
-    append_json_string(out, utf8_.view());
-  }
-
   Buffer frames_;  // each after a newline, which JSON's strings cannot hold
   Buffer handling_;
-  Buffer utf8_;
 };
 
 class Snapshot {

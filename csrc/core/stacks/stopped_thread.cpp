@@ -53,18 +53,6 @@ clockid_t clock_of(int thread, TimeIn mode) {
                                 static_cast<unsigned>(mode));
 }
 
-// The file reads "running", or ends with the stack pointer and the next instruction.
-std::optional<Registers> registers_in_kernel(int thread) {
-  Buffer text;
-  std::string_view words = read_thread_file(thread, "/syscall", text);
-  Registers registers;
-  while (!words.empty()) {
-    registers.values[Registers::kStackPointer] = registers.pc;
-    registers.pc = to_number(take_word(words), 16).value_or(0);
-  }
-  return registers.pc != 0 ? std::optional(registers) : std::nullopt;
-}
-
 // Such a thread would get it later, in the middle of a call that unblocks it.
 bool blocks_signal(int thread) {
   Buffer text;
@@ -101,9 +89,22 @@ class BorrowedSignal {
 
 }  // namespace
 
+Nanoseconds time_used_by(int thread) { return read_clock(clock_of(thread, TimeIn::BothModes)); }
+
+// The file reads "running", or ends with the stack pointer and the next instruction.
+std::optional<Registers> registers_in(std::string_view words) {
+  Registers registers;
+  while (!words.empty()) {
+    registers.values[Registers::kStackPointer] = registers.pc;
+    registers.pc = to_number(take_word(words), 16).value_or(0);
+  }
+  return registers.pc != 0 ? std::optional(registers) : std::nullopt;
+}
+
 StoppedThread::StoppedThread(int thread, bool may_signal)
-    : thread_(thread), time_used_(read_clock(clock_of(thread, TimeIn::BothModes))) {
-  registers_ = registers_in_kernel(thread);
+    : thread_(thread), time_used_(time_used_by(thread)) {
+  Buffer text;
+  registers_ = registers_in(read_thread_file(thread, "/syscall", text));
   if (!registers_ && may_signal && !blocks_signal(thread)) stop_by_timer();
 }
 
@@ -136,7 +137,7 @@ StoppedThread::~StoppedThread() {
 
 bool StoppedThread::has_not_moved() const {
   if (is_in_handler_) return stage.load() == kHeld;
-  return registers_ && read_clock(clock_of(thread_, TimeIn::BothModes)) == time_used_;
+  return registers_ && time_used_by(thread_) == time_used_;
 }
 
 }  // namespace hybridlog::core

@@ -6,11 +6,17 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "core/base/clock.h"
 #include "core/stacks/registers.h"
 
 namespace hybridlog::core {
+
+// The processor time of the thread with this id of the kernel's.
+Nanoseconds time_used_by(int thread);
+// From the text of a thread's file `syscall` in /proc. Empty if it runs, or is ready to.
+std::optional<Registers> registers_in(std::string_view words);
 
 // One at a time in a process. Safe in a signal handler.
 class StoppedThread {

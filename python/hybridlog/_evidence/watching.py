@@ -1,6 +1,7 @@
 """Sets the core's watcher to work, and does for it what needs Python."""
 
 import functools
+import gc
 import logging
 import math
 import numbers
@@ -76,7 +77,20 @@ def begin(status_path: str | None, stall_seconds: float | None) -> None:
     if status_path is not None:
         _take_ranks_status(status_path)
     group = (_NO_LIMIT, b"") if status_path is None else _memory_group()
-    _native.watch_process(os.fsencode(_ranks_status), status_path is None, stall_seconds, *group)
+    status = os.fsencode(_ranks_status)
+    _native.watch_process(
+        status, status_path is None, stall_seconds, *group, *_prepare_sampling(status_path)
+    )
+
+
+def _prepare_sampling(status_path: str | None) -> tuple[bytes, str]:
+    """The path of the rank's samples, and this process's id in them."""
+    if status_path is None or not _native.environment()[5]:
+        return b"", ""
+    if _native.on_collection not in gc.callbacks:
+        gc.callbacks.append(_native.on_collection)
+    stem, process_id, _ = status_path.rsplit(".", 2)
+    return os.fsencode(f"{stem}.samples"), process_id
 
 
 def write_collectives(quota: Quota, error: BaseException | None, *, in_detail: bool) -> None:

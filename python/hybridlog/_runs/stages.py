@@ -8,6 +8,7 @@ from hybridlog._runs.files.discovery import RunFile
 from hybridlog._runs.model.attempts import Attempt, find_attempts
 from hybridlog._runs.model.last_history import last_history
 from hybridlog._runs.model.scan import scan
+from hybridlog._runs.pace import pace_of
 from hybridlog._runs.report.contents import Report
 from hybridlog._runs.stacks.symbols import symbolize
 from hybridlog._runs.text.humanize import no_records
@@ -29,10 +30,11 @@ def report_on(
     diagnosis = diagnose(attempts, chosen, now, unchanged_for)
     if diagnosis.missing:
         notes.add(no_records(diagnosis.missing))
+    pace = pace_of(diagnosis.attempt, notes)
 
     # These are only shown, so the verdict is the same without the libraries or the history.
-    symbols = symbolize(diagnosis.addresses(), notes)
+    symbols = symbolize([*diagnosis.addresses(), *(pace.addresses() if pace else ())], notes)
     blamed = diagnosis.failure.rank if diagnosis.failure else None
     ranks = diagnosis.attempt.ranks
     history = [] if blamed is None else last_history(ranks[blamed], attempts, notes)
-    return Report(diagnosis, symbols, history)
+    return Report(diagnosis, symbols, history, pace)

@@ -17,6 +17,7 @@ _JSONL = re.compile(r"[^.].*\.jsonl([-._]\d[-\d._T]*)?(\.gz)?", re.IGNORECASE)
 _RANK = re.compile(r"rank(\d{1,7})(?!\d)", re.IGNORECASE)
 # A status file has what a process would have written had it not been killed.
 _STATUS = re.compile(r"rank(\d{1,7})\..+\.status")
+_SAMPLES = re.compile(r"rank\d+\.samples(\.1)?(\.gz)?")
 # What a size cap has spared of the oldest lines.
 KEPT_LINES = re.compile(r"rank\d+\.kept\.jsonl(\.gz)?")
 TEXT_LOG = re.compile(r"rank\d+\.log.*")
@@ -34,7 +35,8 @@ def candidates(path: Path, notes: Notes) -> list[Path]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. {ADVICE}", error.errno) from None
     if stat.S_ISREG(mode):
-        return [] if _STATUS.fullmatch(path.name) else [path]  # as `logs/*` names it
+        # `logs/*` names these too.
+        return [] if _STATUS.fullmatch(path.name) or _SAMPLES.fullmatch(path.name) else [path]
     if not stat.S_ISDIR(mode):
         raise InputError(f"{path} is neither a file nor a folder. Save its lines to a file first.")
     return files_named(_JSONL, path, notes)
@@ -49,7 +51,7 @@ def files_named(pattern: re.Pattern[str], folder: Path, notes: Notes) -> list[Pa
 def of_a_run(paths: Sequence[str]) -> list[str]:
     """Those that the readers would open, in the same order."""
     names = {path: path.rpartition("/")[2] for path in paths}
-    kinds = _JSONL, _STATUS, HISTORY_NAME
+    kinds = _JSONL, _STATUS, _SAMPLES, HISTORY_NAME
     found = [path for path in paths if any(kind.fullmatch(names[path]) for kind in kinds)]
     return [path for path in found if _RANK.match(names[path])] or found
 

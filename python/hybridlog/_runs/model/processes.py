@@ -15,7 +15,7 @@ from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall, Sta
 from hybridlog._runs.model.groups import Counts, read_counts
 from hybridlog._runs.model.series import Series
 from hybridlog._runs.stacks.errors import cut, cut_traceback, error_of, without_frames
-from hybridlog._runs.stacks.snapshots import Snapshot, SnapshotReader
+from hybridlog._runs.stacks.snapshots import Snapshot, SnapshotReader, Thread
 from hybridlog._runs.stream.entries import level_of
 from hybridlog._runs.text.humanize import shortened
 
@@ -95,6 +95,8 @@ class Process:
     caught: tuple[Raised, ...] = ()
     thread_error: Raised | None = None
     stall: Stall | None = None
+    # The stalls that ended: from when to when, and the main thread.
+    pauses: tuple[tuple[datetime, datetime, Thread | None], ...] = ()
     free_memory: float | None = None
     counts: Counts | None = None  # the last that belong to no stall
     exit_status: int | None = None  # once its main code has ended; the exit can take long
@@ -339,6 +341,7 @@ class Process:
     def _end_stall(self, time: datetime) -> None:
         if (stall := self.open_stall) and time > stall.noticed:
             stall.over = time
+            self.pauses += ((stall.since, time, stall.snapshot.main if stall.snapshot else None),)
 
     def _take_error_line(self, time: datetime, record: Record) -> None:
         text, traceback = cut(record["message"]), record.get("exception")

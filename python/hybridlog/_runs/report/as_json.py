@@ -2,8 +2,11 @@
 
 import json
 
+from hybridlog._runs.pace import Pace
 from hybridlog._runs.report.contents import Rank, Report
 from hybridlog._runs.stacks.frames import Frame
+from hybridlog._runs.stacks.places import Symbols, place_of
+from hybridlog._runs.stacks.snapshots import Thread
 
 _KEYS_OF_A_LINE = ("time", "level", "logger", "file", "line", "message")
 
@@ -48,11 +51,42 @@ def as_json(report: Report) -> dict[str, object]:
             for group in report.stacks
         ],
         "ranks": [ranks[number] for number in sorted(ranks)],
+        "pace": _pace(report.pace, report.symbols) if report.pace else None,
         "history": [json.loads(entry[5]) for entry in report.history],
         "summary": report.headline,
         "caveats": report.remarks,
         "attempt": report.number,
         "attempts": report.count,
+    }
+
+
+def _pace(pace: Pace, symbols: Symbols) -> dict[str, object]:
+    def where(thread: Thread) -> dict[str, object] | None:
+        return _frame(frame) if (frame := place_of(thread, symbols)) else None
+
+    step = pace.seconds_per_step
+    return {
+        "seconds_per_step": None if step is None else round(step, 6),
+        "waiting": round(pace.waiting, 3),
+        "slowdown": round(pace.slowdown, 3),
+        "causes": [
+            {
+                "ranks": cause.ranks,
+                "kind": cause.kind,
+                "where": where(cause.thread),
+                "seconds": round(cause.cost / pace.instants * pace.seconds, 1),
+            }
+            for cause in pace.causes
+        ],
+        "pauses": [
+            {
+                "ranks": pause.ranks,
+                "where": where(pause.thread),
+                "count": pause.times,
+                "seconds": round(pause.seconds, 1),
+            }
+            for pause in pace.pauses
+        ],
     }
 
 

@@ -18,6 +18,7 @@ def as_text(report: Report, paint: Callable[[str, str], str]) -> Iterator[str]:
     """`paint` gives a text a style, such as `bold red`."""
     yield paint(one_line(report.headline), "bold red" if report.has_failed else "bold")
     yield from (f"    {one_line(line)}" for line in report.reasoning)
+    yield from map(one_line, report.slow)
     yield from ("", one_line(report.summary), "")
     table = [HEADINGS, *rows(report)]
     cells = [[one_line(cell) for cell in row[:4]] for row in table]

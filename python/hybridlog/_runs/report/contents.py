@@ -7,8 +7,10 @@ from hybridlog._runs.diagnosis.endings import End, Ending
 from hybridlog._runs.diagnosis.findings import Finding
 from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.pace import Pace
 from hybridlog._runs.report.describe import ended, error_text, error_type, wait_words
 from hybridlog._runs.report.headline import headline
+from hybridlog._runs.report.pace import pace_lines
 from hybridlog._runs.report.remarks import remark_words
 from hybridlog._runs.report.waits import reasoning, waits_of
 from hybridlog._runs.stacks.places import Symbols, common_place, grouped
@@ -36,7 +38,9 @@ class Rank(NamedTuple):
 class Report:
     """Its texts are on one line, but for the traceback. None is escaped yet."""
 
-    def __init__(self, diagnosis: Diagnosis, symbols: Symbols, history: list[Entry]) -> None:
+    def __init__(
+        self, diagnosis: Diagnosis, symbols: Symbols, history: list[Entry], pace: Pace | None
+    ) -> None:
         self.attempt, self.number, self.count = diagnosis.attempt, diagnosis.number, diagnosis.count
         self.clauses = headline(diagnosis, symbols)
         self.headline = "; ".join(self.clauses)
@@ -63,6 +67,8 @@ class Report:
             ((one.rank, stack) for one, stack in diagnosis.stacks.items()), symbols
         )
         self.stacks += grouped(diagnosis.other_stacks, symbols)
+        self.pace, self.symbols = pace, symbols
+        self.slow = list(pace_lines(pace, self.attempt.world_size, symbols)) if pace else []
         self.history = history  # the last lines of the rank that failed
         self.remarks = [remark_words(one, diagnosis.now, symbols) for one in diagnosis.remarks]
         for other in diagnosis.concurrent:

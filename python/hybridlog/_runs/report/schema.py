@@ -57,12 +57,35 @@ class RankJson(TypedDict):
     last_line: dict[str, Any] | None
 
 
+class CauseJson(TypedDict):
+    ranks: list[int]
+    kind: str
+    where: FrameJson | None
+    seconds: float
+
+
+class PauseJson(TypedDict):
+    ranks: list[int]
+    where: FrameJson | None
+    count: int
+    seconds: float
+
+
+class PaceJson(TypedDict):
+    seconds_per_step: float | None
+    waiting: float
+    slowdown: float
+    causes: list[CauseJson]
+    pauses: list[PauseJson]
+
+
 class ReportJson(TypedDict):
     first_failure: FailureJson | None
     stall: StallJson | None
     waits: list[WaitJson]
     stacks: list[StackJson]
     ranks: list[RankJson]
+    pace: PaceJson | None
     history: list[dict[str, Any]]
     summary: str
     caveats: list[str]

@@ -68,10 +68,13 @@ class SnapshotReader:
         self._last = keys, self._snapshot(event)
         return self._last[1]
 
-    def _snapshot(self, event: Record) -> Snapshot | None:
+    def _bound_memory(self) -> None:
         if len(self._shared) > _MOST_REMEMBERED:
             for table in (self._shared, self._python_stacks, self._native_stacks):
                 table.clear()
+
+    def _snapshot(self, event: Record) -> Snapshot | None:
+        self._bound_memory()
         listed = self._objects(event.get("threads"))
         if not listed:
             return None
@@ -82,6 +85,12 @@ class SnapshotReader:
         threads = tuple(self._thread(one, libraries, is_fault) for one in listed[:_MOST_THREADS])
         focus = max(threads, key=lambda one: (one.has_crashed, one.is_main, one.is_signalled))
         return Snapshot(threads, focus)
+
+    def read_thread(self, keys: Record) -> Thread:
+        """From an object that has its `libraries` beside its frames."""
+        self._bound_memory()
+        libraries = tuple(map(self._library, self._list(keys.get("libraries"))))
+        return Thread(self._python(keys), self._native(keys, libraries))
 
     def read_tasks(self, event: Record) -> tuple[Thread, ...]:
         return tuple(

@@ -1,0 +1,75 @@
+#include "core/sampling/python_outline.h"
+
+#include "core/sampling/hash.h"
+
+namespace hybridlog::core {
+namespace {
+
+// An import or a compilation would give a new outline at each sample.
+constexpr std::array<std::string_view, 3> kHideCallees{"<frozen importlib._bootstrap",
+                                                       "/torch/_dynamo/convert_frame.py",
+                                                       "/torch/_inductor/compile_fx.py"};
+
+std::uint64_t hash_of(PythonFrame frame) {
+  return mix(mix(frame.code) + static_cast<std::uint64_t>(frame.offset));
+}
+
+}  // namespace
+
+Address PythonOutline::read(const PythonStacks& python, const PythonThread& thread) {
+  return python.list_frames(thread, frames_);
+}
+
+std::uint64_t PythonOutline::hash() const {
+  std::uint64_t all = 0;
+  for (const PythonFrame frame : frames_) all = mix(all + hash_of(frame));
+  return all;
+}
+
+void PythonOutline::append_json(Buffer& out, const PythonStacks& python) {
+  out.append(R"(,"python":[)");
+  const std::size_t start = out.size();
+  std::array<std::uint64_t, PythonFrames::kMost> folders{};
+  auto* end = folders.begin();
+  for (const PythonFrame frame : frames_) {
+    const Known& known = look_up(python, frame);
+    if (known.hides_callees) {
+      out.resize(start);
+      end = folders.begin();
+    }
+    if (known.json_size == 0 || std::find(folders.begin(), end, known.folder) != end) continue;
+    *end++ = known.folder;
+    if (out.size() != start) out.append(',');
+    out.append({json_.data() + known.json_at, known.json_size});
+  }
+  out.append(']');
+}
+
+void PythonOutline::forget() {
+  known_.fill({});
+  json_.clear();
+}
+
+const PythonOutline::Known& PythonOutline::look_up(const PythonStacks& python, PythonFrame frame) {
+  Known& known = known_[(hash_of(frame) >> 32) % known_.size()];
+  if (known.frame.code != frame.code || known.frame.offset != frame.offset) {
+    known = {frame};
+    reading_ = &known;
+    python.visit_frame(frame, *this);
+  }
+  return known;
+}
+
+void PythonOutline::frame(PythonText file, int line, PythonText function) {
+  const std::string_view path = utf8_of(file);
+  reading_->folder = core::hash_of(path.substr(0, path.rfind('/')));
+  reading_->hides_callees = std::any_of(kHideCallees.begin(), kHideCallees.end(), [&](auto part) {
+    return path.find(part) != std::string_view::npos;
+  });
+  reading_->json_at = static_cast<std::uint32_t>(json_.size());
+  append_frame(json_, file, line, function);
+  if (!json_.failed())
+    reading_->json_size = static_cast<std::uint32_t>(json_.size()) - reading_->json_at;
+}
+
+}  // namespace hybridlog::core

@@ -1,0 +1,45 @@
+// The few Python frames of a sample: the innermost one from each folder.
+//
+// That leaves a reader the user's place and what it has called, whoever owns which folder, and a
+// program has far fewer such outlines than stacks.
+#pragma once
+
+#include <array>
+
+#include "core/stacks/frame_json.h"
+
+namespace hybridlog::core {
+
+// For one thread. Nothing here calls malloc.
+class PythonOutline final : private FrameJson {
+ public:
+  // Takes no more than the frames' addresses, so that they are of one moment. Returns what
+  // PythonStacks::visit() does.
+  Address read(const PythonStacks& python, const PythonThread& thread);
+  // The same for two readings at the same instructions.
+  std::uint64_t hash() const;
+  // The key `python`.
+  void append_json(Buffer& out, const PythonStacks& python);
+  // Call it now and then, since another code object may get the address of one that is freed.
+  void forget();
+
+ private:
+  struct Known {
+    PythonFrame frame;
+    std::uint64_t folder = 0;
+    std::uint32_t json_at = 0;
+    std::uint32_t json_size = 0;  // 0 if it could not be read
+    bool hides_callees = false;
+  };
+
+  const Known& look_up(const PythonStacks& python, PythonFrame frame);
+  void frame(PythonText file, int line, PythonText function) override;
+  void exception(std::string_view /*type*/, PythonText /*text*/) override {}
+
+  PythonFrames frames_;
+  std::array<Known, 1024> known_;
+  Known* reading_ = nullptr;
+  Buffer json_;
+};
+
+}  // namespace hybridlog::core

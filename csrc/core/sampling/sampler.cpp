@@ -1,0 +1,185 @@
+#include "core/sampling/sampler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/kernel_files.h"
+#include "core/sampling/hash.h"
+#include "core/stacks/stopped_thread.h"
+
+namespace hybridlog::core {
+namespace {
+
+constexpr Nanoseconds kPeriod = 50 * kMillisecond;
+constexpr Nanoseconds kBriefWait = 5 * kMillisecond;
+constexpr std::int64_t kSamplesInLine = 100;
+constexpr std::int64_t kFewestInFile = 20;
+// A thread that sleeps on is looked at less and less often, down to twice a second.
+constexpr std::int64_t kSleptForEachSkip = 16;
+constexpr std::int64_t kLongestStride = 10;
+// Quick steps are thinned to five a second, after the first thousand or so.
+constexpr Nanoseconds kCostOfStep = 200 * kMillisecond;
+constexpr Nanoseconds kCreditForSteps = 1000 * kCostOfStep;
+
+}  // namespace
+
+Sampler::Sampler(SamplerInput& input, const std::string& path, const std::string& id)
+    : input_(input),
+      file_(path, id),
+      instant_((wall_now() / kPeriod) + 1),
+      due_(time_of(instant_)) {}
+
+// Anywhere in its period, or a loop of 100 ms would always be seen at the same two places.
+Nanoseconds Sampler::time_of(std::int64_t instant) const {
+  const auto within = static_cast<Nanoseconds>(mix(static_cast<std::uint64_t>(instant)) >> 32);
+  return (instant * kPeriod) + (within % kPeriod) - wall_less_monotonic_;
+}
+
+void Sampler::act(const PythonStacks* python, std::uint64_t main) {
+  if (const std::optional<Wait> wait = std::exchange(wait_, std::nullopt)) {
+    look_again(python, *wait);
+  } else if (monotonic_now() - due_ < kPeriod / 2 && python != nullptr &&
+             find_thread(*python, main)) {
+    look(*python);
+  }
+  if (wait_) {
+    due_ = monotonic_now() + kBriefWait;
+  } else {
+    take_steps();
+    plan_next();
+  }
+}
+
+void Sampler::plan_next() {
+  const std::int64_t slept = asleep_at_ ? instant_ - asleep_since_ : 0;
+  instant_ += std::clamp<std::int64_t>(slept / kSleptForEachSkip, 1, kLongestStride);
+  const std::int64_t now = (monotonic_now() + wall_less_monotonic_) / kPeriod;
+  if (now - instant_ > SampleFile::kLongestGap / 2) {  // the process was stopped
+    write(false);
+    asleep_at_.reset();
+  }
+  instant_ = std::max(instant_, now - 1);
+  due_ = time_of(instant_);
+}
+
+bool Sampler::find_thread(const PythonStacks& python, std::uint64_t main) {
+  const auto is_main = [&](Address state) {
+    return python.read_thread(state, thread_) && thread_.ident == main;
+  };
+  if (python.first_thread == nullptr) return false;
+  const int before = thread_.kernel_id;
+  if (thread_.state != 0 && is_main(thread_.state) && thread_.kernel_id == before) return true;
+  system_call_.close();
+  scheduling_.close();
+  asleep_at_.reset();
+  // The oldest comes last. A thread that is starting has its creator's ids for a moment.
+  PythonThread found;
+  thread_.next = python.first_thread();
+  for (int count = 0; count < 65536 && thread_.next != 0; ++count) {
+    if (is_main(std::exchange(thread_.next, 0))) found = thread_;
+  }
+  thread_ = found;
+  return found.state != 0;
+}
+
+// The files stay open, since each open() would borrow a number that the program may count on.
+std::string_view Sampler::read(KnownDescriptor& file, std::string_view name) {
+  const int number = file.get_or_open(thread_file(thread_.kernel_id, name).data(), O_RDONLY);
+  constexpr std::size_t kLongest = 256;
+  const ssize_t size = text_.reserve(kLongest) ? pread(number, text_.data(), kLongest, 0) : 0;
+  return {text_.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
+
+void Sampler::look(const PythonStacks& python) {
+  const Nanoseconds thread_time = time_used_by(thread_.kernel_id);
+  const std::optional<Registers> registers = registers_in(read(system_call_, "/syscall"));
+  if (registers && asleep_at_ && thread_time == asleep_thread_time_) {
+    const SampleFile::Key key = key_of("sleeping", stacks_.view());
+    while (*asleep_at_ < instant_) file_.add(++*asleep_at_, key);
+    return;
+  }
+  asleep_at_.reset();
+  const Address end = python_.read(python, thread_);
+  if (registers) native_.read_sleeping(*registers, end);
+  const bool is_collecting = input_.is_collecting.load();
+  const bool waits = registers || (!is_collecting && native_.read_in_driver(end));
+  stacks_.clear();
+  python_.append_json(stacks_, python);
+  python_size_ = stacks_.size();
+  if (waits) native_.append_json(stacks_);
+  if (is_collecting) return add("collecting", stacks_.view());
+  if (!waits) return add(state_of_runnable(), stacks_.view());
+  wait_ = {registers.has_value(), python_.hash(), thread_time,
+           read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+}
+
+void Sampler::look_again(const PythonStacks* python, const Wait& wait) {
+  if (!wait.is_asleep) {  // to launch a kernel is work, and to stay in the driver is to wait
+    const Address end = python != nullptr ? python_.read(*python, thread_) : 0;
+    if (python_.hash() == wait.frames && native_.read_in_driver(end))
+      return add("spinning", stacks_.view());
+    return add(state_of_runnable(), stacks_.view().substr(0, python_size_));
+  }
+  if (time_used_by(thread_.kernel_id) != wait.thread_time) return add("waking", stacks_.view());
+  const bool do_others_work =
+      read_clock(CLOCK_PROCESS_CPUTIME_ID) - wait.process_time > kBriefWait / 5;
+  add(do_others_work ? "delegating" : "sleeping", stacks_.view());
+  asleep_at_ = asleep_since_ = instant_;
+  asleep_thread_time_ = wait.thread_time;
+}
+
+// Whether it has a processor at this very moment says little, as the ranks' samplers all want one.
+// So as many samples are called starved as make up the time that it has spent in the queue.
+std::string_view Sampler::state_of_runnable() {
+  std::string_view numbers = read(scheduling_, "/schedstat");
+  take_word(numbers);
+  const auto queued = static_cast<Nanoseconds>(to_number(take_word(numbers)).value_or(0));
+  queued_unshown_ =
+      std::clamp(queued_unshown_ + queued - std::exchange(queued_, queued), -kPeriod, 4 * kPeriod);
+  if (queued_unshown_ < kPeriod / 2) return "running";
+  queued_unshown_ -= kPeriod;
+  return "starved";
+}
+
+SampleFile::Key Sampler::key_of(std::string_view state, std::string_view stacks) {
+  json_.clear();
+  for (const std::string_view part : {{R"(,"state":")"}, state, {"\""}, stacks}) json_.append(part);
+  return json_.failed() || stacks_.failed() ? SampleFile::kUnknown : file_.key_of(json_.view());
+}
+
+void Sampler::add(std::string_view state, std::string_view stacks) {
+  file_.add(instant_, key_of(state, stacks));
+}
+
+void Sampler::take_steps() {
+  if (file_.unwritten() == 0) return;
+  const auto take = [&](std::string_view name, StepMarks& marks) {
+    marks.take_new([&](StepMarks::Mark mark) {
+      if (mark.time < steps_paid_until_) return;
+      steps_paid_until_ = std::max(steps_paid_until_, mark.time - kCreditForSteps) + kCostOfStep;
+      file_.add_step(name, mark.step, (mark.time + wall_less_monotonic_) / kMillisecond);
+    });
+  };
+  // A script may set its step just once, as it resumes.
+  if (input_.steps.count() > 2) {
+    take("steps", input_.steps);
+  } else {
+    take("optimizer_steps", input_.optimizer_steps);
+  }
+}
+
+bool Sampler::has_enough_to_write() const { return !wait_ && file_.unwritten() >= kSamplesInLine; }
+
+void Sampler::write(bool may_create) {
+  if (!file_.has_written() && file_.unwritten() < kFewestInFile) return;
+  take_steps();
+  file_.write(may_create);
+  python_.forget();
+}
+
+void Sampler::close_files() {
+  for (KnownDescriptor* file : {&system_call_, &scheduling_}) file->close();
+  file_.close();
+}
+
+}  // namespace hybridlog::core

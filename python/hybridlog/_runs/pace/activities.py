@@ -1,0 +1,91 @@
+"""What a sample shows a thread to be doing."""
+
+import re
+from collections.abc import Hashable
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+from hybridlog._runs.files.samples import SampleFile
+from hybridlog._runs.stacks.collectives import BACKWARD, BARRIER, GPU, Call, waits_in
+from hybridlog._runs.stacks.frames import user_frame
+from hybridlog._runs.stacks.owners import Owner, owner_of_library
+from hybridlog._runs.stacks.snapshots import SnapshotReader, Thread
+from hybridlog._runs.text.notes import Notes
+
+Kind = Literal["code", "data", "gc", "cpu", "communication", "device"]
+
+_START_UP = re.compile(r"^<frozen importlib|/torch/_dynamo/convert_frame\.py$")
+_MOST_ACTIVITIES = 50_000
+
+
+class Doing(IntEnum):
+    UNKNOWN = 0
+    WORK = 1
+    BRIEF_WAIT = 2  # which may be no more than the time that it takes to wake a thread
+    QUIET_WAIT = 3  # for peers
+    BUSY_WAIT = 4  # for peers, while other threads of the process work, as gloo's do
+    GPU_WAIT = 5
+
+
+class Activity(NamedTuple):
+    doing: Doing
+    kind: Kind = "code"
+    call: Call | None = None  # that it waits in
+    thread: Thread = Thread(())  # one of the stacks that it was seen with
+    is_start_up: bool = False
+
+
+class Activities:
+    """Gives each activity of a job one character, so that a rank's samples are a string."""
+
+    UNKNOWN = "\0"
+
+    def __init__(self, notes: Notes) -> None:
+        self.all = [Activity(Doing.UNKNOWN)]
+        self._by_identity: dict[Hashable, int] = {}
+        self._by_definition: dict[bytes, int] = {}
+        self._stacks = SnapshotReader(notes)
+
+    def __getitem__(self, character: str) -> Activity:
+        return self.all[ord(character)]
+
+    def number_of(self, key: int, file: SampleFile) -> int:
+        if (definition := file.definitions.get(key)) is None:
+            if key != 0:
+                file.note_damage()
+            return 0
+        if definition not in self._by_definition:
+            if not isinstance((keys := file.decode(definition)).get("state"), str):
+                return 0
+            if len(self._by_definition) > _MOST_ACTIVITIES:
+                self._by_definition.clear()
+            activity = _activity(keys["state"], self._stacks.read_thread(keys), "has_gpu" in keys)
+            self._by_definition[definition] = self._add(activity)
+        return self._by_definition[definition]
+
+    def _add(self, activity: Activity) -> int:
+        thread = activity.thread
+        own = (at for at in thread.native if at[0] and owner_of_library(at[0].path) == Owner.USER)
+        identity = activity[:3], activity.is_start_up, user_frame(thread.python), next(own, None)
+        if identity not in self._by_identity and len(self.all) < _MOST_ACTIVITIES:
+            self._by_identity[identity] = len(self.all)
+            self.all.append(activity)
+        return self._by_identity.get(identity, 0)
+
+
+def _activity(state: str, thread: Thread, has_gpu: bool) -> Activity:
+    files = [frame.file or "" for frame in thread.python]
+    is_start_up = any(map(_START_UP.search, files))
+    if call := waits_in(thread):
+        if state not in ("sleeping", "delegating", "spinning"):
+            doing = Doing.BRIEF_WAIT
+        elif call == GPU or (has_gpu and call in (BACKWARD, BARRIER)):
+            # There, backward waits for the thread that feeds the GPU.
+            doing = Doing.GPU_WAIT
+        else:
+            doing = Doing.BUSY_WAIT if state == "delegating" else Doing.QUIET_WAIT
+        is_start_up |= bool(re.search("group|rendezvous", call.name or ""))
+        return Activity(doing, "communication", call, thread, is_start_up)
+    kind: Kind = "data" if any("/torch/utils/data/" in file for file in files) else "code"
+    kind = "gc" if state == "collecting" else "cpu" if state == "starved" else kind
+    return Activity(Doing.WORK, kind, None, thread, is_start_up)

@@ -1,0 +1,167 @@
+"""Decides which losses of time are large and certain enough to be called causes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from hybridlog._runs.pace.activities import Doing, Kind
+from hybridlog._runs.pace.grid import Grid
+from hybridlog._runs.pace.lateness import Lateness
+from hybridlog._runs.pace.steps import Stretch, seconds_per_step
+from hybridlog._runs.stacks.frames import user_frame
+from hybridlog._runs.stacks.snapshots import Thread
+
+# Shares of the job's time: of all late ranks together, and of each cause after the costliest.
+_LEAST_SHARE, _LEAST_FURTHER_SHARE = 0.08, 0.05
+_LEAST_SHARE_IN_COLLECTIVES = 0.1
+_LEAST_INSTANTS = 20
+_MOST_NAMED_IN_TURN = 8
+_NEARBY_LINES = 5
+
+
+class Cause(NamedTuple):
+    ranks: list[int]
+    kind: Kind
+    thread: Thread  # a stack that shows where
+    cost: float  # in instants, like the next
+    lost: float  # against work that is spread evenly
+    moves: bool = False  # from rank to rank
+
+
+def late_causes(grid: Grid, lateness: Lateness, step_length: float) -> list[Cause]:
+    """`step_length` is in instants."""
+    found = _by_place(grid, lateness)
+    starved = _starved_shares(grid)
+    usual = median(starved)
+
+    def is_real(cause: Cause, activities: list[str]) -> bool:
+        rows = [grid.ranks.index(rank) for rank in cause.ranks[:_MOST_NAMED_IN_TURN]]
+        if cause.kind == "cpu":  # on a busy machine all ranks queue, and some by chance for longer
+            others = [share for row, share in enumerate(starved) if row not in rows]
+            return not cause.moves and min(starved[row] for row in rows) > 3 * median(others or [1])
+        return not all(_is_hidden_by_gpu(grid, row, activities, step_length) for row in rows)
+
+    causes = [cause for cause, activities in found if is_real(cause, activities)]
+    # A rank that has queued for a processor is late wherever it is next seen.
+    doubt = usual if any(one.moves and one.kind == "code" for one in causes[:1]) else 0
+    least = max((_LEAST_SHARE + doubt) * grid.length, _LEAST_INSTANTS)
+    if sum(one.cost for one in causes) < least or 3 * causes[0].cost < least:
+        return []
+    further = (_LEAST_FURTHER_SHARE + usual) * grid.length
+    return causes[:1] + [one for one in causes[1:] if one.cost >= further]
+
+
+def _by_place(grid: Grid, lateness: Lateness) -> list[tuple[Cause, list[str]]]:
+    """The costliest first, each with its activities."""
+    groups: defaultdict[object, list[str]] = defaultdict(list)
+    for one in sorted(lateness.excess, key=lambda one: -lateness.excess[one]):
+        activity = grid.activities[one]
+        if activity.doing == Doing.WORK:
+            groups[activity.kind if activity.kind in ("gc", "cpu") else one].append(one)
+    excess = [(sum(lateness.excess[one] for one in group), group) for group in groups.values()]
+    excess = sorted((pair for pair in excess if pair[0] > 0), reverse=True)
+    total = sum(amount for amount, _ in excess)
+    found: list[tuple[Cause, list[str]]] = []
+    for amount, group in excess[:100]:
+        ranks, moves = _late_ranks(grid, lateness, group, amount)
+        _, kind, _, thread, _ = grid.activities[group[0]]
+        share = amount / total
+        cause = Cause(ranks, kind, thread, share * lateness.cost, share * lateness.lost, moves)
+        is_small = cause.cost < _LEAST_FURTHER_SHARE * grid.length
+        for at, (earlier, activities) in enumerate(found):
+            if _are_neighbours(earlier, cause) and (is_small or earlier.ranks == ranks):
+                cost, lost = earlier.cost + cause.cost, earlier.lost + cause.lost
+                found[at] = earlier._replace(cost=cost, lost=lost), activities + group
+                break
+        else:
+            found.append((cause, group))
+    return sorted((pair for pair in found if pair[0].ranks), key=lambda pair: -pair[0].cost)
+
+
+def _late_ranks(
+    grid: Grid, lateness: Lateness, activities: list[str], excess: float
+) -> tuple[list[int], bool]:
+    """Also whether they were late in turn, rather than together."""
+    parts: defaultdict[int, float] = defaultdict(float)
+    for one in activities:
+        for row, part in lateness.by_rank[one].items():
+            parts[row] += part
+    largest = max(parts.values(), default=0)
+    rows = sorted(row for row, part in parts.items() if 3 * part > largest)
+    moves = 1.5 * sum(parts[row] for row in rows) < len(rows) * excess and len(rows) > 1
+    if moves and len(rows) > min(len(grid.rows) / 2, _MOST_NAMED_IN_TURN):
+        return grid.ranks, True
+    return [grid.ranks[row] for row in rows], moves
+
+
+def _are_neighbours(one: Cause, other: Cause) -> bool:
+    """As the lines of one slow loop are."""
+    here, there = user_frame(one.thread.python), user_frame(other.thread.python)
+    if not (here and there) or one.kind != other.kind:
+        return False
+    is_one_function = (here.file, here.function) == (there.file, there.function)
+    return is_one_function and abs((here.line or 0) - (there.line or 0)) <= _NEARBY_LINES
+
+
+def _starved_shares(grid: Grid) -> list[float]:
+    """Of each rank's time."""
+    table = [activity.kind == "cpu" for activity in grid.activities.all]
+    return [row.translate(table).count("\1") / grid.length for row in grid.rows]
+
+
+def _is_hidden_by_gpu(grid: Grid, row: int, activities: list[str], step_length: float) -> bool:
+    """Work that ends in a wait for the GPU ran beside its kernels, and may have cost nothing.
+
+    Work that follows such a wait leaves the GPU idle, and so does work that outlasts a step.
+    """
+    doing = grid.doing(row)
+    if Doing.GPU_WAIT not in doing:
+        return False
+    pattern = f"[{re.escape(''.join(activities))}]+"
+    runs = [match.span() for match in re.finditer(pattern, grid.rows[row])]
+    runs = [(start, end) for start, end in runs if start > 0 and end < grid.length]
+    if sum(end - start for start, end in runs) >= len(runs) * max(step_length, 2):
+        return False
+    before = sum(doing[end] == Doing.GPU_WAIT for _, end in runs)
+    after = sum(doing[start - 1] == Doing.GPU_WAIT for start, _ in runs)
+    return before >= max(after, len(runs) / 2)
+
+
+def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
+    """The time in which all ranks waited, if that is a cause."""
+    count = len(grid.rows)
+    kind: Kind = "communication"
+    if grid.has_gpus:
+        waits = [not one.work and 4 * one.gpu >= 3 * count for one in grid.tallies]
+        cost, least, kind = _slower_on_gpus(grid, waits, stretches), _LEAST_SHARE, "device"
+    else:
+        waits = [not one.work and 4 * one.quiet >= 3 * count for one in grid.tallies]
+        cost, least = sum(waits), _LEAST_SHARE_IN_COLLECTIVES + median(_starved_shares(grid))
+    if cost < max(least * grid.length, _LEAST_INSTANTS):
+        return []
+    seen = Counter(one for row in grid.rows[:8] for one, w in zip(row, waits, strict=True) if w)
+    thread = grid.activities[seen.most_common(1)[0][0]].thread
+    return [Cause([], kind, thread, cost, cost)]
+
+
+def _slower_on_gpus(grid: Grid, waits: list[bool], stretches: Sequence[Stretch]) -> float:
+    """Hosts wait for healthy GPUs too. So only what exceeds the run's best part counts."""
+    placed = [(at, one) for one in stretches if (at := grid.index_of(one.ended)) is not None]
+    size = max(len(placed) // 10, 15)
+    parts = []
+    for first in range(0, len(placed) - size, size):
+        start, end = placed[first][0], placed[first + size][0]
+        steps = [one for _, one in placed[first + 1 : first + size + 1]]
+        quartiles = [seconds_per_step(steps, quantile) for quantile in (0.5, 0.25, 0.75)]
+        if end > start and quartiles[0] > 0:
+            parts.append((*quartiles, sum(waits[start:end]) / (end - start), end - start))
+    if not parts:
+        return 0
+    best, _, best_slow, best_share, _ = min(parts)
+    return sum(
+        max(min(usual - best, usual * share - best * best_share), 0) / usual * length
+        for usual, quick, _, share, length in parts
+        if quick > best_slow
+    )

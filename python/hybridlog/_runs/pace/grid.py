@@ -1,0 +1,130 @@
+"""What each rank was doing at each instant. Of a long run it has evenly spaced windows."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from hybridlog._runs.files.samples import PERIOD
+from hybridlog._runs.pace.activities import Activities, Doing
+
+LONG_WAITS = (Doing.QUIET_WAIT, Doing.BUSY_WAIT, Doing.GPU_WAIT)
+WAITS = (Doing.BRIEF_WAIT, *LONG_WAITS)
+
+
+def mask_of(*wanted: Doing) -> bytes:
+    """For `bytes.translate`."""
+    return bytes(doing in wanted for doing in range(256))
+
+
+class Tally(NamedTuple):
+    """How many ranks are doing what, at one instant. The order is that of `Doing`."""
+
+    unknown: int
+    work: int
+    brief: int
+    quiet: int
+    busy: int
+    gpu: int
+
+    @property
+    def long(self) -> int:
+        return self.quiet + self.busy + self.gpu
+
+    @property
+    def waits(self) -> int:
+        return self.brief + self.long
+
+
+class Grid:
+    """An *index* is a place in the rows. `clock_error` is in instants, or None if unknown."""
+
+    def __init__(
+        self,
+        rows: dict[int, str],
+        windows: Sequence[range],
+        activities: Activities,
+        clock_error: int | None,
+    ) -> None:
+        self.ranks, self.rows = list(rows), list(rows.values())
+        self.windows, self.activities, self.clock_error = windows, activities, clock_error
+        self.edges = [0, *accumulate(map(len, windows))]
+        self.length = self.edges[-1]
+        table = [activity.doing for activity in activities.all]
+        self._doing = b"".join(row.translate(table).encode() for row in self.rows)
+
+    def doing(self, row: int, start: int = 0, end: int | None = None) -> bytes:
+        first = row * self.length
+        return self._doing[first + start : first + (self.length if end is None else end)]
+
+    def count(self, doing: Doing, start: int, end: int) -> list[int]:
+        """For each row."""
+        firsts = range(0, len(self._doing), self.length)
+        return [self._doing.count(doing, first + start, first + end) for first in firsts]
+
+    def column(self, index: int) -> bytes:
+        return self._doing[index :: self.length]
+
+    @cached_property
+    def tallies(self) -> list[Tally]:
+        known: dict[tuple[int, ...], Tally] = {}  # one copy of each
+        every = list(map(int, Doing))
+        counts = (tuple(map(self.column(index).count, every)) for index in range(self.length))
+        return [known.get(one) or known.setdefault(one, Tally(*one)) for one in counts]
+
+    @cached_property
+    def has_gpus(self) -> bool:
+        return Doing.GPU_WAIT in self._doing
+
+    @cached_property
+    def totals(self) -> Counter[str]:
+        """The samples of all ranks, by activity."""
+        totals: Counter[str] = Counter()
+        for row in self.rows:
+            totals.update(row)
+        return totals
+
+    def index_of(self, time: float) -> int | None:
+        """None outside the windows."""
+        instant = round(time / PERIOD)
+        at = bisect_right(self.windows, instant, key=lambda window: window.start) - 1
+        is_inside = at >= 0 and instant <= self.windows[at].stop
+        return self.edges[at] + instant - self.windows[at].start if is_inside else None
+
+    def time_of(self, index: int) -> float:
+        at = bisect_right(self.edges, index) - 1
+        return (self.windows[at].start + index - self.edges[at]) * PERIOD
+
+    def parts(self, count: int) -> Iterator[tuple[int, int]]:
+        """About that many spans of indexes, each within one window."""
+        each = max(count // len(self.windows), 1)
+        for start, end in pairwise(self.edges):
+            yield from pairwise(
+                sorted({start + (end - start) * i // each for i in range(each + 1)})
+            )
+
+    def cut(self, start: int, end: int) -> "Grid":
+        windows = [
+            window[max(start - edge, 0) : max(end - edge, 0)]
+            for window, edge in zip(self.windows, self.edges, strict=False)
+        ]
+        rows = {rank: row[start:end] for rank, row in zip(self.ranks, self.rows, strict=True)}
+        return Grid(rows, list(filter(None, windows)), self.activities, self.clock_error)
+
+
+def windows_in(span: range, most: int, step_instants: Sequence[int]) -> list[range]:
+    """At most `most` instants. The last window ends the span, and they hold whole steps."""
+    if len(span) <= most:
+        return [span]
+    steps = step_instants[bisect_left(step_instants, span.start) :]
+    ten_steps = 10 * len(span) // len(steps) if steps else 0
+    count = min(max(most // max(round(30 / PERIOD), ten_steps), 1), 120)
+    windows = []
+    for number in range(1, count + 1):
+        end = span.start + len(span) * number // count
+        start = end - most // count
+        inside = steps[bisect_left(steps, start) : bisect_right(steps, end)]
+        windows.append(range(inside[0], inside[-1]) if len(set(inside)) > 2 else range(start, end))
+    return windows

@@ -1,0 +1,112 @@
+"""Finds the ranks that others waited for, and what they did more of than the others.
+
+Time is cut into *rounds*. In each, the job loses the busiest rank's work less the mean. A late rank
+is often past its slow line by the time that the others wait. So the loss goes to the places at
+which it spent longer than they did, and not to where it was then.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import log, sqrt
+
+from hybridlog._runs.pace.activities import Doing
+from hybridlog._runs.pace.grid import LONG_WAITS, Grid, mask_of
+from hybridlog._runs.stacks.collectives import UNNAMED
+
+_SHORTEST_ROUND_OF_STEPS = 20
+
+
+@dataclass
+class Lateness:
+    """All in instants."""
+
+    lost: float = 0  # against work that is spread evenly
+    cost: float = 0  # against the work of the ranks that were not late
+    # By activity: the late ranks' time in it less the others', and each rank's part in that.
+    excess: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    by_rank: defaultdict[str, defaultdict[int, float]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(float))
+    )
+
+    def add_round(self, grid: Grid, start: int, end: int, least: float, most: float) -> None:
+        """A loss of no more than `least` is noise, and one over `most` is cut."""
+        work, count = grid.count(Doing.WORK, start, end), len(grid.rows)
+        busiest, mean = max(work), sum(work) / count
+        if min(busiest - mean, most) <= least:
+            return
+        # A rank may have worked where it has no samples.
+        unknown = grid.count(Doing.UNKNOWN, start, end)
+        doubt = max(sum(unknown) / count - unknown[work.index(busiest)], 0)
+        if (lost := min(busiest - mean - doubt, most)) <= least:
+            return
+        late = {row for row, own in enumerate(work) if 2 * own > busiest + mean}
+        self.lost += lost
+        self.cost += lost * count / (count - len(late))
+        others: Counter[str] = Counter()
+        for row, text in enumerate(grid.rows):
+            if row not in late:
+                others.update(text[start:end])
+        usual = {one: total / (count - len(late)) for one, total in others.items()}
+        for one, share in usual.items():
+            self.excess[one] -= share
+        for row in late:
+            for one, own in Counter(grid.rows[row][start:end]).items():
+                self.excess[one] += own / len(late)
+                self.by_rank[one][row] += own - usual.get(one, 0)
+
+
+def lateness_in(grid: Grid, step_indexes: Sequence[int]) -> Lateness:
+    """The whole run as one round shows a small steady delay, and short rounds one that moves."""
+    whole, short = Lateness(), Lateness()
+    whole.add_round(grid, 0, grid.length, _noise(grid, 0, grid.length), grid.length)
+    if grid.clock_error is None:
+        return whole
+    if _is_pipeline(grid):  # whose stages wait by design, but have the same work in a whole step
+        for start, end in _spaced(step_indexes):
+            short.add_round(grid, start, end, _noise(grid, start, end) + grid.clock_error, end)
+    else:
+        for start, end in _until_releases(grid):
+            waited = sum(one.long for one in grid.tallies[start:end] if one.work)
+            short.add_round(grid, start, end, grid.clock_error, waited / len(grid.rows))
+    return max(whole, short, key=lambda one: one.lost)
+
+
+def _noise(grid: Grid, start: int, end: int) -> float:
+    """By how much the busiest of even ranks can seem to exceed the mean, as samples fall."""
+    count = len(grid.rows)
+    waits = sum(one.waits for one in grid.tallies[start:end]) / count
+    return (1 + sqrt(2 * log(count))) * sqrt(waits * (1 - waits / (end - start)))
+
+
+def _is_pipeline(grid: Grid) -> bool:
+    """A wait that has no name may be for a send too."""
+    calls = [(call, n) for one, n in grid.totals.items() if (call := grid.activities[one].call)]
+    in_sends = sum(n for call, n in calls if call.is_point_to_point or call == UNNAMED)
+    return 10 * in_sends > sum(n for _, n in calls)
+
+
+def _spaced(indexes: Iterable[int]) -> Iterator[tuple[int, int]]:
+    kept: list[int] = []
+    for index in indexes:
+        if not kept or index - kept[-1] >= _SHORTEST_ROUND_OF_STEPS:
+            kept.append(index)
+    return pairwise(kept)
+
+
+def _until_releases(grid: Grid) -> Iterator[tuple[int, int]]:
+    """A round ends when most ranks wait, and one of them then goes on."""
+    waits, works = mask_of(*LONG_WAITS), mask_of(Doing.WORK)
+
+    def ranks(index: int, mask: bytes) -> int:
+        return int.from_bytes(grid.column(index).translate(mask), "little")
+
+    count = len(grid.rows)
+    ends = {
+        index
+        for index, (before, after) in enumerate(pairwise(grid.tallies), 1)
+        if 2 * before.long >= count
+        and (2 * after.waits < count or ranks(index - 1, waits) & ranks(index, works))
+    }
+    return pairwise(sorted(ends.union(grid.edges)))

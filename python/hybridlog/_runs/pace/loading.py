@@ -1,0 +1,78 @@
+"""Reads an attempt's samples into a grid, without its start-up and on one clock."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from hybridlog._runs.files.samples import PERIOD
+from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.pace.activities import Activities
+from hybridlog._runs.pace.grid import Grid, windows_in
+from hybridlog._runs.pace.process_samples import ProcessSamples, Step
+from hybridlog._runs.pace.steps import clock_ahead_by
+from hybridlog._runs.text.notes import Notes
+
+# These bound the time and the memory of the analysis.
+_MOST_SAMPLES, _MOST_INSTANTS = 16_000_000, 300_000
+_MEETINGS_IN_START_UP = 3
+
+
+class Loaded(NamedTuple):
+    grid: Grid
+    steps: list[Step]  # of the lowest rank
+    scale: float  # the run's length over the grid's
+    is_steady: bool  # whether it is known to be past the start-up
+
+
+def load(attempt: Attempt, notes: Notes) -> Loaded | None:
+    """One rank's files are in memory at a time."""
+    activities = Activities(notes)
+    rows: dict[int, str] = {}
+    ahead: dict[str, float | None] = {}
+    steps: list[Step] = []
+    span, windows, has_steps = range(0), [range(0)], False
+    for rank, process in sorted(attempt.ranks.items()):
+        samples = ProcessSamples.of(process, notes)
+        if samples is None or not samples.span:
+            continue
+        if not rows:
+            steps, ahead[process.host] = samples.steps(), 0
+            has_steps = bool(span := _after_first_step(steps, samples.span))
+            span = span or samples.span
+            most = min(_MOST_SAMPLES // len(attempt.ranks), _MOST_INSTANTS)
+            windows = windows_in(span, most, [round(step.time / PERIOD) for step in steps])
+        if process.host not in ahead:
+            ahead[process.host] = clock_ahead_by(samples.last_steps(), steps[-2000:])
+        shift = round((ahead[process.host] or 0) / PERIOD)
+        shifted = (range(window.start + shift, window.stop + shift) for window in windows)
+        rows[rank] = samples.row(shifted, activities)
+    if not rows:
+        return None
+    # Instants lie unevenly, so a shift by whole ones leaves an error at both ends of a wait.
+    errors = [None if one is None else 2 * (abs(one) > PERIOD / 2) for one in ahead.values()]
+    grid = Grid(
+        rows, windows, activities, None if None in errors else max(filter(None, errors), default=0)
+    )
+    scale = len(span) / grid.length
+    steady = grid if has_steps else _between_meetings(grid)
+    return Loaded(steady or grid, steps, scale, steady is not None)
+
+
+def _after_first_step(steps: list[Step], span: range) -> range:
+    """It ends with the last step too, since what follows is the job's end, or a hang."""
+    if len(steps) < 3:
+        return range(0)
+    start, end = steps[0 if steps[0].counts_optimizer else 1].time, steps[-1].time
+    return range(max(round(start / PERIOD), span.start), min(round(end / PERIOD), span.stop))
+
+
+def _between_meetings(grid: Grid) -> Grid | None:
+    """With no steps, start-up lasts until the ranks have met a few times after their imports."""
+    early = [one for one in grid.totals if grid.activities[one].is_start_up]
+    half, count = grid.length // 2, len(grid.rows)
+    start = max((row.rfind(one, 0, half) for row in grid.rows for one in early), default=0)
+    meetings = [
+        index
+        for index, (now, then) in enumerate(pairwise(grid.tallies), 1)
+        if index > start and 2 * now.waits >= count > 2 * then.long
+    ][_MEETINGS_IN_START_UP - 1 :]
+    return grid.cut(meetings[0], meetings[-1]) if len(meetings) > 1 else None
