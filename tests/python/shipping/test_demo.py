@@ -74,3 +74,11 @@ def test_report_finds_the_hang_while_it_lasts(demo):
     log_dir = re.search(r"hybridlog view (.+)", result.stdout)[1]
     after = run([sys.executable, "-m", "hybridlog", "report", "--json", log_dir], status=1)
     assert "running" not in [rank["end"] for rank in json.loads(after.stdout)["ranks"]]
+
+
+@pytest.mark.extended
+def test_report_names_the_line_that_makes_the_job_slow(demo):
+    verdict, slow, *_ = report_of(demo("--slow"))
+    line = line_of("demo_rank.py", "not in the cache")
+    assert verdict.endswith("no failure")
+    assert slow.startswith(f"Slow: rank 1 holds the job up at {line} load_shard")
