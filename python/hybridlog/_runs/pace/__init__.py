@@ -58,7 +58,7 @@ def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
     elif is_steady and grid.length >= _SHORTEST:
         indexes = [at for one in steps if (at := grid.index_of(one.time)) is not None]
         lateness = lateness_in(grid, indexes)
-        causes = late_causes(grid, lateness, (step or 0) / PERIOD)
+        causes = late_causes(grid, lateness, (step or _LIKELY_STEP) / PERIOD)
         shared = shared_cause(grid, stretches) if len(grid.rows) > 1 else []
     # Beside a GPU, a host's extra work need not cost anything.
     lost = sum(one.lost for one in causes) if grid.has_gpus else lateness.lost

@@ -1,0 +1,214 @@
+"""A model of a job that may be slow, which writes the samples that its ranks would take."""
+
+import json
+import random
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from itertools import count
+
+from run_files import BEGAN, TORCH, Writer, frames, in_collective
+
+PERIOD = 0.05
+LIBC, LIBTORCH, LIBCUDA = "/lib/libc.so.6", f"{TORCH}/lib/libtorch_cpu.so", "/lib/libcuda.so.1"
+
+# For each, the Python frames and the libraries of the native ones.
+PLACES = {
+    "import": (["<frozen importlib._bootstrap>:1176 _find_and_load", "train.py:1 <module>"], []),
+    "prepare": (["data.py:8 download"], []),
+    "load": (["data.py:31 load_shard", f"{TORCH}/utils/data/_utils/fetch.py:52 fetch"], []),
+    "augment": (["data.py:60 augment"], []),
+    "forward": ([f"{TORCH}/nn/modules/linear.py:134 forward", "model.py:20 forward"], []),
+    "backward": ([f"{TORCH}/_tensor.py:625 backward", "train.py:40 main"], []),
+    "save": (["train.py:70 save"], []),
+    "all_reduce": (in_collective(caller="train.py:50 main"), [LIBC, LIBTORCH]),
+    "recv": (in_collective("recv", "train.py:30 main"), [LIBC, LIBTORCH]),
+    "item": (["train.py:55 main"], [LIBCUDA]),
+}
+# The kind and the place that the report should give. No place is due where any is right.
+FAULTS = {
+    "line": ("code", "data.py:60 augment"),
+    "loader": ("data", "data.py:31 load_shard"),
+    "garbage": ("gc", None),
+    "core": ("cpu", None),
+    "batches": ("code", "model.py:20 forward"),
+    "checkpoint": ("code", "train.py:70 save"),
+    "stage": ("code", "model.py:20 forward"),
+    "link": ("communication", "train.py:50 main"),
+    "gpu": ("device", "train.py:55 main"),
+}
+LAYOUTS = {
+    "data": ("line", "loader", "garbage", "core", "batches", "checkpoint", "link"),
+    "pipeline": ("stage",),
+    "gpus": ("line", "loader", "gpu"),
+}
+
+
+@dataclass
+class SlowJob:
+    ranks: int = 4
+    layout: str = "data"
+    fault: str | None = None
+    slow_rank: int = 1
+    step: float = 0.25  # seconds, with no fault
+    delay: float = 0.2  # of a step
+    seconds: float = 60
+    counts: str | None = "steps"  # or "optimizer_steps"
+    clock_errors: tuple[float, ...] = (0,)  # of each host
+    prefetches: bool = False  # the slow rank's host works while its GPU does
+    seed: int = 0
+    # For each rank: when each span of time ends, its place, and the thread's state.
+    spans: list = field(default_factory=list, repr=False)
+    step_times: list = field(default_factory=list, repr=False)
+
+    def run(self):
+        self.random = random.Random(self.seed)
+        self.spans = [[(0.0, "import", "running")] for _ in range(self.ranks)]
+        for rank in range(self.ranks):
+            self._work(rank, "import", self.random.uniform(1, 4))
+        self._work(0, "prepare", 10)
+        self._meet("all_reduce", 0.002)
+        self.step_times = [self._now(0)]
+        for step in count():
+            if self._now(0) > self.step_times[0] + self.seconds:
+                return self
+            getattr(self, f"_step_of_{self.layout}")(step)
+            self.step_times.append(self._now(0))
+
+    @property
+    def slowdown(self):
+        """Against the same job with no fault."""
+        twin = SlowJob(**{**self.settings, "fault": None}).run()
+        return self._mean_step() / twin._mean_step()
+
+    @property
+    def settings(self):
+        return {k: getattr(self, k) for k, f in self.__dataclass_fields__.items() if f.repr}
+
+    def _mean_step(self):
+        return (self.step_times[-1] - self.step_times[0]) / (len(self.step_times) - 1)
+
+    def _now(self, rank):
+        return self.spans[rank][-1][0]
+
+    def _work(self, rank, place, seconds, state="running"):
+        seconds *= self.random.uniform(0.97, 1.03)
+        self.spans[rank].append((self._now(rank) + seconds, place, state))
+
+    def _wait(self, rank, place, until):
+        if until > self._now(rank):
+            self.spans[rank].append((until, place, "spinning" if place == "item" else "sleeping"))
+
+    def _meet(self, place, seconds):
+        until = max(map(self._now, range(self.ranks))) + seconds
+        for rank in range(self.ranks):
+            self._wait(rank, place, until)
+
+    def _extra(self, fault, rank=None):
+        is_hit = self.fault == fault and rank in (None, self.slow_rank)
+        return self.delay * self.step * is_hit
+
+    def _step_of_data(self, step):
+        in_turn = self.random.randrange(self.ranks)
+        for rank in range(self.ranks):
+            self._work(rank, "load", 0.1 * self.step + self._extra("loader", rank))
+            self._work(rank, "augment", self._extra("line", rank))
+            self._work(rank, "forward", 0.3 * self.step + self._extra("batches") * (rank == in_turn))
+            self._work(rank, "forward", self._extra("garbage") * (rank == in_turn), "collecting")
+            self._work(rank, "backward", self._extra("core", rank), "starved")
+            self._work(rank, "backward", 0.57 * self.step)
+            self._work(rank, "save", 5 * self._extra("checkpoint", rank) * (step % 5 == 4))
+        self._meet("all_reduce", 0.03 * self.step + self._extra("link"))
+
+    def _step_of_pipeline(self, step):
+        """Each rank is a stage, and four microbatches go forward and then back."""
+        unit = self.step / (3 * (3 + self.ranks))
+        stages = list(range(self.ranks))
+        for place, units, order in (("forward", 1, stages), ("backward", 2, stages[::-1])):
+            for _ in range(4):
+                ready = 0
+                for rank in order:
+                    self._wait(rank, "recv", ready)
+                    extra = self._extra("stage", rank) / 4 * (place == "forward")
+                    self._work(rank, place, units * unit + extra)
+                    ready = self._now(rank)
+        self._meet("all_reduce", 0.001)
+
+    def _step_of_gpus(self, step):
+        """A host enqueues the step's kernels, and then waits for all GPUs at `item()`."""
+        is_late_in_run = self._now(0) > self.step_times[0] + self.seconds / 4
+        done = 0
+        for rank in range(self.ranks):
+            self._work(rank, "load", 0.05 * self.step + self._extra("loader", rank))
+            self._work(rank, "augment", self._extra("line", rank))
+            slower = 1.5 * self._extra("gpu", rank) * is_late_in_run
+            done = max(done, self._now(rank) + 0.95 * self.step + slower)
+            self._work(rank, "forward", 0.1 * self.step)
+            self._work(rank, "backward", 0.15 * self.step)
+            self._work(rank, "save", 0.4 * self.step * (self.prefetches and rank == self.slow_rank))
+        for rank in range(self.ranks):
+            self._wait(rank, "item", done)
+
+    def write(self, folder):
+        for rank in range(self.ranks):
+            host = rank * len(self.clock_errors) // self.ranks
+            error = self.clock_errors[host]
+            writer = Writer(folder, rank, self.ranks, host=f"node{host}", clock_error=error)
+            writer.start(version=3, status_file=f"rank{rank}.1.status").end(self._now(rank))
+            lines = self._lines(rank, BEGAN.timestamp() + error)
+            texts = (json.dumps({"id": "1"} | one, separators=(",", ":")) + "\n" for one in lines)
+            writer.path.with_suffix(".samples").write_text("".join(texts))
+        return folder
+
+    def _lines(self, rank, began):
+        yield {"version": 1}
+        spans, keys = self.spans[rank], {}
+        ends = [end for end, _, _ in spans]
+        marks = [(n, round((began + time) * 1000)) for n, time in enumerate(self.step_times)]
+        del marks[: self.counts == "optimizer_steps"]
+        instants = range(int(began / PERIOD) + 1, int((began + ends[-1]) / PERIOD) - 1)
+        for part in (instants[at : at + 100] for at in range(0, len(instants), 100)):
+            samples = ""
+            for instant in part:
+                time = (instant + instant * 0x9E3779B97F4A7C15**2 % 1009 / 1009) * PERIOD - began
+                end, place, state = spans[bisect_right(ends, time)]
+                if state == "sleeping" and end - time < 0.005:
+                    state = "waking"
+                if (place, state) not in keys:
+                    keys[place, state] = len(keys) + 1
+                    yield {"key": len(keys), "state": state} | _stacks(*PLACES[place])
+                samples += chr(256 + keys[place, state] * (self.random.random() > 0.005))
+            line = {"at": part.start, "samples": samples}
+            own = [mark for mark in marks if mark[1] // 50 in part]
+            if own and self.counts:
+                pairs = zip([(0, 0), *own], own, strict=False)
+                line[self.counts] = [x for (a, b), (c, d) in pairs for x in (c - a, d - b)]
+            yield line
+
+
+def _stacks(places, libraries):
+    python = [[file.replace("/job/<", "<"), *rest] for file, *rest in frames(*places)]
+    native = [[index, 0x1000] for index in range(len(libraries))]
+    return {"python": python, "native": native, "libraries": [{"path": one} for one in libraries]}
+
+
+def slow_job(seed):
+    """A third are healthy."""
+    choose = random.Random(seed)
+    layout = choose.choice(["data", "data", "data", "pipeline", "gpus", "gpus"])
+    fault = choose.choice(LAYOUTS[layout]) if choose.random() > 1 / 3 else None
+    ranks = choose.choice([2, 3, 4] if layout == "pipeline" else [2, 3, 4, 8, 16])
+    hosts = choose.choice([1, 1, 2])
+    # The limits that docs/slow-jobs.md gives for a delay that moves.
+    is_hard = fault in ("garbage", "batches") and hosts > 1
+    needs_steps = is_hard or fault == "gpu"
+    return SlowJob(
+        ranks=ranks,
+        layout=layout,
+        fault=fault,
+        slow_rank=choose.randrange(ranks),
+        step=choose.uniform(1.2, 2) if is_hard else choose.choice([0.15, 0.25, 0.6, 1]),
+        counts=choose.choice(["steps", "optimizer_steps", "steps" if needs_steps else None]),
+        clock_errors=(0, choose.choice([0.001, -0.03, 0.4, 700]))[:hosts],
+        prefetches=layout == "gpus" and fault is None and choose.random() < 0.5,
+        seed=seed,
+    ).run()
