@@ -4,6 +4,7 @@ import json
 import random
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 
 from run_files import BEGAN, TORCH, Writer, frames, in_collective
@@ -112,7 +113,9 @@ class SlowJob:
         for rank in range(self.ranks):
             self._work(rank, "load", 0.1 * self.step + self._extra("loader", rank))
             self._work(rank, "augment", self._extra("line", rank))
-            self._work(rank, "forward", 0.3 * self.step + self._extra("batches") * (rank == in_turn))
+            self._work(
+                rank, "forward", 0.3 * self.step + self._extra("batches") * (rank == in_turn)
+            )
             self._work(rank, "forward", self._extra("garbage") * (rank == in_turn), "collecting")
             self._work(rank, "backward", self._extra("core", rank), "starved")
             self._work(rank, "backward", 0.57 * self.step)
@@ -169,7 +172,7 @@ class SlowJob:
         for part in (instants[at : at + 100] for at in range(0, len(instants), 100)):
             samples = ""
             for instant in part:
-                time = (instant + instant * 0x9E3779B97F4A7C15**2 % 1009 / 1009) * PERIOD - began
+                time = (instant + _jitter(instant)) * PERIOD - began
                 end, place, state = spans[bisect_right(ends, time)]
                 if state == "sleeping" and end - time < 0.005:
                     state = "waking"
@@ -183,6 +186,11 @@ class SlowJob:
                 pairs = zip([(0, 0), *own], own, strict=False)
                 line[self.counts] = [x for (a, b), (c, d) in pairs for x in (c - a, d - b)]
             yield line
+
+
+@lru_cache(maxsize=4096)
+def _jitter(instant):
+    return random.Random(instant).random()
 
 
 def _stacks(places, libraries):
@@ -199,7 +207,7 @@ def slow_job(seed):
     ranks = choose.choice([2, 3, 4] if layout == "pipeline" else [2, 3, 4, 8, 16])
     hosts = choose.choice([1, 1, 2])
     # The limits that docs/slow-jobs.md gives for a delay that moves.
-    is_hard = fault in ("garbage", "batches") and hosts > 1
+    is_hard = fault in ("garbage", "batches", "link") and hosts > 1
     needs_steps = is_hard or fault == "gpu"
     return SlowJob(
         ranks=ranks,

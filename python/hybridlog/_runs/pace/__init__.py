@@ -18,6 +18,7 @@ from hybridlog._runs.text.humanize import named
 from hybridlog._runs.text.notes import Notes
 
 _SHORTEST = round(4 / PERIOD)
+_LIKELY_STEP = 5  # seconds, at most
 _MOST_COLUMNS, _MOST_POINTS = 120, 600
 
 

@@ -91,7 +91,8 @@ def _late_ranks(
     largest = max(parts.values(), default=0)
     rows = sorted(row for row, part in parts.items() if 3 * part > largest)
     moves = 1.5 * sum(parts[row] for row in rows) < len(rows) * excess and len(rows) > 1
-    if moves and len(rows) > min(len(grid.rows) / 2, _MOST_NAMED_IN_TURN):
+    are_few = len(rows) <= min(len(grid.rows) / 2, _MOST_NAMED_IN_TURN)
+    if moves and not (are_few and sum(parts[row] for row in rows) > 0.9 * sum(parts.values())):
         return grid.ranks, True
     return [grid.ranks[row] for row in rows], moves
 

@@ -14,6 +14,7 @@ from hybridlog._runs.text.notes import Notes
 # These bound the time and the memory of the analysis.
 _MOST_SAMPLES, _MOST_INSTANTS = 16_000_000, 300_000
 _MEETINGS_IN_START_UP = 3
+_SLACK = round(10 / PERIOD)
 
 
 class Loaded(NamedTuple):
@@ -27,31 +28,32 @@ def load(attempt: Attempt, notes: Notes) -> Loaded | None:
     """One rank's files are in memory at a time."""
     activities = Activities(notes)
     rows: dict[int, str] = {}
-    ahead: dict[str, float | None] = {}
+    shifts: dict[str, int] = {}  # by how many instants each host's clock is ahead
     steps: list[Step] = []
-    span, windows, has_steps = range(0), [range(0)], False
+    span, windows, end, has_steps, is_rough = range(0), [range(0)], 0, False, False
     for rank, process in sorted(attempt.ranks.items()):
         samples = ProcessSamples.of(process, notes)
         if samples is None or not samples.span:
             continue
         if not rows:
-            steps, ahead[process.host] = samples.steps(), 0
+            steps, end, shifts[process.host] = samples.steps(), samples.span.stop, 0
             has_steps = bool(span := _after_first_step(steps, samples.span))
             span = span or samples.span
             most = min(_MOST_SAMPLES // len(attempt.ranks), _MOST_INSTANTS)
             windows = windows_in(span, most, [round(step.time / PERIOD) for step in steps])
-        if process.host not in ahead:
-            ahead[process.host] = clock_ahead_by(samples.last_steps(), steps[-2000:])
-        shift = round((ahead[process.host] or 0) / PERIOD)
+        if process.host not in shifts:
+            ahead = clock_ahead_by(samples.last_steps(), steps[-2000:])
+            # Ranks end, or have got, to about the same moment.
+            rough = samples.span.stop - end if abs(samples.span.stop - end) > _SLACK else 0
+            shifts[process.host] = rough if ahead is None else round(ahead / PERIOD)
+            is_rough |= ahead is None
+        shift = shifts[process.host]
         shifted = (range(window.start + shift, window.stop + shift) for window in windows)
         rows[rank] = samples.row(shifted, activities)
     if not rows:
         return None
     # Instants lie unevenly, so a shift by whole ones leaves an error at both ends of a wait.
-    errors = [None if one is None else 2 * (abs(one) > PERIOD / 2) for one in ahead.values()]
-    grid = Grid(
-        rows, windows, activities, None if None in errors else max(filter(None, errors), default=0)
-    )
+    grid = Grid(rows, windows, activities, None if is_rough else 2 * any(shifts.values()))
     scale = len(span) / grid.length
     steady = grid if has_steps else _between_meetings(grid)
     return Loaded(steady or grid, steps, scale, steady is not None)
