@@ -13,5 +13,5 @@ rules on those facts alone, so its finding is the same on any machine. `report` 
 `stacks` has frames and errors for all of those, and `text` the words that they share. `stages` runs
 them in order. Between the finding and the words it adds what is only shown: the lines of native
 frames, from `stacks/symbols`, and the history's last lines. `watch` waits until a job is worth a
-report, and `cli` prints.
+report, `trace` writes the records and the facts for Perfetto, and `cli` prints.
 """

@@ -31,7 +31,58 @@ def add_commands(parser: argparse.ArgumentParser, others: dict[str, str]) -> Non
         commands.add_parser(name, help=about)
     about = "print all ranks' records in time order"
     view = commands.add_parser("view", help=about, description=about)
+    _add_filters(view)
     flag = view.add_argument
+    flag("-n", "--tail", type=_count, metavar="N", help="only the last N lines")
+    flag("-f", "--follow", action="store_true", help="wait for more, until Ctrl-C")
+    flag("--no-collapse", dest="collapse", action="store_false", help="give each rank its own line")
+    flag("--json", action="store_true", help="print one JSON object a line")
+
+    about = "say how each rank ended, and which failed first"
+    report = commands.add_parser(
+        "report",
+        help=about,
+        description=about,
+        epilog="The exit status is 1 if the attempt failed, and 2 if the files cannot be read.",
+    )
+    flag = report.add_argument
+    flag("--attempt", type=int, metavar="N", help="counted from 1; the latest by default")
+    flag("--json", action="store_true", help="print one JSON object")
+    flag("--html", type=Path, metavar="FILE", help="also draw the run on a page")
+
+    about = "write the run as a trace, for Perfetto"
+    trace = commands.add_parser("trace", help=about, description=about)
+    about = "in Chrome's trace format; gzipped if the name ends in .gz"
+    trace.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=about)
+    _add_filters(trace)
+    trace.set_defaults(tail=None, collapse=False, json=False)
+
+    about = "a log_dir, a .jsonl file, a tar or zip file, or an fsspec URL"
+    for command in (view, report, trace):
+        command.add_argument("paths", nargs="+", metavar="PATH", help=about)
+
+    about = "wait until a job has ended or has long been stalled, and then report"
+    watch = commands.add_parser(
+        "watch",
+        help=about,
+        description=about,
+        epilog="The exit status is 0 if the job finished, 1 if it failed or is gone, "
+        "and 3 if it has stalled.",
+    )
+    flag = watch.add_argument
+    flag(
+        "--stall-seconds",
+        type=_seconds,
+        default=600,
+        metavar="N",
+        help="how long all ranks may go without progress; 600 by default",
+    )
+    flag("--json", action="store_true", help="print one JSON object")
+    flag("paths", nargs="+", metavar="PATH", help="a log_dir, which need not exist yet")
+
+
+def _add_filters(command: argparse.ArgumentParser) -> None:
+    flag = command.add_argument
     flag(
         "--rank",
         type=parse_ranks,
@@ -70,45 +121,7 @@ def add_commands(parser: argparse.ArgumentParser, others: dict[str, str]) -> Non
     )
     flag("--until", type=parse_time, metavar="TIME", help="only up to then, as for --since")
     flag("--attempt", type=int, metavar="N", help="only this attempt, counted from 1")
-    flag("-n", "--tail", type=_count, metavar="N", help="only the last N lines")
     flag("--history", action="store_true", help="also the records in rank<N>.history")
-    flag("-f", "--follow", action="store_true", help="wait for more, until Ctrl-C")
-    flag("--no-collapse", dest="collapse", action="store_false", help="give each rank its own line")
-    flag("--json", action="store_true", help="print one JSON object a line")
-
-    about = "say how each rank ended, and which failed first"
-    report = commands.add_parser(
-        "report",
-        help=about,
-        description=about,
-        epilog="The exit status is 1 if the attempt failed, and 2 if the files cannot be read.",
-    )
-    flag = report.add_argument
-    flag("--attempt", type=int, metavar="N", help="counted from 1; the latest by default")
-    flag("--json", action="store_true", help="print one JSON object")
-    flag("--html", type=Path, metavar="FILE", help="also draw the run on a page")
-    about = "a log_dir, a .jsonl file, a tar or zip file, or an fsspec URL"
-    for command in (view, report):
-        command.add_argument("paths", nargs="+", metavar="PATH", help=about)
-
-    about = "wait until a job has ended or has long been stalled, and then report"
-    watch = commands.add_parser(
-        "watch",
-        help=about,
-        description=about,
-        epilog="The exit status is 0 if the job finished, 1 if it failed or is gone, "
-        "and 3 if it has stalled.",
-    )
-    flag = watch.add_argument
-    flag(
-        "--stall-seconds",
-        type=_seconds,
-        default=600,
-        metavar="N",
-        help="how long all ranks may go without progress; 600 by default",
-    )
-    flag("--json", action="store_true", help="print one JSON object")
-    flag("paths", nargs="+", metavar="PATH", help="a log_dir, which need not exist yet")
 
 
 def _seconds(text: str) -> float:

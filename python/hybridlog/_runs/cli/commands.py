@@ -1,4 +1,4 @@
-"""Runs `view`, `report` or `watch`, and turns each way that they can stop into an exit status."""
+"""Runs one of the readers, and turns each way that it can stop into an exit status."""
 
 import argparse
 import gc
@@ -25,6 +25,8 @@ def run(options: argparse.Namespace) -> int:
             from hybridlog._runs.cli.view import run
         elif options.command == "watch":
             from hybridlog._runs.cli.watch import run
+        elif options.command == "trace":
+            from hybridlog._runs.cli.trace import run
         else:
             from hybridlog._runs.cli.report import run
         return _with_local_paths(run, options)

@@ -25,31 +25,43 @@ _Render = Callable[[list[Line]], list[str]]
 
 
 def run(options: argparse.Namespace, notes: Notes) -> int:
-    options.selection = Selection(
-        options.rank, options.level, options.logger, options.grep, options.step, options.where
-    )
-    query = Query(**{field.name: getattr(options, field.name) for field in fields(Query)})
+    query = query_of(options)
     render = _as_json if query.json else functools.partial(_as_text, painter())
     bar = no_progress if sys.stdout.isatty() else progress  # there the lines show the progress
     (_follow if options.follow else _show)(query, notes, render, bar)
     return 0
 
 
-def _show(query: Query, notes: Notes, render: _Render, bar: Progress) -> None:
+def query_of(options: argparse.Namespace) -> Query:
+    options.selection = Selection(
+        options.rank, options.level, options.logger, options.grep, options.step, options.where
+    )
+    return Query(**{field.name: getattr(options, field.name) for field in fields(Query)})
+
+
+def reader_of(query: Query, notes: Notes) -> RunReader:
     try:
         files = files_for(query, notes)
     except InputError:
         if query.history:
             print_notes(notes)  # they say why no history could be read either
         raise
-    reader = RunReader(query, files, notes, progress)
+    return RunReader(query, files, notes, progress)
+
+
+def note_unseen_fields(query: Query, notes: Notes) -> None:
+    for name in sorted(query.selection.unseen_fields):
+        notes.add(f"no record that was read has a field named {name!r}")
+
+
+def _show(query: Query, notes: Notes, render: _Render, bar: Progress) -> None:
+    reader = reader_of(query, notes)
     if query.tail is None:
         _write(reader.lines(reader.entries(reader.period.since, notes, bar)), render)
     else:
         _write(last_lines(reader, query.tail, bar), render)
     if query.tail != 0:
-        for name in sorted(query.selection.unseen_fields):
-            notes.add(f"no record that was read has a field named {name!r}")
+        note_unseen_fields(query, notes)
     print_notes(notes)
 
 

@@ -21,6 +21,8 @@ _SAMPLES = re.compile(r"rank\d+\.samples(\.1)?(\.gz)?")
 # What a size cap has spared of the oldest lines.
 KEPT_LINES = re.compile(r"rank\d+\.kept\.jsonl(\.gz)?")
 TEXT_LOG = re.compile(r"rank\d+\.log.*")
+# Whatever a rank writes.
+OF_A_RANK = re.compile(r"rank\d+(\..+)?\.(log|jsonl|status|history|samples)([-._]\d.*)?(\.gz)?")
 # With fsspec's name for the compression of a tar.
 ARCHIVES = {".zip": None, ".tar": None, ".tar.gz": "gzip", ".tgz": "gzip", ".tar.bz2": "bz2"}
 ARCHIVES |= {".tar.xz": "xz", ".tar.zst": "zstd"}

@@ -44,9 +44,11 @@ class RecordAttempts:
     def only(self, number: int, batch: Batch) -> Batch:
         if self._is_alone:
             return batch
-        return batch.only(number == found for found in map(self._attempt_of, *batch))
+        return batch.only(number == found for found in map(self.attempt_of, *batch))
 
-    def _attempt_of(self, record: Record, time: datetime) -> int:
+    def attempt_of(self, record: Record, time: datetime) -> int:
+        if self._is_alone:
+            return 1
         host, pid = writer_of(record)
         own = self._processes.get((host, pid), [])
         begun = bisect_right(own, time, key=_began)

@@ -25,6 +25,9 @@ class Axis:
     def x(self, time: datetime) -> float:
         return _x((time - self._began) / self._span)
 
+    def x_of_seconds(self, since_1970: float) -> float:
+        return _x((since_1970 - self._began.timestamp()) / self._span.total_seconds())
+
     def frame(self, label: str, top: int, bottom: int, drawing: Iterable[str]) -> Iterator[str]:
         """The drawing over the grid, and under a line for the moment that the trouble began."""
         grid = "".join(f"M{x} {top}V{bottom}" for x, _ in self._ticks)

@@ -1,9 +1,10 @@
-"""The page's charts of the step and of the memory, with lines for the ranks of each lane."""
+"""The page's charts of the step, its time and the memory, with lines for each lane's ranks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
+from hybridlog._runs.pace import Pace
 from hybridlog._runs.page.axis import HEIGHT, LABELS, LEFT, RIGHT, Axis
 from hybridlog._runs.report.contents import Report
 from hybridlog._runs.text.humanize import named, shortened, size
@@ -52,6 +53,8 @@ def charts(report: Report, axis: Axis, lanes: Sequence[list[int]]) -> list[str]:
         paths = _paths(steps, axis, report.suspects, low, high, "H{}V{}")
         caption = f"last step {_range(last_steps.values(), _step)}"
         drawn.append(_chart("step", 0, _step(low), _step(high), paths, caption))
+    if report.pace and report.pace.step_times:
+        drawn.append(_step_time(report.pace, axis, len(drawn)))
     if memory:
         (_, high), limit, paths = _extent(memory), min(limits, default=0), ""
         if 0 < limit <= _FURTHEST_LIMIT * high:
@@ -65,10 +68,25 @@ def charts(report: Report, axis: Axis, lanes: Sequence[list[int]]) -> list[str]:
     return drawn
 
 
+def _step_time(pace: Pace, axis: Axis, row: int) -> str:
+    """A pause is cut off at the top, or it would press the other steps flat."""
+    points, usual = pace.step_times, pace.seconds_per_step or 0
+    highest = max(seconds for _, seconds in points)
+    high = min(highest, _FURTHEST_LIMIT * usual) or highest
+    path = "L".join(f"{axis.x_of_seconds(at)} {_y(min(one, high), 0, high)}" for at, one in points)
+    line = f'<path class="line" d="M{path}h0"/>'
+    caption = f"median {_seconds(usual)}, highest {_seconds(highest)}"
+    return _chart("step time", row, "0", _seconds(high), line, caption)
+
+
+def _seconds(value: float) -> str:
+    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:,.{value < 100:d}f} s"
+
+
 def _chart(name: str, row: int, low: str, high: str, paths: str, caption: str) -> str:
     top, middle = HEIGHT + row * CHART_HEIGHT + 6, _PLOT_HEIGHT // 2 + 4
     return (
-        f'<g id="{name}" class="chart" transform="translate(0 {top})">'
+        f'<g id="{name.replace(" ", "-")}" class="chart" transform="translate(0 {top})">'
         f'<path class="grid" d="M{LEFT} {_PLOT_HEIGHT}H{RIGHT}"/>'
         f'<text x="6" y="{middle}">{name}</text>'
         f'<text class="scale" x="{LEFT - 5}" y="7">{high}</text>'

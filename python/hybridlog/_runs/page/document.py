@@ -6,8 +6,10 @@ from itertools import groupby
 from pathlib import Path
 
 from hybridlog._runs.files.discovery import RunFile
-from hybridlog._runs.files.history import is_history
+from hybridlog._runs.files.output import output_file
 from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.page.axis import Axis
+from hybridlog._runs.page.heat_map import draw_heat_map
 from hybridlog._runs.page.lanes import Lanes, level_class
 from hybridlog._runs.page.timeline import Timeline
 from hybridlog._runs.page.waits import draw_waits
@@ -19,7 +21,6 @@ from hybridlog._runs.stacks.places import Group
 from hybridlog._runs.stream.collapse import Line, uncollapsed
 from hybridlog._runs.text.escaping import as_html
 from hybridlog._runs.text.humanize import clock, counted, duration, named, rank_ranges, shortened
-from hybridlog._runs.text.notes import InputError
 
 _LONGEST_TEXT = 4000
 _LONGEST_LIKELY_RUN = timedelta(days=365)
@@ -35,14 +36,9 @@ def write_page(
     notes: Sequence[str],
     advance: Callable[[int], None],
 ) -> None:
-    if is_history(path) or (path.exists() and any(path.samefile(file.path) for file in files)):
-        raise InputError(f"--html would overwrite {path}, which is one of the run's files")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w", encoding="utf-8") as page:
-            page.writelines(_page(report, Timeline(report, attempts, files, advance), notes))
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    with output_file(path, "--html", files) as page:
+        timeline = Timeline(report, attempts, files, advance)
+        page.writelines(map(str.encode, _page(report, timeline, notes)))
 
 
 def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[str]:
@@ -55,9 +51,12 @@ def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[
         f"<title>{as_html(report.clauses[0])}</title>\n"
         f"<style>\n{style}</style></head><body>\n"
         f'<h1 class="{state}">{as_html(report.headline)}</h1>\n'
-        f'<p class="aside">{as_html(report.summary)}</p>\n'
     )
-    yield from Lanes(report, timeline).draw()
+    for line in report.slow:
+        yield f'<p class="slow">{as_html(shortened(line, _LONGEST_TEXT))}</p>\n'
+    yield f'<p class="aside">{as_html(report.summary)}</p>\n'
+    axis = Axis(report, timeline)
+    yield from Lanes(report, timeline, axis).draw()
     if timeline.span > _LONGEST_LIKELY_RUN:
         notes = [f"The records span {duration(timeline.span)}, so a clock may be wrong.", *notes]
     for remark in (*report.remarks, *notes):
@@ -67,6 +66,7 @@ def _page(report: Report, timeline: Timeline, notes: Sequence[str]) -> Iterator[
     if report.stacks:
         yield '<h2>The last stacks <span class="aside">innermost frame first</span></h2>\n'
         yield from _stack_cards(report.stacks, report.suspects)
+    yield from draw_heat_map(report, axis)
     yield f"<h2>{'Around the first failure' if report.has_failed else 'The last lines'}</h2>\n"
     yield from _table("lines", timeline.lines, timeline.failure_line)
     if history := report.history:

@@ -29,9 +29,9 @@ _OF_FOLDS = (
 
 
 class Lanes:
-    def __init__(self, report: Report, timeline: Timeline) -> None:
+    def __init__(self, report: Report, timeline: Timeline, axis: Axis) -> None:
         self._timeline = timeline
-        self._axis = Axis(report, timeline)
+        self._axis = axis
         self._ranks = {rank.ending.rank: rank for rank in report.ranks}
         self._suspects = report.suspects
         self._all = lanes_of(report, timeline)

@@ -59,9 +59,7 @@ class Report:
         self.host = None if blamed is None else self.attempt.ranks[blamed].host
         self.waits = waits_of(diagnosis)
         self.reasoning = reasoning(diagnosis, self.waits, symbols)
-        self.ranks = [
-            _rank(state, finding, stall is not None) for state in diagnosis.states.values()
-        ]
+        self.ranks = ranks_of(diagnosis)
         self.missing = diagnosis.missing  # the ranks that have no records
         self.stacks = grouped(
             ((one.rank, stack) for one, stack in diagnosis.stacks.items()), symbols
@@ -77,6 +75,11 @@ class Report:
         for earlier in diagnosis.earlier_failures:
             verdict = "; ".join(headline(earlier, symbols))
             self.remarks.append(f"Attempt {earlier.number} failed: {verdict}")
+
+
+def ranks_of(diagnosis: Diagnosis) -> list[Rank]:
+    is_stall = diagnosis.finding is not None and diagnosis.failure is None
+    return [_rank(state, diagnosis.finding, is_stall) for state in diagnosis.states.values()]
 
 
 def _rank(state: State, finding: Finding | None, is_stall: bool) -> Rank:

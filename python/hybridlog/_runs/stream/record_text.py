@@ -29,15 +29,19 @@ def _field_names(keys: tuple[str, ...], *shadowing: str) -> list[str]:
     return [key for key in keys if key not in _NO_FIELDS or key in shadowing]
 
 
+def field_names(record: Record) -> list[str]:
+    shadowed = record.get(SHADOWED)
+    return _field_names(tuple(record), *(shadowed if isinstance(shadowed, dict) else ()))
+
+
 def fields_of(record: Record) -> str:
     """As they follow the message: two spaces, then `step=4 mode=eval`."""
     text, gap = "", "  "
-    shadowed = record.get(SHADOWED)
-    for key in _field_names(tuple(record), *(shadowed if isinstance(shadowed, dict) else ())):
+    for key in field_names(record):
         value = record[key]
         kind = type(value)
         if kind is not int and (kind is not str or not value.isidentifier()):
-            value = _dumps(value)
+            value = value_text(value)
         text, gap = f"{text}{gap}{key}={value}", " "
     return text
 
@@ -53,10 +57,10 @@ def extras_of(record: Record) -> str:
 
 
 def _block(value: object) -> str:
-    return value if isinstance(value, str) else _dumps(value)
+    return value if isinstance(value, str) else value_text(value)
 
 
-def _dumps(value: object) -> str:
+def value_text(value: object) -> str:
     try:
         return encode(value).decode()
     except UnicodeEncodeError:  # a lone surrogate, as in a file's name that is not UTF-8
@@ -69,7 +73,7 @@ def json_of(record: Record) -> str:
     record.pop(SHADOWED, None)
     if "ranks" in record:
         record["ranks_"] = record.pop("ranks")
-    text = _dumps(record)
+    text = value_text(record)
     if text.isprintable():
         return text
     return _UNESCAPED_BY_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

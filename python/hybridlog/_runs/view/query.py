@@ -46,7 +46,7 @@ class Selection:
         if self.loggers:
             batch = batch.only(map(self._takes_logger, batch.records))
         if self.steps:
-            batch = batch.only(map(self._takes_step, batch.records))
+            batch = batch.only(self.takes_step(record.get("step")) for record in batch.records)
         for condition in self.conditions:
             batch = batch.only(map(condition.holds_for, batch.records))
         if self.pattern:
@@ -57,9 +57,12 @@ class Selection:
         logger = f"{record.get('logger')}."
         return any(logger.startswith(f"{name}.") for name in self.loggers)
 
-    def _takes_step(self, record: Record) -> bool:
-        step = number_in(record.get("step"))
-        return step is not None and any(span.start <= step < span.stop for span in self.steps)
+    def takes_step(self, value: object, skipped: int = 0) -> bool:
+        """Or one of the `skipped` steps that follow it."""
+        step = number_in(value)
+        return step is not None and any(
+            span.start - skipped <= step < span.stop for span in self.steps
+        )
 
 
 def _matches(pattern: re.Pattern[str], record: Record) -> bool:

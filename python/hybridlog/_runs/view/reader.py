@@ -27,6 +27,7 @@ class RunReader:
         find_again: Callable[[], Sequence[RunFile]] | None = None,
     ) -> None:
         self.query = query
+        self.files = files
         self.notes = notes
         self.attempt = None
         if query.attempt is not None:
@@ -63,18 +64,20 @@ class RunReader:
         notes: Notes,
         advance: Callable[[int], None] = lambda _: None,
     ) -> Iterator[list[Entry]]:
-        until = self.period.until
-
         def convert(batch: Batch, rank: int | None) -> list[Entry]:
-            batch = without_evidence(batch)
-            if self.attempt:
-                batch = self.attempt.apply(batch)
-            batch = self.query.selection.apply(batch, rank)
-            if (since, until) != Period():
-                batch = batch.only(since <= moment <= until for moment in batch.times)
-            return entries_of(batch, rank, with_json=self.query.json)
+            return entries_of(self.chosen(batch, rank, since), rank, with_json=self.query.json)
 
         return merged(sources, convert, notes, advance)
+
+    def chosen(self, batch: Batch, rank: int | None, since: datetime) -> Batch:
+        """The records that pass the filters."""
+        batch, until = without_evidence(batch), self.period.until
+        if self.attempt:
+            batch = self.attempt.apply(batch)
+        batch = self.query.selection.apply(batch, rank)
+        if (since, until) != Period():
+            batch = batch.only(since <= moment <= until for moment in batch.times)
+        return batch
 
     def lines(self, entries: Iterator[list[Entry]]) -> Iterator[list[Line]]:
         collapser = Collapser()

@@ -8,6 +8,7 @@ from html import unescape
 import harness
 import pytest
 from run_files import TIMEOUT, Writer, hybridlog, in_collective, stacks, started
+from simulator.slow_jobs import SlowJob
 
 MARKUP = '</title></svg></td><script>document.title="x"</script><img src=x><b>&amp;'
 
@@ -208,6 +209,47 @@ def test_the_page_has_no_line_of_another_job_in_the_folder(tmp_path):
     first.log(6, "of the first").end(7)
     body = body_of(tmp_path, "--attempt", 1)
     assert ("of the first" in body, "of the second" in body) == (True, False)
+
+
+def heat_rows(body):
+    """Each row's label, whether it is marked, its share, and the spans of its shaded cells."""
+    rows = re.findall(r'<g class="heat( late)?".*?y="4">([^<]*)(.*?)(\d+)% of the time', body)
+    shaded = r'<path opacity="[\d.]+" d="([^"]*)'
+    return {
+        label: (bool(late), int(share), re.findall(r"M(.+?) 0H([\d.]+)", "".join(paths)))
+        for late, label, cells, share in rows
+        for paths in [re.findall(shaded, cells)]
+    }
+
+
+def test_a_slow_jobs_page_has_the_cause_the_step_time_and_who_was_waited_for(tmp_path):
+    SlowJob(fault="line", delay=1, seconds=20).run().write(tmp_path)
+    for path in tmp_path.glob("*.samples"):
+        path.write_text(path.read_text().replace('"augment"', json.dumps(MARKUP)))
+    body = body_of(tmp_path)
+    (line,) = re.findall(r'</h1>\n<p class="slow">([^<]*)</p>', body)
+    assert unescape(line) == hybridlog("report", tmp_path).out.splitlines()[1]
+    assert MARKUP[:30] in unescape(line)
+    assert re.search(r'id="step-time".*?median (49|50)\d ms', body, re.DOTALL)
+    rows = heat_rows(body)
+    assert [label for label, (late, _, _) in rows.items() if late] == ["rank 1"]
+    assert [share for _, share, _ in rows.values()] == pytest.approx([0, 50, 0, 0], abs=4)
+
+
+def test_the_slow_rank_of_a_large_job_has_a_row_of_its_own(tmp_path):
+    SlowJob(ranks=160, slow_rank=77, fault="line", step=1, seconds=20).run().write(tmp_path)
+    rows = heat_rows(body_of(tmp_path))
+    assert list(rows) == ["rank 77", *(f"{n}-{n + 9}" for n in range(0, 160, 10))]
+    late, share, cells = rows.pop("rank 77")
+    assert (late, share > 12, bool(cells)) == (True, True, True)
+    assert not any(late or share > 3 for late, share, _ in rows.values())
+
+
+@pytest.mark.parametrize("settings", [{}, {"ranks": 1}, {"seconds": 0}, {"counts": None}])
+def test_a_healthy_jobs_page_marks_no_rank(tmp_path, settings):
+    body = body_of(SlowJob(**{"seconds": 10} | settings).run().write(tmp_path))
+    assert body.endswith("</html>\n")
+    assert not re.search('class="(slow|heat late)"', body)
 
 
 def diagram(body):
