@@ -3,6 +3,7 @@
 import os
 import re
 from bisect import bisect_left, bisect_right
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
@@ -34,7 +35,7 @@ class SampleFile:
     def __init__(self, path: Path, process_id: str, notes: Notes) -> None:
         self._path, self._notes = path, notes
         file = FileBytes(path)
-        lines = file.read(0, _LARGEST).split(b"\n")
+        lines = file.read(0, _LARGEST).removeprefix(BOM_UTF8).split(b"\n")
         if file.error:
             notes.add(f"cannot read all of {path}: {file.error}")
         own = f'{{"id":"{process_id}",'.encode()

@@ -45,14 +45,19 @@ class Lateness:
         self.lost += lost
         self.cost += lost * count / (count - len(late))
         others: Counter[str] = Counter()
+        last: Counter[str] = Counter()
+        pivot = next(at for at in reversed(range(start, end)) if grid.tallies[at].work)
         for row, text in enumerate(grid.rows):
             if row not in late:
                 others.update(text[start:end])
-        usual = {one: total / (count - len(late)) for one, total in others.items()}
+                last[text[pivot]] += 1
+        # The last sample of work is what showed a rank to be late, so it overstates its place.
+        usual = {one: (n - last[one] / 2) / (count - len(late)) for one, n in others.items()}
         for one, share in usual.items():
             self.excess[one] -= share
         for row in late:
-            for one, own in Counter(grid.rows[row][start:end]).items():
+            for one, seen in Counter(grid.rows[row][start:end]).items():
+                own = seen - (one == grid.rows[row][pivot]) / 2
                 self.excess[one] += own / len(late)
                 self.by_rank[one][row] += own - usual.get(one, 0)
 

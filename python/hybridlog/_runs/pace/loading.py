@@ -75,6 +75,6 @@ def _between_meetings(grid: Grid) -> Grid | None:
     meetings = [
         index
         for index, (now, then) in enumerate(pairwise(grid.tallies), 1)
-        if index > start and 2 * now.waits >= count > 2 * then.long
+        if index > start and 2 * now.waits >= count > 2 * (then.long + then.unknown)
     ][_MEETINGS_IN_START_UP - 1 :]
     return grid.cut(meetings[0], meetings[-1]) if len(meetings) > 1 else None

@@ -1,0 +1,59 @@
+"""Why a job is slow, from the samples of real processes."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import run_script, torchrun
+from run_files import hybridlog, report_json
+
+THREE_CAUSES = """
+import time
+import hybridlog, torch, torch.distributed as dist
+
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+
+def load(step):
+    time.sleep(0.6 if step < 12 and rank == 1 else 0.01)
+
+def pause(step):
+    if 12 <= step < 20 and rank == step % 3:
+        time.sleep(0.6)
+
+def save(step):
+    if step in (21, 23) and rank == 0:
+        time.sleep(5)
+
+for step in range(25):
+    hybridlog.set_context(step=step)
+    load(step), pause(step), save(step)
+    dist.all_reduce(torch.ones(4))
+dist.destroy_process_group()
+"""
+
+
+def check_three_causes(folder):
+    pace = report_json(folder)["pace"]
+    found = [(one["ranks"], one["kind"], *[*one["where"].values()][1:]) for one in pace["causes"]]
+    assert sorted(found) == [
+        ([0], "code", 17, "save"),
+        ([0, 1, 2], "code", 13, "pause"),
+        ([1], "code", 9, "load"),
+    ]
+    return pace
+
+
+@pytest.mark.torch
+@pytest.mark.extended
+def test_a_slow_loader_a_pause_that_rotates_and_a_checkpoint_are_three_causes(tmp_path):
+    run_script(tmp_path, THREE_CAUSES, launcher=(*torchrun(3), "-m", "hybridlog", "run"))
+    check_three_causes(tmp_path / "logs")
+
+
+def test_the_stored_samples_of_version_1_give_the_same():
+    folder = Path(__file__).parents[2] / "samples/samples_v1"
+    pace = check_three_causes(folder)
+    assert [one["seconds"] for one in pace["causes"]] == pytest.approx([10, 6.5, 4.8], rel=0.1)
+    assert pace["seconds_per_step"] == pytest.approx(0.6, rel=0.02)
+    assert hybridlog("report", folder).err == ""

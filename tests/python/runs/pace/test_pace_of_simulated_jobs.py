@@ -1,0 +1,163 @@
+"""Why a job is slow, from the samples of simulator/slow_jobs.py."""
+
+import gzip
+import random
+import shutil
+
+import pytest
+
+from harness import extended
+from run_files import hybridlog, in_collective, place, report_json, started_with_members
+from simulator.slow_jobs import FAULTS, SlowJob, slow_job
+
+
+def causes(pace):
+    return [(one["ranks"], one["kind"], place(one)) for one in pace["causes"]]
+
+
+def pace_of(folder, **settings):
+    return report_json(SlowJob(**settings).run().write(folder))["pace"]
+
+
+@pytest.mark.parametrize("seeds", [range(30), extended(range(30, 150))])
+def test_a_delay_of_a_fifth_gets_its_ranks_kind_and_line_and_health_gets_none(tmp_path, seeds):
+    for job in map(slow_job, seeds):
+        pace = report_json(job.write(tmp_path / str(job.seed)))["pace"]
+        if job.fault is None:
+            assert causes(pace) == [], job
+            continue
+        kind, where = FAULTS[job.fault]
+        moves, is_shared = job.fault in ("garbage", "batches"), job.fault in ("link", "gpu")
+        ranks = [*range(job.ranks)] if moves else [] if is_shared else [job.slow_rank]
+        assert [cause[:2] for cause in causes(pace)] == [(ranks, kind)], job
+        assert where in (None, causes(pace)[0][2]), job
+        assert pace["slowdown"] == pytest.approx(job.slowdown, rel=0.15), job
+
+
+def test_the_figures_are_those_of_the_job(tmp_path):
+    pace = pace_of(tmp_path, fault="loader", delay=1)
+    assert pace["seconds_per_step"] == pytest.approx(0.5, rel=0.03)
+    assert pace["waiting"] == pytest.approx(3 / 4 * 0.5 + 0.015, abs=0.03)
+    assert pace["slowdown"] == pytest.approx(0.5 / (0.25 + 0.25 / 4), rel=0.05)
+    assert pace["causes"][0]["seconds"] == pytest.approx(30, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "start"),
+    [
+        ({"fault": "line"}, "rank 1 holds the job up at data.py:60 augment; the others wait 5"),
+        ({"fault": "garbage"}, "one rank after another holds the job up collecting garbage at "),
+        ({"fault": "link"}, "all ranks wait inside a collective at train.py:50 main; that takes "),
+        ({"fault": "gpu", "layout": "gpus"}, "all ranks wait longer for their GPUs than in the "),
+    ],
+)
+def test_the_line_follows_the_verdict_and_the_status_stays(tmp_path, settings, start):
+    result = hybridlog("report", SlowJob(delay=1, **settings).run().write(tmp_path))
+    verdict, slow, blank = result.out.splitlines()[:3]
+    assert (result.status, "no failure" in verdict, blank) == (0, True, "")
+    assert slow.startswith(f"Slow: {start}") and slow.endswith(" times as fast")
+
+
+def test_a_healthy_job_has_no_such_line_and_one_without_samples_no_pace(tmp_path):
+    SlowJob().run().write(tmp_path)
+    assert "Slow" not in hybridlog("report", tmp_path).out
+    for path in tmp_path.glob("*.samples"):
+        path.unlink()
+    assert report_json(tmp_path)["pace"] is None
+
+
+@pytest.mark.parametrize("counts", ["steps", None])
+def test_a_hosts_work_beside_its_busy_gpu_is_no_cause(tmp_path, counts):
+    pace = pace_of(tmp_path, layout="gpus", prefetches=True, step=1, counts=counts)
+    assert (pace["causes"], pace["slowdown"]) == ([], 1)
+
+
+def test_a_steady_delay_is_found_in_steps_far_shorter_than_the_samples_gaps(tmp_path):
+    pace = pace_of(tmp_path, fault="line", step=0.01, ranks=3, counts=None)
+    assert causes(pace) == [([1], "code", "data.py:60 augment")]
+
+
+def test_a_long_run_is_read_in_windows_that_stand_for_all_of_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("hybridlog._runs.pace.loading._MOST_INSTANTS", 2400)
+    pace = pace_of(tmp_path, fault="line", seconds=600, step=1, ranks=3)
+    assert causes(pace) == [([1], "code", "data.py:60 augment")]
+    assert pace["causes"][0]["seconds"] == pytest.approx(100, rel=0.15)
+
+
+def test_no_rank_is_blamed_while_one_has_no_samples(tmp_path):
+    SlowJob(fault="line", delay=1).run().write(tmp_path)
+    (tmp_path / "rank1.samples").unlink()
+    assert report_json(tmp_path)["pace"]["causes"] == []
+    assert "rank 1 has no samples" in hybridlog("report", tmp_path).err
+
+
+def test_samples_are_read_as_people_pack_and_name_them(tmp_path):
+    logs = SlowJob(fault="line", ranks=2).run().write(tmp_path / "logs")
+    pace = report_json(logs)["pace"]
+    assert pace["causes"]
+    assert report_json(shutil.make_archive(tmp_path / "run", "gztar", logs))["pace"] == pace
+    assert hybridlog("report", *logs.iterdir()).err == ""
+    path = logs / "rank1.samples"
+    text = b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n")
+    path.with_suffix(".samples.1.gz").write_bytes(gzip.compress(text))
+    path.unlink()
+    assert (report_json(logs)["pace"], hybridlog("report", logs).err) == (pace, "")
+
+
+def test_a_damaged_line_gives_a_note_and_the_rest_counts(tmp_path):
+    SlowJob(fault="line").run().write(tmp_path)
+    path = tmp_path / "rank2.samples"
+    lines = path.read_bytes().splitlines(keepends=True)
+    lines[-4] = lines[-4][:60] + b"\n"
+    path.write_bytes(b"".join(lines))
+    assert causes(report_json(tmp_path)["pace"]) == [([1], "code", "data.py:60 augment")]
+    assert f"{path}: skipped samples that are damaged" in hybridlog("report", tmp_path).err
+
+
+def test_a_later_version_is_skipped_with_a_note(tmp_path):
+    path = SlowJob(ranks=1).run().write(tmp_path) / "rank0.samples"
+    path.write_text(path.read_text().replace('"version":1', '"version":2'))
+    assert report_json(tmp_path)["pace"] is None
+    assert "its version is 2. Upgrade hybridlog." in hybridlog("report", tmp_path).err
+
+
+def test_no_damage_to_the_samples_costs_the_verdict(tmp_path):
+    SlowJob(fault="line", ranks=2, seconds=8, clock_errors=(0, 1)).run().write(tmp_path)
+    choose = random.Random(0)
+    junk = [b"", b"\n", b"9", b"-", b"999999999", b"1e9", b"[", b'"', b"null,", b"\xff", b"\\ud800"]
+    for number in range(200):
+        path = tmp_path / f"rank{number % 2}.samples"
+        whole = path.read_bytes()
+        data = bytearray(whole)
+        for _ in range(choose.choice([1, 3, 20])):
+            at = choose.randrange(len(data))
+            data[at : at + choose.choice([0, 1, 2])] = choose.choice(junk)
+        path.write_bytes(data)
+        assert report_json(tmp_path)["summary"].startswith("ranks 0-1 finished; no failure")
+        path.write_bytes(whole)
+
+
+def test_a_pause_is_given_for_the_rank_that_the_others_waited_for(tmp_path):
+    for rank, writer in enumerate(started_with_members(tmp_path, 3)):
+        for began in (1, 201):
+            writer.stall(began + 60, in_collective("barrier") if rank else ["train.py:70 save"])
+            writer.progress(began + 90)
+        writer.end(300)
+    SlowJob(ranks=3, seconds=1).run().write(tmp_path / "other")
+    for path in (tmp_path / "other").glob("*.samples"):
+        path.rename(tmp_path / path.name)
+    shutil.rmtree(tmp_path / "other")
+    (pause,) = report_json(tmp_path)["pace"]["pauses"]
+    assert (pause["ranks"], place(pause)) == ([0], "train.py:70 save")
+    assert (pause["count"], pause["seconds"]) == (2, 180)
+    assert (
+        "Paused: rank 0 at train.py:70 save, 2 times, for 3 min"
+        in hybridlog("report", tmp_path).out
+    )
+
+
+def test_a_functions_name_stays_text_in_a_terminal(tmp_path):
+    for path in SlowJob(fault="line").run().write(tmp_path).glob("*.samples"):
+        path.write_text(path.read_text().replace('"augment"', '"a\\u001b[2J\\nb"'))
+    slow = hybridlog("report", tmp_path).out.splitlines()[1]
+    assert "data.py:60 a\\x1b[2J b; the others" in slow
