@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstddef>
 #include <optional>
+#include <utility>
 
 #include "bindings/binding.h"
 
@@ -28,7 +29,8 @@ struct Place {
 struct Prints {
   py::dict roles;
   py::list showing;
-  py::object write = py::module_::import("io").attr("TextIOWrapper").attr("write");
+  py::object text_stream = py::module_::import("io").attr("TextIOWrapper");
+  py::object write = text_stream.attr("write");
   py::object getsignal = py::module_::import("_signal").attr("getsignal");
   std::array<Place, 1024> places{};  // locked; a new one replaces the one in its slot
   std::atomic<int> printing_process{0};
@@ -147,6 +149,11 @@ void record(int descriptor, PyObject* written) {
   }
 }
 
+// The program's write has worked, whatever becomes of our copy.
+void record_quietly(int descriptor, PyObject* written) {
+  if (!succeeds([&] { record(descriptor, written); })) PyErr_Clear();
+}
+
 // Takes the place of a stream's `write`. torch.compile would warn of a built-in function.
 struct RecordingWrite {
   PyObject_HEAD vectorcallfunc vectorcall;
@@ -169,9 +176,7 @@ PyObject* write(PyObject* self, PyObject* const* args, std::size_t count, PyObje
     result = is_usual ? call(prints->write, call(as_write(self).weak_stream), py::handle(args[0]))
                       : own(PyObject_Vectorcall(original_of(self).ptr(), args, count, keywords));
   });
-  // The program's write has worked, whatever becomes of our copy.
-  if (is_written && is_usual && !succeeds([&] { record(as_write(self).descriptor, args[0]); }))
-    PyErr_Clear();
+  if (is_written && is_usual) record_quietly(as_write(self).descriptor, args[0]);
   return result.release().ptr();
 }
 
@@ -221,6 +226,64 @@ py::object recording_write(py::handle write_class, const py::object& stream, int
   return made;
 }
 
+// For a stream that the program has opened in the place of sys.stdout or sys.stderr. Nothing tells
+// of an assignment to those, so TextIOWrapper hands out a `write` that records when it is asked for
+// that of such a stream. Unlike a RecordingWrite, it keeps the stream alive as the usual one does.
+class ReopenedStreams {
+ public:
+  static void follow() {
+    self = new ReopenedStreams;
+    auto* type = reinterpret_cast<PyTypeObject*>(prints->text_stream.ptr());
+    self->look_up_ = std::exchange(type->tp_getattro, get_attribute);
+    PyType_Modified(type);
+  }
+
+ private:
+  template <int kDescriptor>
+  static PyObject* write(PyObject* stream, PyObject* text) {
+    py::object result;
+    if (succeeds([&] { result = call(prints->write, py::handle(stream), py::handle(text)); }))
+      record_quietly(kDescriptor, text);
+    return result.release().ptr();
+  }
+
+  static PyObject* get_attribute(PyObject* stream, PyObject* name) {
+    PyObject* found = self->look_up_(stream, name);
+    const bool is_write = found != nullptr && PyCFunction_Check(found) &&
+                          PyCFunction_GET_FUNCTION(found) == self->usual_->ml_meth &&
+                          PyCFunction_GET_SELF(found) == stream;
+    int descriptor = 0;
+    if (is_write && !succeeds([&] { descriptor = self->descriptor_of(stream); })) PyErr_Clear();
+    if (descriptor != 1 && descriptor != 2) return found;
+    Py_DECREF(found);
+    return PyCFunction_New(&self->writes_[descriptor - 1], stream);
+  }
+
+  // 0 if it is not in either place, or if code of the program's, which may mask, lies below it.
+  int descriptor_of(py::handle stream) const {
+    if (!find(sys_, stdout_).is(stream) && !find(sys_, stderr_).is(stream)) return 0;
+    if (!py::type::handle_of(stream).is(prints->text_stream)) return 0;
+    py::object file = stream.attr(buffer_);
+    if (py::type::handle_of(file).is(buffered_)) file = file.attr(raw_);
+    return py::type::handle_of(file).is(file_) ? call(fileno_, file).cast<int>() : 0;
+  }
+
+  static inline ReopenedStreams* self = nullptr;  // set once, and never destroyed
+
+  getattrofunc look_up_ = nullptr;
+  const PyMethodDef* usual_ = reinterpret_cast<PyMethodDescrObject*>(prints->write.ptr())->d_method;
+  std::array<PyMethodDef, 2> writes_{
+      {{"write", write<1>, METH_O, usual_->ml_doc}, {"write", write<2>, METH_O, usual_->ml_doc}}};
+  const py::object sys_ = py::module_::import("sys").attr("__dict__");
+  const py::object buffered_ = py::module_::import("io").attr("BufferedWriter");
+  const py::object file_ = py::module_::import("io").attr("FileIO");
+  const py::object fileno_ = file_.attr("fileno");
+  const py::object stdout_ = Names::intern("stdout");
+  const py::object stderr_ = Names::intern("stderr");
+  const py::object buffer_ = Names::intern("buffer");
+  const py::object raw_ = Names::intern("raw");
+};
+
 void end_printed_lines() {
   if (prints->printing_process != state->parts.pid) return;
   services().captures.log_printed(services().captures.print_site(1, "python", 0, ""), {});
@@ -230,7 +293,9 @@ void end_printed_lines() {
 
 void bind_prints(py::module_& module) {
   module.def("set_print_roles", [](const py::dict& roles, const py::list& showing) {
-    if (prints == nullptr) prints = new Prints{roles, showing};
+    if (prints != nullptr) return;
+    prints = new Prints{roles, showing};
+    ReopenedStreams::follow();
   });
   const py::handle write_class = make_write_class().release();
   module.attr("RecordingWrite") = write_class;

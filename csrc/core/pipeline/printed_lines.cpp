@@ -8,7 +8,6 @@ namespace hybridlog::core {
 namespace {
 
 constexpr auto kNone = std::string_view::npos;
-constexpr std::size_t kMostRowsUp = 200;
 constexpr std::size_t kLongestLine = 65'536;
 
 bool is_control(char c) { return static_cast<unsigned char>(c) < ' ' && c != '\t'; }
@@ -75,7 +74,7 @@ void PrintedLines::append(Unfinished& to, const Entry& entry, std::string_view t
   to.line.append(text);
   while (to.line.size() > kLongestLine) {
     const std::size_t size = start_of_character(to.line.view(), kLongestLine);
-    hand_over(to, to.line.view().substr(0, size), false);
+    hand_over(to.entry, to.line.view().substr(0, size), false);
     to.line.erase(0, size);
   }
 }
@@ -83,14 +82,7 @@ void PrintedLines::append(Unfinished& to, const Entry& entry, std::string_view t
 std::size_t PrintedLines::obey_control(Unfinished& to, const Entry& entry, std::string_view text) {
   switch (text[0]) {
     case '\n':
-      if (to.rows_up == 0) {
-        end(to, false);
-      } else {
-        --to.rows_up;
-        to.redrawn.append(to.line.view());
-        to.redrawn.append('\n');
-        to.line.clear();
-      }
+      move_down(to);
       return 1;
     case '\r':
       to.is_at_start = true;
@@ -99,7 +91,7 @@ std::size_t PrintedLines::obey_control(Unfinished& to, const Entry& entry, std::
       if (!to.line.empty()) to.line.resize(start_of_character(to.line.view(), to.line.size() - 1));
       return 1;
     case '\x1b':
-      if (const std::size_t size = obey_escape(to, text)) return size;
+      if (const std::size_t size = obey_escape(to, entry, text)) return size;
       [[fallthrough]];
     default:
       append(to, entry, text.substr(0, 1));
@@ -108,7 +100,7 @@ std::size_t PrintedLines::obey_control(Unfinished& to, const Entry& entry, std::
 }
 
 // 0 unless a whole sequence begins there.
-std::size_t PrintedLines::obey_escape(Unfinished& to, std::string_view text) {
+std::size_t PrintedLines::obey_escape(Unfinished& to, const Entry& entry, std::string_view text) {
   if (text.substr(1, 1) == "]") {  // a link or a title
     const std::size_t end = text.find_first_of("\a\x1b\n", 2);
     if (end == kNone || text[end] == '\n') return 0;
@@ -120,11 +112,34 @@ std::size_t PrintedLines::obey_escape(Unfinished& to, std::string_view text) {
   if (command == 'A' || command == 'F') {
     std::size_t rows = 1;
     std::from_chars(text.data() + 2, text.data() + end, rows);
-    if (to.rows_up == 0) to.redrawn.clear();
-    to.rows_up = std::min(to.rows_up + std::min(rows, kMostRowsUp), kMostRowsUp);
+    for (; rows != 0 && to.rows_up < kRows; --rows) move_up(to);
+    to.moving_site = entry.facts.site;
   }
   to.is_at_start |= command == 'A' || command == 'F' || command == 'G';
   return end + 1;
+}
+
+void PrintedLines::move_up(Unfinished& unfinished) {
+  --unfinished.row;
+  ++unfinished.rows_up;
+  if (unfinished.redrawn.empty()) return;
+  const std::string_view rows = unfinished.redrawn.view();
+  unfinished.redrawn.resize(rows.substr(0, rows.size() - 1).rfind('\n') + 1);
+}
+
+// A line of another call's is no redraw, though it may take the row of a display that has ended.
+void PrintedLines::move_down(Unfinished& unfinished) {
+  const std::uint32_t site = unfinished.entry.facts.site;
+  const std::uint32_t before = std::exchange(unfinished.sites[unfinished.row % kRows], site);
+  if (unfinished.rows_up != 0 && (site == before || site == unfinished.moving_site)) {
+    unfinished.redrawn.append(unfinished.line.view());
+    unfinished.redrawn.append('\n');
+    unfinished.line.clear();
+  } else {
+    end(unfinished, false);
+  }
+  ++unfinished.row;
+  if (unfinished.rows_up != 0) --unfinished.rows_up;
 }
 
 void PrintedLines::end_late(Unfinished& unfinished) {
@@ -134,20 +149,24 @@ void PrintedLines::end_late(Unfinished& unfinished) {
 }
 
 void PrintedLines::end(Unfinished& unfinished, bool is_late) {
-  for (std::string_view rest = unfinished.redrawn.view(); !rest.empty();) {
+  std::string_view rest = unfinished.redrawn.view();
+  for (std::size_t row = unfinished.row - std::count(rest.begin(), rest.end(), '\n'); !rest.empty();
+       ++row) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
-    hand_over(unfinished, line, is_late);
+    Entry entry = unfinished.entry;
+    entry.facts.site = unfinished.sites[row % kRows];
+    hand_over(entry, line, is_late);
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
   }
-  hand_over(unfinished, unfinished.line.view(), is_late);
+  hand_over(unfinished.entry, unfinished.line.view(), is_late);
   unfinished.redrawn.clear();
   unfinished.line.clear();
 }
 
-void PrintedLines::hand_over(const Unfinished& unfinished, std::string_view line, bool is_late) {
+void PrintedLines::hand_over(const Entry& entry, std::string_view line, bool is_late) {
   // A bar erases itself with spaces.
   const std::size_t last = line.find_last_not_of(' ');
-  if (last != kNone) taker_.take_printed(unfinished.entry, line.substr(0, last + 1), is_late);
+  if (last != kNone) taker_.take_printed(entry, line.substr(0, last + 1), is_late);
 }
 
 }  // namespace hybridlog::core

@@ -1,7 +1,7 @@
 """Puts what the program writes to sys.stdout and sys.stderr into the rank's files.
 
 The streams stay the objects that they are. Each gets a `write` of its own, in C++, which calls the
-class's and gives the core a copy.
+class's and gives the core a copy. So does a stream that the program opens in the place of one.
 """
 
 import atexit

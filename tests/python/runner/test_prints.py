@@ -110,6 +110,49 @@ def test_the_streams_are_what_they_would_be(tmp_path):
     assert messages(tmp_path) == [line for line in shown if line != "bytes"]
 
 
+@pytest.mark.parametrize(
+    "reopened",
+    [
+        "os.fdopen(old.fileno(), 'w', buffering=1)",
+        "io.TextIOWrapper(old.detach(), encoding='utf-8')",
+        "io.TextIOWrapper(open(old.fileno(), 'wb', 0), write_through=True)",
+    ],
+)
+def test_a_stream_that_is_opened_in_the_place_of_one_is_recorded(tmp_path, reopened):
+    code = f"""
+    import io, logging, os, sys
+    sys.stdout, sys.stderr = [{reopened} for old in (sys.stdout, sys.stderr)]
+    logging.basicConfig()
+    print("out")
+    print("err", file=sys.stderr)
+    logging.warning("a record")
+    write = sys.stdout.write
+    print(type(write), write.__qualname__, write.__self__ is sys.stdout, write == sys.stdout.write)
+    sys.stdout = open("own.txt", "w")
+    print("in a file")
+    write("the stream lives on\\n")
+    del write
+    """
+    shown = both(tmp_path, code).stdout.splitlines()
+    found = [(one["logger"], one["message"]) for one in records(tmp_path) if "hybridlog" not in one]
+    assert found == [
+        *(("stdout", "out"), ("stderr", "err"), ("root", "a record")),
+        *(("stdout", shown[1]), ("stdout", "the stream lives on")),
+    ]
+    assert source_of(tmp_path, prints(tmp_path)[0]) == 'print("out")'
+
+
+def test_a_reopened_stream_with_a_mask_below_it_is_left_out(tmp_path):
+    code = """
+    import io, sys
+    class Masking(io.FileIO):
+        def write(self, data): return super().write(bytes(data).replace(b"hunter2", b"*******"))
+    sys.stdout = io.TextIOWrapper(io.BufferedWriter(Masking(1, "w", closefd=False)))
+    print("password hunter2")
+    """
+    assert (both(tmp_path, code).stdout, messages(tmp_path)) == ("password *******\n", [])
+
+
 def test_a_program_without_stdout_runs(tmp_path):
     (tmp_path / "main.py").write_text("import sys; print(sys.stdout, file=sys.stderr)")
     run(["sh", "-c", '"$@" >&-', "sh", sys.executable, *RUN, "main.py"], cwd=tmp_path)
@@ -181,6 +224,29 @@ def test_redraws_give_their_last_state_and_a_line_that_never_ends_comes_in_parts
     assert found[:7] == ["99%", "8 / 8", "upper 0", "lower 0", "upper 4", "lower 4", "after"]
     assert "".join(found[7:]) == "€" * 100_000 + "é" * 100_000
     assert max(len(one.encode()) for one in found) <= 65536
+
+
+def test_a_line_in_the_place_of_a_display_that_was_erased_is_kept(tmp_path):
+    code = """
+    from rich.console import Console
+    from rich.live import Live
+    terminal = Console(force_terminal=True)
+    for epoch in range(3):
+        with Live("a\\nb\\nc", console=terminal, transient=True, auto_refresh=False) as live:
+            for n in range(50):
+                live.update(f"a {n}\\nb\\nc", refresh=True)
+                live.refresh()
+        print("epoch", epoch)
+    for n in range(50):
+        print("status", n)
+        print("\\x1b[F" * (n < 49), end="")
+    print("end")
+    """
+    both(tmp_path, code, env={"TERM": "xterm"})
+    found = {one["message"]: source_of(tmp_path, one) for one in prints(tmp_path)}
+    assert [found.get(f"epoch {n}") for n in range(3)] == ['print("epoch", epoch)'] * 3
+    assert found["status 49"] == 'print("status", n)'
+    assert "a 49" in found and not found.keys() & {"a 25", "status 25"}
 
 
 def test_a_flood_waits_for_room_and_loses_nothing(tmp_path):
