@@ -5,6 +5,7 @@ hold checkpoints.
 """
 
 import errno
+import io
 import os
 import time
 from contextlib import suppress
@@ -58,7 +59,7 @@ def _cannot_read(path: str, error: Exception, *, is_archive: bool) -> InputError
 
 
 def _is_of_unpacking(error: Exception) -> bool:
-    modules = ("tarfile", "zipfile", "gzip", "zlib", "_lzma")
+    modules = ("tarfile", "zipfile", "gzip", "zlib", "_lzma", "backports.zstd", "compression.zstd")
     return type(error) in (EOFError, OSError) or type(error).__module__ in modules
 
 
@@ -79,12 +80,12 @@ def _copy_archive(file: Any, suffix: str, folder: Path, notes: Notes) -> Path:
     if suffix == ".zip":
         archive = fsspec.filesystem("zip", fo=file)
         members = archive.zip.namelist()
-    elif compression in fsspec.available_compressions():
+    else:
+        if compression == "zstd":
+            _check_zstd_package()
         archive = fsspec.filesystem("tar", fo=file, compression=compression)
         members = archive.tar.getnames()
         _check_end_of_tar(archive)
-    else:
-        raise ImportError(f"Install the package with which fsspec reads {compression}.")
     # In the archive's own order, since each step back in a packed tar inflates it anew.
     inside = (name.rstrip("/") for name in members if not name.startswith("/"))
     found = {name: info for name in inside if not (info := archive.info(name)).get("linkname")}
@@ -95,6 +96,13 @@ def _copy_archive(file: Any, suffix: str, folder: Path, notes: Notes) -> Path:
             raise InputError(f"{note}. Pack the files themselves, under relative names.")
         notes.add(note)
     return _copy_run(archive, found, 0, folder)
+
+
+def _check_zstd_package() -> None:
+    """fsspec also takes `zstandard`, with which it cannot go back in a tar."""
+    unpack = fsspec.compression.compr.get("zstd")
+    if unpack is None or not unpack(io.BytesIO()).seekable():
+        raise ImportError("Install backports.zstd and a recent fsspec, or use Python 3.14.")
 
 
 def _check_end_of_tar(archive: Any) -> None:

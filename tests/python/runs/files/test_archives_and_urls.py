@@ -169,6 +169,14 @@ def test_a_missing_package_is_named(logs, monkeypatch):
     assert result.err.endswith("Install hybridlog's [fsspec] extra.\n")
 
 
+@pytest.mark.parametrize("unpack", [None, lambda file, mode="rb": io.RawIOBase()])
+def test_zstd_needs_a_package_that_can_seek(logs, monkeypatch, unpack):
+    """The second is as fsspec finds it with `zstandard`."""
+    monkeypatch.setitem(fsspec.compression.compr, "zstd", unpack)
+    (archive := logs.with_name("run.tar.zst")).touch()
+    assert "run.tar.zst: Install backports.zstd" in hybridlog("report", archive).err
+
+
 @pytest.mark.parametrize("command", [["watch"], ["view", "--follow"]])
 def test_a_copy_cannot_be_followed(logs, command):
     result = hybridlog(*command, pack(logs, "zip"))
