@@ -39,7 +39,7 @@ _PLATFORM_SOURCE = re.compile(
       ^<frozen\ | ^<eval_with_key> | /lib(64)?/python3[.\d]+t?(/|\.zip/)
     | /torch/(_\w+|amp|autograd|cuda|distributed|futures|multiprocessing|nn|optim|utils)(/|\.py$)
     | /pytorch/(torch|aten|c10)/ | /torchinductor_[^/]*/
-    | /hybridlog/(_\w+(/\w+)?|mllog/\w+|formats|cpp_extension)\.py$
+    | /hybridlog/(_\w+(/\w+)?|mllog/\w+|formats|cpp_extension)\.py$ | /bin/hybridlog$
     | /usr/include/ | /lib(64)?/(gcc|clang)/ | /lib/llvm-\d+/
     | /cuda[-.\d]+/(targets/[^/]+/)?include/ | ^/usr/local/cuda/
     | /include/(c\+\+|python3[.\d]+t?|ATen|c10|torch|pybind11|nanobind|hybridlog)/

@@ -42,6 +42,7 @@ def file_blamed(folder, *threads, libraries=()):
         "/opt/deps/torch/distributed/distributed_c10d.py",
         "/tmp/torchinductor_u/ab/cab12.py",
         f"{SITE}/hybridlog/__init__.py",
+        "/opt/venv/bin/hybridlog",
         "/src/hybridlog/python/hybridlog/_job/setup.py",
         f"{SITE}/lightning/pytorch/strategies/ddp.py",
         f"{SITE}/numpy/lib/npyio.py",
