@@ -63,8 +63,8 @@ def main() -> None:
             (nanoseconds(kind), nanoseconds(kind, "-m", "hybridlog", "run")) for _ in range(repeats)
         ]
         plain, ours = map(statistics.median, zip(*rounds, strict=True))
-        cells = [f"{plain:,.0f}", f"{ours:,.0f}", f"{ours / plain:.2f}×"]
-        rows.append([kind, *cells, verdict("at most 2×", ours <= 2 * plain)])
+        cells = [f"{plain:,.0f}", f"{ours:,.0f}", f"{ours / plain:.2f}x"]
+        rows.append([kind, *cells, verdict("at most 2x", ours <= 2 * plain)])
     print_table(
         "Nanoseconds for one print",
         ["stdout", "`python`", "`hybridlog run`", "ratio", "target"],

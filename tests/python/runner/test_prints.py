@@ -340,7 +340,7 @@ HANDLERS = {
     """,
     "a hook of its own": """
         logging.basicConfig()
-        sys.excepthook = lambda *error: sys.stderr.write("".join(traceback.format_exception(*error)))
+        sys.excepthook = lambda *info: sys.stderr.write("".join(traceback.format_exception(*info)))
     """,
 }
 
