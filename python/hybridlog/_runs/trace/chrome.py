@@ -26,7 +26,7 @@ class TraceFile:
     def __init__(self, write: Callable[[bytes], object], notes: Notes) -> None:
         self.notes = notes
         self.is_empty = True
-        # Perfetto sorts by these ids. No real one is used, as those recur on other hosts.
+        # For processes and tracks. Real ids recur, in a restart and on other hosts.
         self.ids = count(1)
         self._write = write
         write(b'{"traceEvents":[')
