@@ -1,6 +1,7 @@
-"""What watching costs the demo's training step, and how many bytes of evidence it writes."""
+"""What watching and sampling cost the demo's training step, and how many bytes they write."""
 
 import argparse
+import gc
 import json
 import statistics
 import sys
@@ -44,6 +45,7 @@ def main() -> None:
         return elapsed / steps
 
     def seconds_a_step(log_dir: str | None) -> float:
+        gc.callbacks.clear()  # the sampler's, which setup() adds again with a log_dir
         hybridlog.setup("WARNING", log_dir)
         return train(SECONDS_A_BLOCK)
 
@@ -52,11 +54,14 @@ def main() -> None:
         # In one process, since two differ from each other by more than the target allows.
         pairs = [(seconds_a_step(None), seconds_a_step(folder)) for _ in range(repeats)]
         # The allowance that the process had saved up is spent, so this is the lasting rate.
-        path = Path(folder) / "rank0.jsonl"
+        path, samples = Path(folder) / "rank0.jsonl", Path(folder) / "rank0.samples"
+        train(10)
+        samples_before = samples.stat().st_size
         lines_before, used_before, seconds = path.read_bytes().count(b"\n"), watchers_seconds(), 90
         train(seconds)
         share = (watchers_seconds() - used_before) / seconds
         lines = path.read_bytes().splitlines(True)[lines_before:]
+        sampled = (samples.stat().st_size - samples_before) / seconds * DAY / 1e6
         hybridlog.setup()
     if len(lines) < 2 or {json.loads(line)["message"] for line in lines} != {"progress"}:
         sys.exit(f"expected only progress, and got {lines}")
@@ -68,10 +73,11 @@ def main() -> None:
         "Watching the demo's training, which calls `set_context` in each step",
         ["figure", "measured", "target"],
         [
-            ["a step with a `log_dir` / without", f"{median:.4f}x", at_most(median, 1.005)[1]],
+            ["a step with a `log_dir` / without", f"{median:.4f}x", at_most(median, 1.003)[1]],
             ["the middle half of those ratios", f"{low:.4f}x to {high:.4f}x", ""],
             ["the watcher's share of one processor", f"{share:.3%}", ""],
             ["megabytes of evidence a day", f"{megabytes:.2f}", "at most 5"],
+            ["megabytes of samples a day", f"{sampled:.2f}", "at most 10"],
         ],
     )
 

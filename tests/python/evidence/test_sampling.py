@@ -6,7 +6,6 @@ from collections import Counter
 from itertools import accumulate
 
 import pytest
-
 from harness import SOURCES, build_library
 from run_files import report_json
 

@@ -208,7 +208,7 @@ def slow_job(seed):
     hosts = choose.choice([1, 1, 2])
     # The limits that docs/slow-jobs.md gives for a delay that moves.
     is_hard = fault in ("garbage", "batches", "link") and hosts > 1
-    needs_steps = is_hard or fault == "gpu"
+    needs_steps = (hosts > 1 and (is_hard or layout != "data")) or fault == "gpu"
     return SlowJob(
         ranks=ranks,
         layout=layout,

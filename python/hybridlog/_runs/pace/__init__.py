@@ -60,7 +60,11 @@ def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
         indexes = [at for one in steps if (at := grid.index_of(one.time)) is not None]
         lateness = lateness_in(grid, indexes)
         causes = late_causes(grid, lateness, (step or _LIKELY_STEP) / PERIOD)
-        shared = shared_cause(grid, stretches) if len(grid.rows) > 1 else []
+        shared = (
+            shared_cause(grid, stretches)
+            if len(grid.rows) > 1 and grid.clock_error is not None
+            else []
+        )
     # Beside a GPU, a host's extra work need not cost anything.
     lost = sum(one.lost for one in causes) if grid.has_gpus else lateness.lost
     lost += sum(one.lost for one in shared)

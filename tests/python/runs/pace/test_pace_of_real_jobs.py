@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-
 from harness import run_script, torchrun
 from run_files import hybridlog, report_json
 

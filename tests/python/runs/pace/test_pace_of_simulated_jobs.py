@@ -5,7 +5,6 @@ import random
 import shutil
 
 import pytest
-
 from harness import extended
 from run_files import hybridlog, in_collective, place, report_json, started_with_members
 from simulator.slow_jobs import FAULTS, SlowJob, slow_job
