@@ -261,6 +261,7 @@ class ReopenedStreams {
 
   // 0 if it is not in either place, or if code of the program's, which may mask, lies below it.
   int descriptor_of(py::handle stream) const {
+    if (PyInterpreterState_Get() != PyInterpreterState_Main()) return 0;  // all share the class
     if (!find(sys_, stdout_).is(stream) && !find(sys_, stderr_).is(stream)) return 0;
     if (!py::type::handle_of(stream).is(prints->text_stream)) return 0;
     py::object file = stream.attr(buffer_);

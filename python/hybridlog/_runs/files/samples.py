@@ -2,9 +2,8 @@
 
 import os
 import re
-from bisect import bisect_left, bisect_right
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,39 +17,41 @@ FIRST_CODE_POINT = 256
 _VERSION = 1
 _LARGEST = 16 << 20  # a rank writes at most 5 MB to a file
 _LATEST_INSTANT = 10**11
-_AT = re.compile(rb'"at":(\d{1,11}),')
-_DEFINITION = re.compile(rb'\{"id":"\w+","key":(\d{1,5}),(.*)', re.DOTALL)
+_NUMBER = re.compile(rb"(\d{1,11}),")
+_DEFINITION = re.compile(rb"(\d{1,5}),(.*)")
 
 
 class Line(NamedTuple):
     at: int  # the instant of the first sample
     samples: str
-    steps: list[tuple[int, float]]  # each one's number, and when it began
-    counts_optimizer: bool
+    keys: dict[str, Any]
+
+    @property
+    def counts_optimizer(self) -> bool:
+        return "steps" not in self.keys
 
 
 class SampleFile:
-    """A line is parsed only when it is asked for, since a day has 17,000."""
+    """A day has 17,000 lines, so only those that are asked for are looked at."""
 
     def __init__(self, path: Path, process_id: str, notes: Notes) -> None:
         self._path, self._notes = path, notes
         file = FileBytes(path)
-        lines = file.read(0, _LARGEST).removeprefix(BOM_UTF8).split(b"\n")
+        self._data = data = file.read(0, _LARGEST)
         if file.error:
             notes.add(f"cannot read all of {path}: {file.error}")
         own = f'{{"id":"{process_id}",'.encode()
-        with_samples = own + b'"at":'
-        self._lines = [line for line in lines if line.startswith(with_samples)]
+        self._with_samples = own + b'"at":'
+        self._first, self._last = data.find(self._with_samples), data.rfind(self._with_samples)
         self.definitions: dict[int, bytes] = {}  # JSON by key
-        for line in [line for line in lines if not line.startswith(with_samples)]:
-            if not line.startswith(own):
-                if line.strip() and not line.startswith(b'{"id":"'):
-                    self.note_damage()
-            elif match := _DEFINITION.match(line):
+        for at in _places_after(own + b'"key":', data):
+            if match := _DEFINITION.match(data, at):
                 self.definitions[int(match[1])] = b"{" + match[2]
-            elif (version := self.decode(line).get("version", _VERSION)) != _VERSION:
-                notes.add(f"{path}: skipped, as its version is {version!r:.20}. Upgrade hybridlog.")
-                self._lines = []
+        at = data.rfind(own + b'"version":', 0, max(self._first, 0))
+        version = self.decode(self._line_at(at)).get("version", _VERSION) if at >= 0 else _VERSION
+        if version != _VERSION:
+            notes.add(f"{path}: skipped, as its version is {version!r:.20}. Upgrade hybridlog.")
+            self._first = self._last = -1
 
     def note_damage(self) -> None:
         self._notes.add(f"{self._path}: skipped samples that are damaged")
@@ -65,35 +66,66 @@ class SampleFile:
 
     def lines(self, start: int = 0, end: int = _LATEST_INSTANT) -> Iterator[Line]:
         """Those that may have samples of the instants from `start` to `end`."""
-        first = max(bisect_right(self._lines, start, key=_instant_of) - 1, 0)
-        return self._parsed(self._lines[first : bisect_left(self._lines, end, key=_instant_of)])
+        if self._first < 0:
+            if self._data and b'{"id":"' not in self._data:
+                self.note_damage()
+            return
+        offsets = range(self._first, self._last + 1)
+        later = self._first + bisect_right(offsets, start, key=self._next_instant)
+        before = self._data.rfind(self._with_samples, 0, later - 1 + len(self._with_samples))
+        for line in self._lines_from(max(before, self._first)):
+            if line.at >= end:
+                return
+            yield line
 
     def last_lines(self, count: int) -> Iterator[Line]:
-        return self._parsed(self._lines[-count:])
+        at = self._last
+        for _ in range(count - 1):
+            at = max(self._data.rfind(self._with_samples, 0, max(at, 0)), self._first)
+        return self._lines_from(at) if at >= 0 else iter(())
 
-    def _parsed(self, lines: Iterable[bytes]) -> Iterator[Line]:
-        for keys in map(self.decode, lines):
-            at, samples = keys.get("at"), keys.get("samples")
-            changes = keys.get("steps", keys.get("optimizer_steps", []))
-            is_whole = isinstance(changes, list) and all(map(_is_integer, changes))
-            if not (is_whole and type(at) is int and 0 <= at < _LATEST_INSTANT):
+    def steps_in(self, line: Line) -> list[tuple[int, float]]:
+        """Each one's number and time."""
+        changes = line.keys.get("optimizer_steps" if line.counts_optimizer else "steps", [])
+        if not (isinstance(changes, list) and all(map(_is_integer, changes))):
+            self.note_damage()
+            return []
+        times = (milliseconds / 1000 for milliseconds in accumulate(changes[1::2]))
+        latest = (line.at + len(line.samples)) * PERIOD + 60
+        steps = zip(accumulate(changes[::2]), times, strict=False)
+        return [(number, time) for number, time in steps if 0 < time < latest]
+
+    def _next_instant(self, offset: int) -> int:
+        at = self._data.find(self._with_samples, offset) + len(self._with_samples)
+        return int(match[1]) if (match := _NUMBER.match(self._data, at)) else 0
+
+    def _line_at(self, offset: int) -> bytes:
+        end = self._data.find(b"\n", offset)
+        return self._data[offset : None if end < 0 else end]
+
+    def _lines_from(self, offset: int) -> Iterator[Line]:
+        while offset <= self._last:
+            text = self._line_at(offset)
+            offset += len(text) + 1
+            if text.startswith(self._with_samples):
+                keys = self.decode(text)
+                at, samples = keys.get("at"), keys.get("samples")
+                if type(at) is int and 0 <= at < _LATEST_INSTANT and isinstance(samples, str):
+                    yield Line(at, samples, keys)
+                else:
+                    self.note_damage()
+            elif text.strip() and not text.startswith(b'{"id":"'):
                 self.note_damage()
-            elif isinstance(samples, str):
-                times = (milliseconds / 1000 for milliseconds in accumulate(changes[1::2]))
-                steps = zip(accumulate(changes[::2]), times, strict=False)
-                latest = (at + len(samples)) * PERIOD + 60
-                steps_in_time = [step for step in steps if 0 < step[1] < latest]
-                yield Line(at, samples, steps_in_time, "steps" not in keys)
-            else:
-                self.note_damage()
+
+
+def _places_after(text: bytes, data: bytes) -> Iterator[int]:
+    at = 0
+    while (found := data.find(text, at)) >= 0:
+        yield (at := found + len(text))
 
 
 def _is_integer(value: object) -> bool:
     return type(value) is int and abs(value) <= 2**63
-
-
-def _instant_of(line: bytes) -> int:
-    return int(match[1]) if (match := _AT.search(line, 0, 80)) else 0
 
 
 def sample_paths(folder: Path, rank: int) -> list[Path]:

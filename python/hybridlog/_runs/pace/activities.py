@@ -33,6 +33,14 @@ class Activity(NamedTuple):
     call: Call | None = None  # that it waits in
     thread: Thread = Thread(())  # one of the stacks that it was seen with
     is_start_up: bool = False
+    is_running: bool = False  # on a processor
+
+    @property
+    def place(self) -> Hashable:
+        """The user's, in Python and in a library."""
+        native = self.thread.native
+        own = (at for at in native if at[0] and owner_of_library(at[0].path) == Owner.USER)
+        return user_frame(self.thread.python), next(own, None)
 
 
 class Activities:
@@ -64,9 +72,7 @@ class Activities:
         return self._by_definition[definition]
 
     def _add(self, activity: Activity) -> int:
-        thread = activity.thread
-        own = (at for at in thread.native if at[0] and owner_of_library(at[0].path) == Owner.USER)
-        identity = activity[:3], activity.is_start_up, user_frame(thread.python), next(own, None)
+        identity = activity._replace(thread=Thread(())), activity.place
         if identity not in self._by_identity and len(self.all) < _MOST_ACTIVITIES:
             self._by_identity[identity] = len(self.all)
             self.all.append(activity)
@@ -88,4 +94,4 @@ def _activity(state: str, thread: Thread, has_gpu: bool) -> Activity:
         return Activity(doing, "communication", call, thread, is_start_up)
     kind: Kind = "data" if any("/torch/utils/data/" in file for file in files) else "code"
     kind = "gc" if state == "collecting" else "cpu" if state == "starved" else kind
-    return Activity(Doing.WORK, kind, None, thread, is_start_up)
+    return Activity(Doing.WORK, kind, None, thread, is_start_up, state in ("running", "collecting"))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from hybridlog._runs.stacks.snapshots import Thread
 
 # Shares of the job's time: of all late ranks together, and of each cause after the costliest.
 _LEAST_SHARE, _LEAST_FURTHER_SHARE = 0.08, 0.05
-_LEAST_SHARE_IN_COLLECTIVES = 0.1
 _LEAST_INSTANTS = 20
 _MOST_NAMED_IN_TURN = 8
 _NEARBY_LINES = 5
@@ -33,14 +32,13 @@ class Cause(NamedTuple):
 def late_causes(grid: Grid, lateness: Lateness, step_length: float) -> list[Cause]:
     """`step_length` is in instants."""
     found = _by_place(grid, lateness)
-    starved = _starved_shares(grid)
-    usual = median(starved)
+    usual = _starved_share(grid)
 
     def is_real(cause: Cause, activities: list[str]) -> bool:
         rows = [grid.ranks.index(rank) for rank in cause.ranks[:_MOST_NAMED_IN_TURN]]
         if cause.kind == "cpu":  # on a busy machine all ranks queue, and some by chance for longer
-            others = [share for row, share in enumerate(starved) if row not in rows]
-            return not cause.moves and min(starved[row] for row in rows) > 3 * median(others or [1])
+            others = set(range(len(grid.rows))).difference(rows)
+            return not cause.moves and _queueing(grid, rows) > 3 * _queueing(grid, others)
         return not all(_is_hidden_by_gpu(grid, row, activities, step_length) for row in rows)
 
     causes = [cause for cause, activities in found if is_real(cause, activities)]
@@ -59,14 +57,15 @@ def _by_place(grid: Grid, lateness: Lateness) -> list[tuple[Cause, list[str]]]:
     for one in sorted(lateness.excess, key=lambda one: -lateness.excess[one]):
         activity = grid.activities[one]
         if activity.doing == Doing.WORK:
-            groups[activity.kind if activity.kind in ("gc", "cpu") else one].append(one)
+            is_anywhere = activity.kind in ("gc", "cpu")
+            groups[activity.kind, None if is_anywhere else activity.place].append(one)
     excess = [(sum(lateness.excess[one] for one in group), group) for group in groups.values()]
     excess = sorted((pair for pair in excess if pair[0] > 0), reverse=True)
     total = sum(amount for amount, _ in excess)
     found: list[tuple[Cause, list[str]]] = []
     for amount, group in excess[:100]:
         ranks, moves = _late_ranks(grid, lateness, group, amount)
-        _, kind, _, thread, _ = grid.activities[group[0]]
+        kind, thread = grid.activities[group[0]].kind, grid.activities[group[0]].thread
         share = amount / total
         cause = Cause(ranks, kind, thread, share * lateness.cost, share * lateness.lost, moves)
         is_small = cause.cost < _LEAST_FURTHER_SHARE * grid.length
@@ -106,10 +105,17 @@ def _are_neighbours(one: Cause, other: Cause) -> bool:
     return is_one_function and abs((here.line or 0) - (there.line or 0)) <= _NEARBY_LINES
 
 
-def _starved_shares(grid: Grid) -> list[float]:
-    """Of each rank's time."""
-    table = [activity.kind == "cpu" for activity in grid.activities.all]
-    return [row.translate(table).count("\1") / grid.length for row in grid.rows]
+def _starved_share(grid: Grid) -> float:
+    """Of the usual rank's time."""
+    starved = [one for one in grid.totals if grid.activities[one].kind == "cpu"]
+    return median(sum(counts[one] for one in starved) for counts in grid.counts) / grid.length
+
+
+def _queueing(grid: Grid, rows: Iterable[int]) -> float:
+    """The share of the time in which they wanted a processor, and had none."""
+    seen = [(grid.activities[one], n) for row in rows for one, n in grid.counts[row].items()]
+    starved = sum(n for activity, n in seen if activity.kind == "cpu")
+    return starved / (starved + sum(n for activity, n in seen if activity.is_running) + 5)
 
 
 def _is_hidden_by_gpu(grid: Grid, row: int, activities: list[str], step_length: float) -> bool:
@@ -138,8 +144,8 @@ def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
         waits = [not one.work and 4 * one.gpu >= 3 * count for one in grid.tallies]
         cost, least, kind = _slower_on_gpus(grid, waits, stretches), _LEAST_SHARE, "device"
     else:
-        waits = [not one.work and 4 * one.quiet >= 3 * count for one in grid.tallies]
-        cost, least = sum(waits), _LEAST_SHARE_IN_COLLECTIVES + median(_starved_shares(grid))
+        waits = [not (one.work or one.busy) and 2 * one.quiet >= count for one in grid.tallies]
+        cost, least = sum(waits), _LEAST_SHARE + _starved_share(grid)
     if cost < max(least * grid.length, _LEAST_INSTANTS):
         return []
     seen = Counter(one for row in grid.rows[:8] for one, w in zip(row, waits, strict=True) if w)

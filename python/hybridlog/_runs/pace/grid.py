@@ -79,11 +79,15 @@ class Grid:
         return Doing.GPU_WAIT in self._doing
 
     @cached_property
+    def counts(self) -> list[Counter[str]]:
+        """Each row's samples, by activity."""
+        return list(map(Counter, self.rows))
+
+    @cached_property
     def totals(self) -> Counter[str]:
-        """The samples of all ranks, by activity."""
         totals: Counter[str] = Counter()
-        for row in self.rows:
-            totals.update(row)
+        for counts in self.counts:
+            totals.update(counts)
         return totals
 
     def index_of(self, time: float) -> int | None:

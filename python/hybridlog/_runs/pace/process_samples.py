@@ -45,14 +45,14 @@ class ProcessSamples:
 
     def steps(self) -> list[Step]:
         """The script's, or else the optimizer's. Quick ones are thinned."""
-        return _steps_in(line for file in self._files for line in file.lines())
+        return _steps_in((file, line) for file in self._files for line in file.lines())
 
     def last_steps(self) -> list[Step]:
-        return _steps_in(line for file in self._files for line in file.last_lines(24))
+        return _steps_in((file, line) for file in self._files for line in file.last_lines(24))
 
     def row(self, windows: Iterable[range], activities: Activities) -> str:
         """A character of `activities` for each instant."""
-        tables: list[dict[int, int]] = [{} for _ in self._files]
+        tables = [_Translation(file, activities) for file in self._files]
         pieces: list[str] = []
         for window in windows:
             at = window.start
@@ -61,8 +61,6 @@ class ProcessSamples:
                     part = line.samples[max(at - line.at, 0) : max(window.stop - line.at, 0)]
                     if not part:
                         continue
-                    for code in set(map(ord, set(part))).difference(table):
-                        table[code] = activities.number_of(code - FIRST_CODE_POINT, file)
                     pieces += Activities.UNKNOWN * (line.at - at), part.translate(table)
                     at = max(at, line.at) + len(part)
             pieces.append(Activities.UNKNOWN * (window.stop - at))
@@ -74,12 +72,12 @@ class ProcessSamples:
         last: Wait | None = None
         last_end = 0
         for file in self._files:
+            table = _Translation(file, activities)
             for line in file.lines():
                 at = line.at
-                for character, run in groupby(line.samples):
+                for character, run in groupby(line.samples.translate(table)):
                     start, at = at, at + len(list(run))
-                    key = ord(character) - FIRST_CODE_POINT
-                    activity = activities.all[activities.number_of(key, file)]
+                    activity = activities[character]
                     if activity.call is None or start < last_end:
                         continue
                     place = user_frame(activity.thread.python)
@@ -92,12 +90,23 @@ class ProcessSamples:
         yield from filter(None, [last])
 
 
-def _steps_in(lines: Iterable[Line]) -> list[Step]:
+class _Translation(dict[int, int]):
+    """From a file's characters to those of the activities."""
+
+    def __init__(self, file: SampleFile, activities: Activities) -> None:
+        self._file, self._activities = file, activities
+
+    def __missing__(self, code: int) -> int:
+        self[code] = self._activities.number_of(code - FIRST_CODE_POINT, self._file)
+        return self[code]
+
+
+def _steps_in(lines: Iterable[tuple[SampleFile, Line]]) -> list[Step]:
     steps: list[Step] = []
-    for line in lines:
-        if line.steps and steps and steps[-1].counts_optimizer and not line.counts_optimizer:
+    for file, line in lines:
+        if steps and steps[-1].counts_optimizer and not line.counts_optimizer:
             steps.clear()
-        for number, time in line.steps:
+        for number, time in file.steps_in(line):
             if not steps or time >= steps[-1].time:
                 steps.append(Step(number, time, line.counts_optimizer))
     return steps
