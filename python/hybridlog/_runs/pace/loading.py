@@ -1,10 +1,14 @@
 """Reads an attempt's samples into a grid, without its start-up and on one clock."""
 
-from itertools import pairwise
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.model.processes import Process
 from hybridlog._runs.pace.activities import Activities
 from hybridlog._runs.pace.grid import Grid, windows_in
 from hybridlog._runs.pace.process_samples import ProcessSamples, Step
@@ -12,7 +16,8 @@ from hybridlog._runs.pace.steps import clock_ahead_by
 from hybridlog._runs.text.notes import Notes
 
 # These bound the time and the memory of the analysis.
-_MOST_SAMPLES, _MOST_INSTANTS = 16_000_000, 300_000
+_MOST_SAMPLES, _MOST_INSTANTS = 12_000_000, 300_000
+_READS_AT_ONCE = 4
 _MEETINGS_IN_START_UP = 3
 _SLACK = round(10 / PERIOD)
 
@@ -25,16 +30,12 @@ class Loaded(NamedTuple):
 
 
 def load(attempt: Attempt, notes: Notes) -> Loaded | None:
-    """One rank's files are in memory at a time."""
     activities = Activities(notes)
     rows: dict[int, str] = {}
     shifts: dict[str, int] = {}  # by how many instants each host's clock is ahead
     steps: list[Step] = []
     span, windows, end, has_steps, is_rough = range(0), [range(0)], 0, False, False
-    for rank, process in sorted(attempt.ranks.items()):
-        samples = ProcessSamples.of(process, notes)
-        if samples is None or not samples.span:
-            continue
+    for process, samples in _with_samples(attempt, notes):
         if not rows:
             steps, end, shifts[process.host] = samples.steps(), samples.span.stop, 0
             has_steps = bool(span := _after_first_step(steps, samples.span))
@@ -49,7 +50,7 @@ def load(attempt: Attempt, notes: Notes) -> Loaded | None:
             is_rough |= ahead is None
         shift = shifts[process.host]
         shifted = (range(window.start + shift, window.stop + shift) for window in windows)
-        rows[rank] = samples.row(shifted, activities)
+        rows[process.rank] = samples.row(shifted, activities)
     if not rows:
         return None
     # Instants lie unevenly, so a shift by whole ones leaves an error at both ends of a wait.
@@ -57,6 +58,18 @@ def load(attempt: Attempt, notes: Notes) -> Loaded | None:
     scale = len(span) / grid.length
     steady = grid if has_steps else _between_meetings(grid)
     return Loaded(steady or grid, steps, scale, steady is not None)
+
+
+def _with_samples(attempt: Attempt, notes: Notes) -> Iterator[tuple[Process, ProcessSamples]]:
+    """Several ranks' files are read at once, since the disk takes as long as all the rest."""
+    processes = [process for _, process in sorted(attempt.ranks.items())]
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        reads = (pool.submit(ProcessSamples.of, process, notes) for process in processes)
+        begun = deque(islice(reads, _READS_AT_ONCE))
+        for process in processes:
+            begun.extend(islice(reads, 1))
+            if (samples := begun.popleft().result()) and samples.span:
+                yield process, samples
 
 
 def _after_first_step(steps: list[Step], span: range) -> range:
