@@ -162,7 +162,8 @@ Address list_frames(const core::PythonThread& known, core::PythonFrames& frames)
   Address native = address_of(thread.cframe);
 #endif
   // Deep in a recursion, the mark may lie far out.
-  for (std::size_t depth = 0; depth < kMostFrames || (native == 0 && depth < 10'000); ++depth) {
+  for (std::size_t depth = 0; at != 0 && (depth < kMostFrames || (native == 0 && depth < 10'000));
+       ++depth) {
     const std::optional<Frame> frame = frame_at(at);
     if (!frame) break;
     if (frame->code == 0 && native == 0) native = at;

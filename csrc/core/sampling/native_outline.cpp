@@ -14,11 +14,12 @@ constexpr Address kPastEnd = 2048;  // the frame that holds `end` keeps its retu
 constexpr Address kSearchedForDriver = 24 << 10;
 constexpr Address kSearchedInCLibrary = 1024;
 constexpr int kMostTries = 24;
+constexpr Nanoseconds kLibrariesLifetime = 20 * kSecond;
 
 }  // namespace
 
 void NativeOutline::read_sleeping(const Registers& registers, Address end) {
-  renew_libraries(lacks_library_ ? kSecond : 10 * kSecond);
+  renew_libraries(lacks_library_ ? kSecond : kLibrariesLifetime);
   const Address start = registers.stack_pointer();
   stack_.copy(registers, end - start + kPastEnd);
   if (walk(registers, end) || count_ != 1) return;
@@ -39,7 +40,7 @@ void NativeOutline::read_sleeping(const Registers& registers, Address end) {
 // A return address in the driver may be left over from an earlier call. If a whole chain of callers
 // leads from it to the present Python frame, it very likely is not.
 bool NativeOutline::read_in_driver(Address end) {
-  renew_libraries(10 * kSecond);
+  renew_libraries(kLibrariesLifetime);
   if (driver_.first == driver_.second || end < kSearchedForDriver) return false;
   Registers bottom;
   bottom.values[Registers::kStackPointer] = end - kSearchedForDriver;

@@ -19,6 +19,10 @@ class NativeOutline {
   bool read_in_driver(Address end);
   // The keys `native`, `libraries` and `has_gpu`.
   void append_json(Buffer& out);
+  void forget_libraries() {
+    count_ = 0;
+    libraries_.reset();
+  }
 
  private:
   struct Code {

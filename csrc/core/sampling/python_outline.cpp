@@ -26,7 +26,7 @@ std::uint64_t PythonOutline::hash() const {
   return all;
 }
 
-void PythonOutline::append_json(Buffer& out, const PythonStacks& python) {
+void PythonOutline::append_json(Buffer& out, const PythonStacks& python, bool waits) {
   out.append(R"(,"python":[)");
   const std::size_t start = out.size();
   std::array<std::uint64_t, PythonFrames::kMost> folders{};
@@ -37,6 +37,7 @@ void PythonOutline::append_json(Buffer& out, const PythonStacks& python) {
       out.resize(start);
       end = folders.begin();
     }
+    if (!waits && !known.tells_of_work) continue;
     if (known.json_size == 0 || std::find(folders.begin(), end, known.folder) != end) continue;
     *end++ = known.folder;
     if (out.size() != start) out.append(',');
@@ -62,10 +63,14 @@ const PythonOutline::Known& PythonOutline::look_up(const PythonStacks& python, P
 
 void PythonOutline::frame(PythonText file, int line, PythonText function) {
   const std::string_view path = utf8_of(file);
-  reading_->folder = core::hash_of(path.substr(0, path.rfind('/')));
-  reading_->hides_callees = std::any_of(kHideCallees.begin(), kHideCallees.end(), [&](auto part) {
-    return path.find(part) != std::string_view::npos;
-  });
+  const std::string_view folder = path.substr(0, path.rfind('/'));
+  const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
+  const bool is_call_of_peers =
+      has("/distributed/") && folder.find("/distributed/") == std::string_view::npos;
+  reading_->folder = core::hash_of(folder);
+  reading_->hides_callees = std::any_of(kHideCallees.begin(), kHideCallees.end(), has);
+  reading_->tells_of_work = reading_->hides_callees || !has("-packages/torch/") ||
+                            has("/utils/data/") || is_call_of_peers;
   reading_->json_at = static_cast<std::uint32_t>(json_.size());
   append_frame(json_, file, line, function);
   if (!json_.failed())

@@ -18,8 +18,9 @@ class PythonOutline final : private FrameJson {
   Address read(const PythonStacks& python, const PythonThread& thread);
   // The same for two readings at the same instructions.
   std::uint64_t hash() const;
-  // The key `python`.
-  void append_json(Buffer& out, const PythonStacks& python);
+  // The key `python`. Where in torch a thread is tells what it waits for, but not whose work it
+  // does.
+  void append_json(Buffer& out, const PythonStacks& python, bool waits);
   // Call it now and then, since another code object may get the address of one that is freed.
   void forget();
 
@@ -30,6 +31,7 @@ class PythonOutline final : private FrameJson {
     std::uint32_t json_at = 0;
     std::uint32_t json_size = 0;  // 0 if it could not be read
     bool hides_callees = false;
+    bool tells_of_work = true;
   };
 
   const Known& look_up(const PythonStacks& python, PythonFrame frame);

@@ -1,6 +1,7 @@
 #include "core/sampling/sampler.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "core/base/kernel_files.h"
@@ -91,9 +92,14 @@ std::string_view Sampler::read(KnownDescriptor& file, std::string_view name) {
 }
 
 void Sampler::look(const PythonStacks& python) {
-  const Nanoseconds thread_time = time_used_by(thread_.kernel_id);
-  const std::optional<Registers> registers = registers_in(read(system_call_, "/syscall"));
-  if (registers && asleep_at_ && thread_time == asleep_thread_time_) {
+  const Nanoseconds now = monotonic_now();
+  const Nanoseconds passed = now - std::exchange(looked_at_, now);
+  const Nanoseconds before = std::exchange(thread_time_, time_used_by(thread_.kernel_id));
+  // Then the kernel's files, which take a third of a sample's time, have nothing to add.
+  has_run_throughout_ = std::abs(passed - (thread_time_ - before)) < kMillisecond / 2;
+  const std::optional<Registers> registers =
+      has_run_throughout_ ? std::nullopt : registers_in(read(system_call_, "/syscall"));
+  if (registers && asleep_at_ && thread_time_ == before) {
     const SampleFile::Key key = key_of("sleeping", stacks_.view());
     while (*asleep_at_ < instant_) file_.add(++*asleep_at_, key);
     return;
@@ -103,14 +109,14 @@ void Sampler::look(const PythonStacks& python) {
   if (registers) native_.read_sleeping(*registers, end);
   const bool is_collecting = input_.is_collecting.load();
   const bool waits = registers || (!is_collecting && native_.read_in_driver(end));
+  work_.clear();
+  python_.append_json(work_, python, false);
+  if (!waits) return is_collecting ? add("collecting", work_.view()) : add_work();
   stacks_.clear();
-  python_.append_json(stacks_, python);
-  python_size_ = stacks_.size();
-  if (waits) native_.append_json(stacks_);
+  python_.append_json(stacks_, python, true);
+  native_.append_json(stacks_);
   if (is_collecting) return add("collecting", stacks_.view());
-  if (!waits) return add(state_of_runnable(), stacks_.view());
-  wait_ = {registers.has_value(), python_.hash(), thread_time,
-           read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+  wait_ = {registers.has_value(), python_.hash(), read_clock(CLOCK_PROCESS_CPUTIME_ID)};
 }
 
 void Sampler::look_again(const PythonStacks* python, const Wait& wait) {
@@ -118,33 +124,35 @@ void Sampler::look_again(const PythonStacks* python, const Wait& wait) {
     const Address end = python != nullptr ? python_.read(*python, thread_) : 0;
     if (python_.hash() == wait.frames && native_.read_in_driver(end))
       return add("spinning", stacks_.view());
-    return add(state_of_runnable(), stacks_.view().substr(0, python_size_));
+    return add_work();
   }
-  if (time_used_by(thread_.kernel_id) != wait.thread_time) return add("waking", stacks_.view());
+  if (time_used_by(thread_.kernel_id) != thread_time_) return add("waking", stacks_.view());
   const bool do_others_work =
       read_clock(CLOCK_PROCESS_CPUTIME_ID) - wait.process_time > kBriefWait / 5;
   add(do_others_work ? "delegating" : "sleeping", stacks_.view());
   asleep_at_ = asleep_since_ = instant_;
-  asleep_thread_time_ = wait.thread_time;
 }
 
 // Whether it has a processor at this very moment says little, as the ranks' samplers all want one.
 // So as many samples are called starved as make up the time that it has spent in the queue.
-std::string_view Sampler::state_of_runnable() {
-  std::string_view numbers = read(scheduling_, "/schedstat");
-  take_word(numbers);
-  const auto queued = static_cast<Nanoseconds>(to_number(take_word(numbers)).value_or(0));
-  queued_unshown_ =
-      std::clamp(queued_unshown_ + queued - std::exchange(queued_, queued), -kPeriod, 4 * kPeriod);
-  if (queued_unshown_ < kPeriod / 2) return "running";
-  queued_unshown_ -= kPeriod;
-  return "starved";
+void Sampler::add_work() {
+  if (!has_run_throughout_) {
+    std::string_view numbers = read(scheduling_, "/schedstat");
+    take_word(numbers);
+    const auto queued = static_cast<Nanoseconds>(to_number(take_word(numbers)).value_or(0));
+    queued_unshown_ += queued - std::exchange(queued_, queued);
+    queued_unshown_ = std::clamp(queued_unshown_, -kPeriod, 4 * kPeriod);
+  }
+  const bool is_starved = queued_unshown_ >= kPeriod / 2;
+  if (is_starved) queued_unshown_ -= kPeriod;
+  add(is_starved ? "starved" : "running", work_.view());
 }
 
 SampleFile::Key Sampler::key_of(std::string_view state, std::string_view stacks) {
   json_.clear();
   for (const std::string_view part : {{R"(,"state":")"}, state, {"\""}, stacks}) json_.append(part);
-  return json_.failed() || stacks_.failed() ? SampleFile::kUnknown : file_.key_of(json_.view());
+  return json_.failed() || work_.failed() || stacks_.failed() ? SampleFile::kUnknown
+                                                              : file_.key_of(json_.view());
 }
 
 void Sampler::add(std::string_view state, std::string_view stacks) {
@@ -152,6 +160,10 @@ void Sampler::add(std::string_view state, std::string_view stacks) {
 }
 
 void Sampler::take_steps() {
+  // By then a GPU's driver is loaded, and all ranks must know it, or some would seem to work more.
+  const std::uint64_t first_steps = std::min<std::uint64_t>(input_.steps.count(), 2) +
+                                    std::min<std::uint64_t>(input_.optimizer_steps.count(), 1);
+  if (std::exchange(first_steps_, first_steps) != first_steps) native_.forget_libraries();
   if (file_.unwritten() == 0) return;
   const auto take = [&](std::string_view name, StepMarks& marks) {
     marks.take_new([&](StepMarks::Mark mark) {

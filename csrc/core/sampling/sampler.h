@@ -39,7 +39,6 @@ class Sampler {
   struct Wait {
     bool is_asleep = false;
     std::uint64_t frames = 0;
-    Nanoseconds thread_time = 0;
     Nanoseconds process_time = 0;
   };
 
@@ -48,7 +47,7 @@ class Sampler {
   std::string_view read(KnownDescriptor& file, std::string_view name);
   void look(const PythonStacks& python);
   void look_again(const PythonStacks* python, const Wait& wait);
-  std::string_view state_of_runnable();
+  void add_work();
   SampleFile::Key key_of(std::string_view state, std::string_view stacks);
   void add(std::string_view state, std::string_view stacks);
   void take_steps();
@@ -64,17 +63,20 @@ class Sampler {
   KnownDescriptor system_call_;
   KnownDescriptor scheduling_;
   std::optional<Wait> wait_;
-  // The last sample, if that found the thread asleep: its instant, its clock, and since when.
+  Nanoseconds looked_at_ = 0;
+  Nanoseconds thread_time_ = 0;      // its processor time then
+  bool has_run_throughout_ = false;  // since the look before
+  std::uint64_t first_steps_ = 0;
+  // The last sample, if that found the thread asleep: its instant, and since when.
   std::optional<std::int64_t> asleep_at_;
-  Nanoseconds asleep_thread_time_ = 0;
   std::int64_t asleep_since_ = 0;
   Nanoseconds queued_ = 0;  // for a processor, in all
   Nanoseconds queued_unshown_ = 0;
   Nanoseconds steps_paid_until_ = 0;
   PythonOutline python_;
   NativeOutline native_;
-  Buffer stacks_;
-  std::size_t python_size_ = 0;  // of stacks_
+  Buffer work_;    // the stacks of the last sample, as they are given if it works
+  Buffer stacks_;  // and if it waits
   Buffer json_;
   Buffer text_;
 };
