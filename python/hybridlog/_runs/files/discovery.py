@@ -67,7 +67,9 @@ def find_files(
             except InputError as error:
                 causes.append(error.with_traceback(None))
     if not files:
-        causes = causes or [InputError(f"{paths[0]} holds no records. {names.ADVICE}")]
+        causes = causes or [
+            InputError(f"{paths[0]} is only a status file or samples. {names.ADVICE}")
+        ]
         others = f" (nor is there a record in {counted(len(causes) - 1, 'other path')})"
         raise InputError(f"{causes[0]}{others if len(causes) > 1 else ''}", causes[0].errno)
     for cause in causes:
