@@ -81,7 +81,7 @@ void NativeOutline::append_json(Buffer& out) {
 void NativeOutline::renew_libraries(Nanoseconds oldest) {
   count_ = 0;
   if (libraries_ && monotonic_now() - libraries_read_at_ < oldest) return;
-  libraries_.emplace();
+  libraries_.emplace(maps_.get_or_open(Libraries::kMaps, O_RDONLY));
   libraries_read_at_ = monotonic_now();
   lacks_library_ = false;
   for (Code& code : known_) code.place = 0;

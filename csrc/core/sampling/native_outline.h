@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/base/clock.h"
+#include "core/base/descriptor.h"
 #include "core/stacks/native_stack.h"
 
 namespace hybridlog::core {
@@ -23,6 +24,7 @@ class NativeOutline {
     count_ = 0;
     libraries_.reset();
   }
+  void close() { maps_.close(); }
 
  private:
   struct Code {
@@ -37,6 +39,7 @@ class NativeOutline {
   bool walk_from_return_address(Address slot, Address end);
 
   NativeStack stack_;
+  KnownDescriptor maps_;  // kept open, like the sampler's
   std::optional<Libraries> libraries_;
   Nanoseconds libraries_read_at_ = 0;
   bool lacks_library_ = false;

@@ -32,6 +32,7 @@ void SampleFile::begin_file() {
   close();
   entries_.fill({});
   last_key_ = kUnknown;
+  written_ = 0;
   definitions_.clear();
   definitions_.append('\n');  // a process that was killed may have left half a line
   begin_line(definitions_);
@@ -107,10 +108,13 @@ void SampleFile::write(bool may_create) {
     if (out.view().substr(0, 1) != "\n") out.insert(0, "\n");
     return;
   }
+  written_ += static_cast<off_t>(out.size());
   out.clear();
   has_written_ = true;
   struct stat named{};
-  if (stat(path_.c_str(), &named) == 0 && is_same_file(named, file_.file())) {
+  // A file that was emptied or replaced lacks the definitions.
+  if (stat(path_.c_str(), &named) == 0 && is_same_file(named, file_.file()) &&
+      named.st_size >= written_) {
     if (named.st_size < kFullSize && last_key_ < kMostKeys) return;
     std::rename(path_.c_str(), older_path_.c_str());
   }

@@ -52,6 +52,7 @@ class SampleFile {
   const std::string id_;
   KnownDescriptor file_;
   bool has_written_ = false;
+  off_t written_ = 0;  // to this file
   std::array<Entry, 2 * kMostKeys> entries_;
   Key last_key_ = kUnknown;
   Buffer definitions_;  // those that the file does not have yet

@@ -97,10 +97,11 @@ void Sampler::look(const PythonStacks& python) {
   const Nanoseconds before = std::exchange(thread_time_, time_used_by(thread_.kernel_id));
   // Then the kernel's files, which take a third of a sample's time, have nothing to add.
   has_run_throughout_ = std::abs(passed - (thread_time_ - before)) < kMillisecond / 2;
-  const std::optional<Registers> registers =
-      has_run_throughout_ ? std::nullopt : registers_in(read(system_call_, "/syscall"));
+  const std::string_view call = has_run_throughout_ ? "" : read(system_call_, "/syscall");
+  // -1 is for a page fault. In torch's memcpy, that would look like a wait for peers.
+  const auto registers = call.substr(0, 2) == "-1" ? std::nullopt : registers_in(call);
   if (registers && asleep_at_ && thread_time_ == before) {
-    const SampleFile::Key key = key_of("sleeping", stacks_.view());
+    const SampleFile::Key key = key_of(state_of_sleeping(), stacks_.view());
     while (*asleep_at_ < instant_) file_.add(++*asleep_at_, key);
     return;
   }
@@ -116,7 +117,8 @@ void Sampler::look(const PythonStacks& python) {
   python_.append_json(stacks_, python, true);
   native_.append_json(stacks_);
   if (is_collecting) return add("collecting", stacks_.view());
-  wait_ = {registers.has_value(), python_.hash(), read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+  wait_ = {registers.has_value(), python_.hash()};
+  take_spare_time();
 }
 
 void Sampler::look_again(const PythonStacks* python, const Wait& wait) {
@@ -127,10 +129,18 @@ void Sampler::look_again(const PythonStacks* python, const Wait& wait) {
     return add_work();
   }
   if (time_used_by(thread_.kernel_id) != thread_time_) return add("waking", stacks_.view());
-  const bool do_others_work =
-      read_clock(CLOCK_PROCESS_CPUTIME_ID) - wait.process_time > kBriefWait / 5;
-  add(do_others_work ? "delegating" : "sleeping", stacks_.view());
+  add(state_of_sleeping(), stacks_.view());
   asleep_at_ = asleep_since_ = instant_;
+}
+
+// A fifth of the time since the last call, less the processor time that the process took in it.
+Nanoseconds Sampler::take_spare_time() {
+  const Nanoseconds spare = (monotonic_now() / 5) - read_clock(CLOCK_PROCESS_CPUTIME_ID);
+  return spare - std::exchange(spare_, spare);
+}
+
+std::string_view Sampler::state_of_sleeping() {
+  return take_spare_time() < 0 ? "delegating" : "sleeping";
 }
 
 // Whether it has a processor at this very moment says little, as the ranks' samplers all want one.
@@ -191,6 +201,7 @@ void Sampler::write(bool may_create) {
 
 void Sampler::close_files() {
   for (KnownDescriptor* file : {&system_call_, &scheduling_}) file->close();
+  native_.close();
   file_.close();
 }
 

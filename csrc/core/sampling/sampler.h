@@ -39,7 +39,6 @@ class Sampler {
   struct Wait {
     bool is_asleep = false;
     std::uint64_t frames = 0;
-    Nanoseconds process_time = 0;
   };
 
   Nanoseconds time_of(std::int64_t instant) const;
@@ -47,6 +46,8 @@ class Sampler {
   std::string_view read(KnownDescriptor& file, std::string_view name);
   void look(const PythonStacks& python);
   void look_again(const PythonStacks* python, const Wait& wait);
+  Nanoseconds take_spare_time();
+  std::string_view state_of_sleeping();
   void add_work();
   SampleFile::Key key_of(std::string_view state, std::string_view stacks);
   void add(std::string_view state, std::string_view stacks);
@@ -70,6 +71,7 @@ class Sampler {
   // The last sample, if that found the thread asleep: its instant, and since when.
   std::optional<std::int64_t> asleep_at_;
   std::int64_t asleep_since_ = 0;
+  Nanoseconds spare_ = 0;
   Nanoseconds queued_ = 0;  // for a processor, in all
   Nanoseconds queued_unshown_ = 0;
   Nanoseconds steps_paid_until_ = 0;

@@ -112,9 +112,10 @@ void append_identity(Buffer& out, const Library& library, bool is_deleted) {
 }  // namespace
 
 // Each frame is looked up in these lines, so the two that each thread's stack has are left out.
-Libraries::Libraries() {
+Libraries::Libraries(std::optional<int> maps) {
   Buffer all;
-  for (std::string_view rest = read_file("/proc/self/maps", all); !rest.empty();) {
+  std::string_view rest = maps ? read_file(*maps, all) : read_file(kMaps, all);
+  while (!rest.empty()) {
     const std::string_view line = take_line(rest);
     if (line.find_first_of("x/[") == std::string_view::npos) continue;  // no code, and no name
     maps_.append(line);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -25,7 +26,10 @@ struct Library {
 
 class Libraries {
  public:
-  Libraries();
+  static constexpr const char* kMaps = "/proc/self/maps";
+
+  // From that file, which it opens unless it is given a descriptor.
+  explicit Libraries(std::optional<int> maps = std::nullopt);
 
   // Null for code that is in no ELF file. Each that is found joins the list.
   const Library* find(Address code);

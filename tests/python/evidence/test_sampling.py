@@ -59,6 +59,24 @@ sleeps(), computes(), collects()
     assert report_json(tmp_path)["pace"]["causes"] == []
 
 
+def test_a_long_sleep_beside_a_thread_that_works_is_delegating_throughout(script, tmp_path):
+    script(
+        SET_UP
+        + """
+def computes():
+    end = time.thread_time() + 1.2
+    while time.thread_time() < end:
+        pass
+def sleeps(worker):
+    ctypes.CDLL(None).pthread_join(ctypes.c_ulong(worker), None)
+worker, work = ctypes.c_ulong(), ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: computes())
+ctypes.CDLL(None).pthread_create(ctypes.byref(worker), None, work, None)
+sleeps(worker.value)
+"""
+    )
+    assert states_in(tmp_path, "sleeps")["delegating"] > 8
+
+
 def test_a_thread_that_shares_its_core_is_starved(script, tmp_path):
     script(
         SET_UP
@@ -144,6 +162,23 @@ sleeps()
     older = (tmp_path / "rank0.samples.1").read_bytes().splitlines()
     assert json.loads(older[1])["version"] == lines_of(tmp_path)[0]["version"] == 1
     assert commonest(tmp_path, "sleeps") == "sleeping"
+
+
+@pytest.mark.extended
+def test_a_file_that_is_emptied_gets_its_definitions_again(script, tmp_path):
+    script(
+        SET_UP
+        + """
+def sleeps():
+    while not os.path.exists("rank0.samples") or not os.path.getsize("rank0.samples"):
+        time.sleep(0.3)
+for _ in range(2):
+    sleeps()
+    os.truncate("rank0.samples", 0)
+time.sleep(0.5)
+"""
+    )
+    assert lines_of(tmp_path)[0]["version"] == 1
 
 
 @pytest.mark.extended
