@@ -21,6 +21,8 @@ PLACES = {
     "forward": ([f"{TORCH}/nn/modules/linear.py:134 forward", "model.py:20 forward"], []),
     "backward": ([f"{TORCH}/_tensor.py:625 backward", "train.py:40 main"], []),
     "save": (["train.py:70 save"], []),
+    "pickle": (in_collective("_object_to_tensor", "train.py:50 main"), []),
+    "barrier": (in_collective("barrier", "train.py:80 main"), [LIBC, LIBTORCH]),
     "all_reduce": (in_collective(caller="train.py:50 main"), [LIBC, LIBTORCH]),
     "recv": (in_collective("recv", "train.py:30 main"), [LIBC, LIBTORCH]),
     "item": (["train.py:55 main"], [LIBCUDA]),
@@ -56,6 +58,7 @@ class SlowJob:
     counts: str | None = "steps"  # or "optimizer_steps"
     clock_errors: tuple[float, ...] = (0,)  # of each host
     prefetches: bool = False  # the slow rank's host works while its GPU does
+    epoch: int = 10**9  # after so many steps their number starts again
     seed: int = 0
     # For each rank: when each span of time ends, its place, and the thread's state.
     spans: list = field(default_factory=list, repr=False)
@@ -166,7 +169,8 @@ class SlowJob:
         yield {"version": 1}
         spans, keys = self.spans[rank], {}
         ends = [end for end, _, _ in spans]
-        marks = [(n, round((began + time) * 1000)) for n, time in enumerate(self.step_times)]
+        times = (round((began + time) * 1000) for time in self.step_times)
+        marks = [(n % self.epoch, time) for n, time in enumerate(times)]
         del marks[: self.counts == "optimizer_steps"]
         instants = range(int(began / PERIOD) + 1, int((began + ends[-1]) / PERIOD) - 1)
         for part in (instants[at : at + 100] for at in range(0, len(instants), 100)):

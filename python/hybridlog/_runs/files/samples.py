@@ -44,7 +44,7 @@ class SampleFile:
         self._with_samples = own + b'"at":'
         self._first, self._last = data.find(self._with_samples), data.rfind(self._with_samples)
         self.definitions: dict[int, bytes] = {}  # JSON by key
-        for at in _places_after(own + b'"key":', data):
+        for at in _places_after(b"\n" + own + b'"key":', data):
             if match := _DEFINITION.match(data, at):
                 self.definitions[int(match[1])] = b"{" + match[2]
         at = data.rfind(own + b'"version":', 0, max(self._first, 0))

@@ -15,6 +15,7 @@ from hybridlog._runs.text.notes import Notes
 Kind = Literal["code", "data", "gc", "cpu", "communication", "device"]
 
 _START_UP = re.compile(r"^<frozen importlib|/torch/_dynamo/convert_frame\.py$")
+_PICKLING = ("_object_to_tensor", "_tensor_to_object")  # in gather_object and its like
 _MOST_ACTIVITIES = 50_000
 
 
@@ -82,7 +83,9 @@ class Activities:
 def _activity(state: str, thread: Thread, has_gpu: bool) -> Activity:
     files = [frame.file or "" for frame in thread.python]
     is_start_up = any(map(_START_UP.search, files))
-    if call := waits_in(thread):
+    call = waits_in(thread)
+    is_pickling = any(frame.function in _PICKLING for frame in thread.python[:1])
+    if call and (call == GPU or not is_pickling):
         if state not in ("sleeping", "delegating", "spinning"):
             doing = Doing.BRIEF_WAIT
         elif call == GPU or (has_gpu and call in (BACKWARD, BARRIER)):

@@ -3,11 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from statistics import median
 from typing import NamedTuple
 
 from hybridlog._runs.pace.activities import Doing, Kind
-from hybridlog._runs.pace.grid import Grid
+from hybridlog._runs.pace.grid import Grid, mask_of
 from hybridlog._runs.pace.lateness import Lateness
 from hybridlog._runs.pace.steps import Stretch, seconds_per_step
 from hybridlog._runs.stacks.frames import user_frame
@@ -145,7 +146,12 @@ def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
         cost, least, kind = _slower_on_gpus(grid, waits, stretches), _LEAST_SHARE, "device"
     else:
         waits = [not (one.work or one.busy) and 2 * one.quiet >= count for one in grid.tallies]
-        cost, least = sum(waits), _LEAST_SHARE + _starved_share(grid)
+        # A rank that is frozen now and then, as by a quota, has no samples while the others wait.
+        unseen = (
+            sum(compress(grid.doing(row).translate(mask_of(Doing.UNKNOWN)), waits))
+            for row in range(count)
+        )
+        cost, least = sum(waits) - max(unseen), _LEAST_SHARE + _starved_share(grid)
     if cost < max(least * grid.length, _LEAST_INSTANTS):
         return []
     seen = Counter(one for row in grid.rows[:8] for one, w in zip(row, waits, strict=True) if w)

@@ -103,18 +103,23 @@ class Grid:
 
     def parts(self, count: int) -> Iterator[tuple[int, int]]:
         """About that many spans of indexes, each within one window."""
-        each = max(count // len(self.windows), 1)
         for start, end in pairwise(self.edges):
+            each = max(round(count * (end - start) / self.length), 1)
             yield from pairwise(
                 sorted({start + (end - start) * i // each for i in range(each + 1)})
             )
 
-    def cut(self, start: int, end: int) -> "Grid":
-        windows = [
+    def cut(self, spans: Sequence[tuple[int, int]]) -> "Grid":
+        """Keeps those spans of indexes."""
+        windows = (
             window[max(start - edge, 0) : max(end - edge, 0)]
+            for start, end in spans
             for window, edge in zip(self.windows, self.edges, strict=False)
-        ]
-        rows = {rank: row[start:end] for rank, row in zip(self.ranks, self.rows, strict=True)}
+        )
+        rows = {
+            rank: "".join(row[start:end] for start, end in spans)
+            for rank, row in zip(self.ranks, self.rows, strict=True)
+        }
         return Grid(rows, list(filter(None, windows)), self.activities, self.clock_error)
 
 

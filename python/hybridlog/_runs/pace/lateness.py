@@ -8,8 +8,9 @@ which it spent longer than they did, and not to where it was then.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import log, sqrt
+from operator import and_, itemgetter
 
 from hybridlog._runs.pace.activities import Doing
 from hybridlog._runs.pace.grid import LONG_WAITS, Grid, mask_of
@@ -103,15 +104,21 @@ def _spaced(indexes: Iterable[int]) -> Iterator[tuple[int, int]]:
 def _until_releases(grid: Grid) -> Iterator[tuple[int, int]]:
     """A round ends when most ranks wait, and one of them then goes on."""
     waits, works = mask_of(*LONG_WAITS), mask_of(Doing.WORK)
-
-    def ranks(index: int, mask: bytes) -> int:
-        return int.from_bytes(grid.column(index).translate(mask), "little")
-
+    places = {one: grid.activities[one].place for one in grid.totals}
     count = len(grid.rows)
+
+    def is_released(index: int) -> bool:
+        """Not if a subgroup goes on, while as many others wait for it elsewhere."""
+        waited, work = grid.column(index - 1).translate(waits), grid.column(index).translate(works)
+        if not int.from_bytes(waited, "little") & int.from_bytes(work, "little"):
+            return False
+        own = places[next(compress(grid.rows, map(and_, waited, work)))[index - 1]]
+        seen = Counter(map(itemgetter(index - 1), compress(grid.rows, waited)))
+        return 2 * sum(n for one, n in seen.items() if places[one] == own) > seen.total()
+
     ends = {
         index
         for index, (before, after) in enumerate(pairwise(grid.tallies), 1)
-        if 2 * before.long >= count
-        and (2 * after.waits < count or ranks(index - 1, waits) & ranks(index, works))
+        if 2 * before.long >= count and (2 * after.waits < count or is_released(index))
     }
     return pairwise(sorted(ends.union(grid.edges)))

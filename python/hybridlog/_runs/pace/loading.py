@@ -1,5 +1,6 @@
 """Reads an attempt's samples into a grid, without its start-up and on one clock."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,14 +13,14 @@ from hybridlog._runs.model.processes import Process
 from hybridlog._runs.pace.activities import Activities
 from hybridlog._runs.pace.grid import Grid, windows_in
 from hybridlog._runs.pace.process_samples import ProcessSamples, Step
-from hybridlog._runs.pace.steps import clock_ahead_by
+from hybridlog._runs.pace.steps import clock_ahead_by, roughly_ahead_by
 from hybridlog._runs.text.notes import Notes
 
 # These bound the time and the memory of the analysis.
 _MOST_SAMPLES, _MOST_INSTANTS = 12_000_000, 300_000
 _READS_AT_ONCE = 4
 _MEETINGS_IN_START_UP = 3
-_SLACK = round(10 / PERIOD)
+_GAP = re.compile(Activities.UNKNOWN * round(1 / PERIOD) + "+")
 
 
 class Loaded(NamedTuple):
@@ -34,29 +35,32 @@ def load(attempt: Attempt, notes: Notes) -> Loaded | None:
     rows: dict[int, str] = {}
     shifts: dict[str, int] = {}  # by how many instants each host's clock is ahead
     steps: list[Step] = []
-    span, windows, end, has_steps, is_rough = range(0), [range(0)], 0, False, False
+    whole, span, windows, has_steps, is_rough = range(0), range(0), [range(0)], False, False
     for process, samples in _with_samples(attempt, notes):
         if not rows:
-            steps, end, shifts[process.host] = samples.steps(), samples.span.stop, 0
+            steps, whole, shifts[process.host] = samples.steps(), samples.span, 0
             has_steps = bool(span := _after_first_step(steps, samples.span))
             span = span or samples.span
             most = min(_MOST_SAMPLES // len(attempt.ranks), _MOST_INSTANTS)
             windows = windows_in(span, most, [round(step.time / PERIOD) for step in steps])
         if process.host not in shifts:
             ahead = clock_ahead_by(samples.last_steps(), steps[-2000:])
-            # Ranks end, or have got, to about the same moment.
-            rough = samples.span.stop - end if abs(samples.span.stop - end) > _SLACK else 0
-            shifts[process.host] = rough if ahead is None else round(ahead / PERIOD)
-            is_rough |= ahead is None
+            if ahead is None:  # ranks begin at about the same moment, or else end at it
+                gaps = samples.span.start - whole.start, samples.span.stop - whole.stop
+                ahead, is_rough = roughly_ahead_by(min(gaps, key=abs) * PERIOD), True
+            shifts[process.host] = round(ahead / PERIOD)
         shift = shifts[process.host]
         shifted = (range(window.start + shift, window.stop + shift) for window in windows)
         rows[process.rank] = samples.row(shifted, activities)
+    rows = {rank: row for rank, row in rows.items() if row.strip(Activities.UNKNOWN)}
     if not rows:
         return None
     # Instants lie unevenly, so a shift by whole ones leaves an error at both ends of a wait.
     grid = Grid(rows, windows, activities, None if is_rough else 2 * any(shifts.values()))
     scale = len(span) / grid.length
-    steady = grid if has_steps else _between_meetings(grid)
+    steady = _without_gaps(grid)
+    if steady and not has_steps:
+        steady = _between_meetings(steady)
     return Loaded(steady or grid, steps, scale, steady is not None)
 
 
@@ -80,8 +84,24 @@ def _after_first_step(steps: list[Step], span: range) -> range:
     return range(max(round(start / PERIOD), span.start), min(round(end / PERIOD), span.stop))
 
 
+def _without_gaps(grid: Grid) -> Grid | None:
+    """While a rank has no samples, the others would get the blame for what it does."""
+    gaps = sorted(match.span() for row in grid.rows for match in _GAP.finditer(row))
+    if not gaps:
+        return grid
+    spans, reached = [], 0
+    for start, end in (*gaps, (grid.length, grid.length)):
+        if start > reached:
+            spans.append((reached, start))
+        reached = max(reached, end)
+    return grid.cut(spans) if spans else None
+
+
 def _between_meetings(grid: Grid) -> Grid | None:
-    """With no steps, start-up lasts until the ranks have met a few times after their imports."""
+    """With no steps, start-up lasts until the ranks have met a few times after their imports.
+
+    The last meeting is the job's end, or that of a hang.
+    """
     early = [one for one in grid.totals if grid.activities[one].is_start_up]
     half, count = grid.length // 2, len(grid.rows)
     start = max((row.rfind(one, 0, half) for row in grid.rows for one in early), default=0)
@@ -89,5 +109,5 @@ def _between_meetings(grid: Grid) -> Grid | None:
         index
         for index, (now, then) in enumerate(pairwise(grid.tallies), 1)
         if index > start and 2 * now.waits >= count > 2 * (then.long + then.unknown)
-    ][_MEETINGS_IN_START_UP - 1 :]
-    return grid.cut(meetings[0], meetings[-1]) if len(meetings) > 1 else None
+    ][_MEETINGS_IN_START_UP - 1 : -1]
+    return grid.cut([(meetings[0], meetings[-1])]) if len(meetings) > 1 else None

@@ -2,12 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
 from hybridlog._runs.pace.process_samples import Step
+
+_SLACK = 10  # seconds
+_MOST_COMPARED, _MOST_EPOCHS = 100, 20
 
 
 class Stretch(NamedTuple):
@@ -28,22 +31,36 @@ def stretches_of(steps: Sequence[Step]) -> list[Stretch]:
 
 
 def seconds_per_step(stretches: Sequence[Stretch], quantile: float = 0.5) -> float:
-    ordered = sorted(stretches)
-    totals = list(accumulate(one.steps for one in ordered))
-    return ordered[bisect_left(totals, totals[-1] * quantile)].seconds_per_step
+    """Each stretch counts once, since the number may jump, as when a job resumes."""
+    return sorted(stretches)[int((len(stretches) - 1) * quantile)].seconds_per_step
+
+
+def roughly_ahead_by(gap: float) -> float:
+    """From two hosts' times for about the same moment."""
+    return gap if abs(gap) > _SLACK else 0
 
 
 def clock_ahead_by(own: Sequence[Step], reference: Sequence[Step]) -> float | None:
     """Ranks leave a step's last collective together, so they begin the next together."""
+    if not (own and reference):
+        return None
+    # A number may recur in each epoch, and one host's file may end an epoch ahead.
+    rough = roughly_ahead_by(own[-1].time - reference[-1].time)
     goes_back = (i for i, (a, b) in enumerate(pairwise(reference), 1) if b.number <= a.number)
-    known = reference[max(goes_back, default=0) :]
+    edges = [0, *goes_back, len(reference)][-_MOST_EPOCHS:]
+    epochs = [reference[start:end] for start, end in pairwise(edges)]
     gaps = []
-    for step in reversed(own):
-        at = bisect_left(known, step.number, key=attrgetter("number"))
-        if 0 < at < len(known):
-            before, after = known[at - 1 : at + 1]
-            part = (step.number - before.number) / (after.number - before.number)
-            gaps.append(step.time - before.time - part * (after.time - before.time))
-        elif gaps:
-            break
+    for step in own[-_MOST_COMPARED:]:
+        times = (_time_of(step.number, epoch) for epoch in epochs)
+        if choices := [step.time - time for time in times if time is not None]:
+            gaps.append(min(choices, key=lambda gap: abs(gap - rough)))
     return median(gaps) if gaps else None
+
+
+def _time_of(number: int, epoch: Sequence[Step]) -> float | None:
+    at = bisect_left(epoch, number, key=attrgetter("number"))
+    if not 0 < at < len(epoch):
+        return None
+    before, after = epoch[at - 1 : at + 1]
+    part = (number - before.number) / (after.number - before.number)
+    return before.time + part * (after.time - before.time)

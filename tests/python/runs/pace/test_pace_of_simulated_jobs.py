@@ -1,8 +1,10 @@
 """Why a job is slow, from the samples of simulator/slow_jobs.py."""
 
 import gzip
+import json
 import random
 import shutil
+import tracemalloc
 
 import pytest
 from harness import extended
@@ -88,6 +90,92 @@ def test_no_rank_is_blamed_while_one_has_no_samples(tmp_path):
     (tmp_path / "rank1.samples").unlink()
     assert report_json(tmp_path)["pace"]["causes"] == []
     assert "rank 1 has no samples" in hybridlog("report", tmp_path).err
+
+
+def edit_lines(path, edit):
+    """`edit` takes the list of lines that have samples, and changes them in place."""
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    edit([line for line in lines if "at" in line])
+    path.write_text("".join(json.dumps(one, separators=(",", ":")) + "\n" for one in lines if one))
+
+
+@pytest.mark.parametrize("lost", [slice(3, 9), slice(-4, None)])
+def test_the_time_for_which_a_rank_lacks_samples_is_left_out(tmp_path, lost):
+    job = SlowJob(fault="line", delay=0.3, seconds=90).run()
+    edit_lines(job.write(tmp_path) / "rank1.samples", lambda lines: [*map(dict.clear, lines[lost])])
+    pace = report_json(tmp_path)["pace"]
+    assert causes(pace) == [([1], "code", "data.py:60 augment")]
+    assert pace["slowdown"] == pytest.approx(1.3 / 1.075, rel=0.04)
+
+
+def test_a_rank_that_is_frozen_for_moments_is_not_taken_for_a_slow_link(tmp_path):
+    path = SlowJob(ranks=2, fault="line", delay=1).run().write(tmp_path) / "rank1.samples"
+    lines = path.read_text().splitlines(keepends=True)
+    key = next(json.loads(line)["key"] for line in lines if "backward" in line)
+    path.write_text("".join(lines).replace(f"\\u{256 + key:04x}", "\\u0100"))
+    assert causes(report_json(tmp_path)["pace"]) == [([1], "code", "data.py:60 augment")]
+
+
+def test_a_step_that_jumps_does_not_sway_the_time_of_a_step(tmp_path):
+    def resume(lines):
+        for line in [line for line in lines if "steps" in line][1:]:
+            line["steps"][0] += 5000
+
+    edit_lines(SlowJob(ranks=1).run().write(tmp_path) / "rank0.samples", resume)
+    assert report_json(tmp_path)["pace"]["seconds_per_step"] == pytest.approx(0.25, rel=0.03)
+
+
+@pytest.mark.parametrize("error", [0, 700])
+def test_hosts_clocks_are_matched_though_one_file_ends_an_epoch_ahead(tmp_path, error):
+    settings = {"fault": "batches", "step": 1, "delay": 0.5, "clock_errors": (0, error)}
+    SlowJob(epoch=20, seconds=93, **settings).run().write(tmp_path)
+    whole = report_json(tmp_path)["pace"]
+    edit_lines(tmp_path / "rank0.samples", lambda lines: [*map(dict.clear, lines[-2:])])
+    pace = report_json(tmp_path)["pace"]
+    assert causes(pace) == [([0, 1, 2, 3], "code", "model.py:20 forward")]
+    assert pace["slowdown"] == pytest.approx(whole["slowdown"], rel=0.02)
+    assert pace["causes"][0]["seconds"] > 0.85 * whole["causes"][0]["seconds"]
+
+
+@pytest.mark.parametrize("clock_errors", [(0,), (0, 0)])
+def test_with_no_steps_what_comes_last_is_no_cause(tmp_path, clock_errors):
+    job = SlowJob(counts=None, clock_errors=clock_errors).run()
+    job._work(0, "save", 20)
+    job._meet("barrier", 0.1)
+    for rank in range(job.ranks):
+        job._work(rank, "prepare", 1 if rank < 2 else 40)
+    assert causes(report_json(job.write(tmp_path))["pace"]) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_subgroup_that_runs_ahead_gets_no_blame(tmp_path, seed):
+    job = SlowJob(seconds=-1, seed=seed).run()
+    for _ in range(70):
+        for rank in range(4):
+            job._work(rank, "forward", 0.2)
+        job._work(1, "augment", 0.08)
+        job._wait(0, "all_reduce", job._now(1))
+        job.step_times.append(job._now(0))
+    job._meet("barrier", 1)
+    assert causes(report_json(job.write(tmp_path))["pace"]) == [([1], "code", "data.py:60 augment")]
+
+
+def test_pickling_for_a_collective_is_work(tmp_path):
+    job = SlowJob(fault="line", ranks=2, delay=1).run()
+    job.spans[1] = [(end, at.replace("augment", "pickle"), how) for end, at, how in job.spans[1]]
+    assert causes(report_json(job.write(tmp_path))["pace"]) == [([1], "code", "train.py:50 main")]
+
+
+def test_samples_that_have_lost_their_newlines_take_little_memory(tmp_path):
+    path = SlowJob(ranks=1, seconds=1).run().write(tmp_path) / "rank0.samples"
+    keys = "".join(f'{{"id":"1","key":{key},"state":"running"}}' for key in range(4000))
+    path.write_text(path.read_text() + keys)
+    tracemalloc.start()
+    try:
+        report_json(tmp_path)
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_samples_are_read_as_people_pack_and_name_them(tmp_path):
