@@ -60,7 +60,7 @@ sleeps(), computes(), collects()
 
 
 def test_a_long_sleep_beside_a_thread_that_works_is_delegating_throughout(script, tmp_path):
-    script(
+    result = script(
         SET_UP
         + """
 def computes():
@@ -71,9 +71,13 @@ def sleeps(worker):
     ctypes.CDLL(None).pthread_join(ctypes.c_ulong(worker), None)
 worker, work = ctypes.c_ulong(), ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: computes())
 ctypes.CDLL(None).pthread_create(ctypes.byref(worker), None, work, None)
+began = time.monotonic()
 sleeps(worker.value)
+print(time.monotonic() - began)
 """
     )
+    if float(result.stdout) > 4:
+        pytest.skip("the thread got too little of a processor")
     assert states_in(tmp_path, "sleeps")["delegating"] > 8
 
 
