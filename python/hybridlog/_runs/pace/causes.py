@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import compress, pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -37,6 +37,8 @@ def late_causes(grid: Grid, lateness: Lateness, step_length: float) -> list[Caus
 
     def is_real(cause: Cause, activities: list[str]) -> bool:
         rows = [grid.ranks.index(rank) for rank in cause.ranks[:_MOST_NAMED_IN_TURN]]
+        if not cause.moves and any(_works_apart(grid, row) for row in rows):
+            return False
         if cause.kind == "cpu":  # on a busy machine all ranks queue, and some by chance for longer
             others = set(range(len(grid.rows))).difference(rows)
             return not cause.moves and _queueing(grid, rows) > 3 * _queueing(grid, others)
@@ -119,6 +121,17 @@ def _queueing(grid: Grid, rows: Iterable[int]) -> float:
     return starved / (starved + sum(n for activity, n in seen if activity.is_running) + 5)
 
 
+def _works_apart(grid: Grid, row: int) -> bool:
+    """Whether it runs other code than the rest and is never seen to meet them, as an evaluator."""
+    own = {grid.activities[one].place for one in grid.counts[row]}
+    others = [(grid.activities[one], n) for one, n in (grid.totals - grid.counts[row]).items()]
+    calls = (grid.activities[one].call for one in grid.counts[row])
+    if any(call and call.is_point_to_point for call in calls):
+        return False
+    is_busy = 5 * sum(n for one, n in others if one.doing == Doing.WORK) > grid.totals.total()
+    return is_busy and 20 * sum(n for one, n in others if one.place in own) < grid.totals.total()
+
+
 def _is_hidden_by_gpu(grid: Grid, row: int, activities: list[str], step_length: float) -> bool:
     """Work that ends in a wait for the GPU ran beside its kernels, and may have cost nothing.
 
@@ -145,7 +158,12 @@ def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
         waits = [not one.work and 4 * one.gpu >= 3 * count for one in grid.tallies]
         cost, least, kind = _slower_on_gpus(grid, waits, stretches), _LEAST_SHARE, "device"
     else:
-        waits = [not (one.work or one.busy) and 2 * one.quiet >= count for one in grid.tallies]
+        # A short transfer that keeps gloo's threads busy is ordinary work.
+        inside = [not one.work and 2 * one.long >= count for one in grid.tallies]
+        waits = [
+            now and (before or not one.busy)
+            for one, (before, now) in zip(grid.tallies, pairwise([False, *inside]), strict=True)
+        ]
         # A rank that is frozen now and then, as by a quota, has no samples while the others wait.
         unseen = (
             sum(compress(grid.doing(row).translate(mask_of(Doing.UNKNOWN)), waits))

@@ -78,6 +78,24 @@ def test_a_steady_delay_is_found_in_steps_far_shorter_than_the_samples_gaps(tmp_
     assert causes(pace) == [([1], "code", "data.py:60 augment")]
 
 
+@pytest.mark.parametrize(("step", "delay", "count"), [(0.25, 1, 1), (0.06, 0.2, 0)])
+def test_a_transfer_that_keeps_gloo_busy_is_a_cause_only_if_it_is_long(
+    tmp_path, step, delay, count
+):
+    SlowJob(fault="link", step=step, delay=delay).run().write(tmp_path)
+    for path in tmp_path.glob("*.samples"):
+        path.write_text(path.read_text().replace('"sleeping"', '"delegating"'))
+    found = causes(report_json(tmp_path)["pace"])
+    assert found == [([], "communication", "train.py:50 main")] * count
+
+
+def test_an_evaluator_that_nobody_waits_for_is_not_named(tmp_path):
+    job = SlowJob(fault="link").run()
+    job.spans[3] = [(job.spans[3][-1][0], "save", "running")]
+    found = causes(report_json(job.write(tmp_path))["pace"])
+    assert [cause for cause in found if cause[0]] == []
+
+
 def test_a_long_run_is_read_in_windows_that_stand_for_all_of_it(tmp_path, monkeypatch):
     monkeypatch.setattr("hybridlog._runs.pace.loading._MOST_INSTANTS", 2400)
     pace = pace_of(tmp_path, fault="line", seconds=600, step=1, ranks=3)
