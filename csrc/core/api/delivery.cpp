@@ -140,7 +140,8 @@ class CoreDelivery final : public Delivery {
     PythonQueue& queue = pipeline().queue;
     const std::lock_guard reading(queue.reading());
     PythonQueue::InHand& in_hand = queue.in_hand;
-    in_hand.last = queue.handled() < in_hand.first ? last : 0;
+    const bool is_refused = in_hand.lines_begun == 0 && queue.refuses_new_lines.load();
+    in_hand.last = queue.handled() < in_hand.first && !is_refused ? last : 0;
     ++in_hand.lines_begun;
     in_hand.thread = own_thread_id(queue);
     in_hand.has_room_since = kNever;

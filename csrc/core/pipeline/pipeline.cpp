@@ -287,6 +287,7 @@ bool Pipeline::write_standard_lines(Nanoseconds deadline) {
 }
 
 void Pipeline::wait_for_lines_in_hand(Nanoseconds deadline, Nanoseconds timeout) {
+  queue.refuses_new_lines.store(true);
   const Nanoseconds start = monotonic_now();
   Nanoseconds full_at = start;
   for (Nanoseconds now = start;

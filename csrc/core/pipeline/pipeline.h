@@ -69,7 +69,7 @@ class Pipeline {
   // that leaves a record unwritten, as one that needs Python.
   bool write_standard_lines(Nanoseconds deadline);
   // At exit: until a thread that is writing a standard handler's lines has done so, which takes as
-  // long as its reader pauses. A rescue would write them a second time.
+  // long as its reader pauses. A rescue would write them a second time. Python then begins no more.
   void wait_for_lines_in_hand(Nanoseconds deadline, Nanoseconds timeout);
   // Waits, as catch_up() does, until Python has handled what is in its queue now.
   bool wait_for_python(Nanoseconds deadline, Nanoseconds timeout) const;

@@ -81,6 +81,8 @@ class PythonQueue {
     int thread = 0;                       // the kernel's id
     Nanoseconds has_room_since = kNever;  // the stream of the last line that was begun
   } in_hand;
+  // Set before the last rescue, which would repeat a line that Python began meanwhile. Any thread.
+  std::atomic<bool> refuses_new_lines{false};
   bool has_lines_begun() const { return handled() < in_hand.last && in_hand.lines_begun != 0; }
 
   // Under both locks.

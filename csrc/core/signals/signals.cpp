@@ -127,6 +127,8 @@ void write_pending(const siginfo_t& signal, const ucontext_t& context, Outcome o
     return;
   }
   as_consumer(deadline, [&] {
+    pipeline().queue.refuses_new_lines.store(true);
+    consumer().overdue_lines().finish_lines_in_hand(monotonic_now() + (kSecond / 10));
     consumer().rescue(deadline - (100 * kMillisecond));
     event.write(true);
     while (!pipeline().writer.all_written() && monotonic_now() < deadline) {

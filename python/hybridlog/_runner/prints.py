@@ -17,7 +17,7 @@ from hybridlog._runner import frameworks
 # These write for their caller, whose place the line gets.
 _FORWARDING = (
     *(":write", ":writelines", ":flush", ":print", ":emit"),
-    *("codecs:", "pprint:", "traceback:", "warnings:", "hybridlog:"),
+    *("codecs:", "pprint:", "traceback:", "warnings:", "_py_warnings:", "hybridlog:"),
     *(f"{package}:" for package in frameworks.PRINTING_PACKAGES),
 )
 # What these write is in the files as a record or an event, or only moves between bars.
