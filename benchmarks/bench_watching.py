@@ -18,6 +18,7 @@ sys.path.insert(0, str(ROOT / "examples" / "demo"))
 import demo_model
 
 SECONDS_A_BLOCK = 1.05  # two of the watcher's looks
+SECONDS_TO_START = 0.25  # a real process pays for its first samples once, and not in each block
 DAY = 86400
 
 
@@ -47,6 +48,7 @@ def main() -> None:
     def seconds_a_step(log_dir: str | None) -> float:
         gc.callbacks.clear()  # the sampler's, which setup() adds again with a log_dir
         hybridlog.setup("WARNING", log_dir)
+        train(SECONDS_TO_START)
         return train(SECONDS_A_BLOCK)
 
     with tempfile.TemporaryDirectory() as folder:

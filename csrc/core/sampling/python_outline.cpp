@@ -69,8 +69,9 @@ void PythonOutline::frame(PythonText file, int line, PythonText function) {
       has("/distributed/") && folder.find("/distributed/") == std::string_view::npos;
   reading_->folder = core::hash_of(folder);
   reading_->hides_callees = std::any_of(kHideCallees.begin(), kHideCallees.end(), has);
-  reading_->tells_of_work = reading_->hides_callees || !has("-packages/torch/") ||
-                            has("/utils/data/") || is_call_of_peers;
+  const bool is_platforms = has("-packages/torch/") || has("/hybridlog/_") || has("<frozen runpy>");
+  reading_->tells_of_work =
+      reading_->hides_callees || !is_platforms || has("/utils/data/") || is_call_of_peers;
   reading_->json_at = static_cast<std::uint32_t>(json_.size());
   append_frame(json_, file, line, function);
   if (!json_.failed())

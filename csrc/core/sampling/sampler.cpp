@@ -18,8 +18,8 @@ constexpr std::int64_t kFewestInFile = 20;
 // A thread that sleeps on is looked at less and less often, down to twice a second.
 constexpr std::int64_t kSleptForEachSkip = 16;
 constexpr std::int64_t kLongestStride = 10;
-// Quick steps are thinned to five a second, after the first thousand or so.
-constexpr Nanoseconds kCostOfStep = 200 * kMillisecond;
+// Quick steps are thinned to two a second, after the first thousand or so.
+constexpr Nanoseconds kCostOfStep = 500 * kMillisecond;
 constexpr Nanoseconds kCreditForSteps = 1000 * kCostOfStep;
 
 }  // namespace
