@@ -1,5 +1,6 @@
 """capture_output(). It moves descriptors, so each test is a program of its own."""
 
+import re
 import signal
 import textwrap
 
@@ -404,7 +405,9 @@ def test_faulthandlers_report_reaches_the_terminal_as_it_is(program, steps):
         """,
         status=-signal.SIGSEGV,
     )
-    assert result.stderr.count("Fatal Python error: Segmentation fault\n\n") == 1
+    # Our thread may write a captured line between two of faulthandler's writes.
+    report = re.sub(r"\[\d{4}-.*\] last on std(out|err)\n", "", result.stderr)
+    assert report.count("Fatal Python error: Segmentation fault\n\n") == 1
     assert '\n  File "' in result.stderr
 
 
