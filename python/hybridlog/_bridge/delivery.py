@@ -123,11 +123,18 @@ def keep_waiting(
     return True
 
 
+def _standard_handlers(logger: logging.Logger | None) -> list[logging.Handler]:
+    """These get their lines with no record, so no logger is known to be stuck in them."""
+    everyone = [reference() for reference in vars(logging)["_handlerList"][:]]
+    handlers = everyone if logger is None else handlers_of(logger)
+    return [one for one in handlers if type(one) in (logging.StreamHandler, logging.FileHandler)]
+
+
 def waits_for_reader(logger: logging.Logger | None, stuck: logging.Logger | None) -> bool:
     """Whether that record's handler only has a full pipe, which this thread would wait for too."""
     import select
 
-    for handler in _shared(logger, stuck) if stuck is not None else ():
+    for handler in _standard_handlers(logger) if stuck is None else _shared(logger, stuck):
         try:
             descriptor = vars(handler)["stream"].fileno()
         except Exception:  # it has none

@@ -64,7 +64,7 @@ def test_every_line_arrives_after_a_pause_longer_than_any_patience(piped):
     processes = {name: piped(start, READY, log) for name, (start, log) in programs.items()}
     for process in processes.values():
         assert process.stdout.readline() == "ready\n"
-    time.sleep(8)
+    time.sleep(12)  # which outlasts each of the steps in which an exit gives up
     for name, process in processes.items():
         lines = process.communicate(timeout=120)[1].replace("thread 0 ", "").splitlines()
         assert lines == [f"record {i}" for i in range(50_000)], name
