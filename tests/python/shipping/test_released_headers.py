@@ -11,6 +11,10 @@ from harness import ROOT, build_flags, run, run_script
 
 HEADERS = ROOT / "tests/released_headers/0.1"
 SOURCE = HEADERS.parent / "every_call.cpp"
+DIGESTS = {
+    "0.1": "41117e5b799cdd0447140069dc2dbadad4432582232669c2656cc03d1a595a0e",
+    "0.2": "aab59f6a734642f662be0e1d888e0ab54d1120fcb808cf14c37d843f74820541",
+}
 LEVELS = (5, 10, 20, 30, 40, 50)
 
 START = """
@@ -23,12 +27,13 @@ logging.getLogger("other").setLevel("INFO")
 """
 
 
-@pytest.fixture(scope="module")
-def extension(tmp_path_factory):
+@pytest.fixture(scope="module", params=DIGESTS)
+def extension(request, tmp_path_factory):
     """Built with the released headers as the only ones in sight."""
     path = tmp_path_factory.mktemp("released") / "every_call.so"
     compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-O1", "-shared", "-fPIC", "-pthread"]
-    run([*compiler, f"-I{HEADERS}", SOURCE, *build_flags("--libs"), "-o", path], timeout=300)
+    headers = HEADERS.parent / request.param
+    run([*compiler, f"-I{headers}", SOURCE, *build_flags("--libs"), "-o", path], timeout=300)
     return path
 
 
@@ -49,11 +54,12 @@ def line_of(words):
     return number
 
 
-def test_the_copy_is_as_it_was_released():
+@pytest.mark.parametrize("release", DIGESTS)
+def test_the_copy_is_as_it_was_released(release):
     digest = hashlib.sha256()
-    for header in sorted(HEADERS.rglob("*.h")):
+    for header in sorted((HEADERS.parent / release).rglob("*.h")):
         digest.update(header.read_bytes())
-    assert digest.hexdigest() == "41117e5b799cdd0447140069dc2dbadad4432582232669c2656cc03d1a595a0e"
+    assert digest.hexdigest() == DIGESTS[release]
 
 
 def test_the_extension_uses_every_public_macro():
