@@ -6,7 +6,8 @@
 
 namespace hybridlog::bindings {
 
-PythonRecord::PythonRecord(py::handle log_record, py::handle keys) {
+PythonRecord::PythonRecord(py::handle log_record, py::handle keys, std::uint64_t layout_version) {
+  record_.layout_version = layout_version;
   const Names& names = state->names;
   const py::object message = call_method(log_record, names.get_message);
   attributes_ = dict_of(log_record);

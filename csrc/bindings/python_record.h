@@ -13,7 +13,7 @@ class PythonRecord {
  public:
   // `keys` is a tuple of the attributes and fields that the layout needs, each once and interned.
   // None is for JSON, and gives all the fields.
-  PythonRecord(py::handle log_record, py::handle keys);
+  PythonRecord(py::handle log_record, py::handle keys, std::uint64_t layout_version = 0);
 
   const core::Record& record() const { return record_; }
   // False if an attribute is missing or of an unusual type, and record() only comes close.

@@ -43,7 +43,7 @@ void configure_sink(SinkId id, int level, bool native, std::size_t follows, bool
                     const py::list& pieces, std::string date_format, bool utc,
                     bool shows_missing_fields, bool terminal, std::string line_prefix,
                     bool takes_events, bool shares_stream, bool buffered, std::uint8_t share,
-                    bool follows_program) {
+                    bool follows_program, std::uint64_t layout_version) {
   const std::array<bool (*)(), 3> checks{nullptr, is_expected_stream<1>, is_expected_stream<2>};
   const core::SinkSettings settings{
       level,
@@ -55,7 +55,8 @@ void configure_sink(SinkId id, int level, bool native, std::size_t follows, bool
       shares_stream,
       buffered,
       static_cast<Share>(share),
-      follows_program};
+      follows_program,
+      layout_version};
   without_gil([&] { services().sinks.configure_sink(id, settings); });
 }
 
@@ -102,8 +103,8 @@ bool write_and_wait(SinkId id, const Write& write) {
   return written != core::Written::No;
 }
 
-bool write_record(SinkId id, py::handle record, py::handle keys) {
-  const PythonRecord reader(record, keys);
+bool write_record(SinkId id, py::handle record, py::handle keys, std::uint64_t layout_version) {
+  const PythonRecord reader(record, keys, layout_version);
   if (!reader.is_exact() && !keys.is_none()) return false;
   const core::Serial serial = serial_of(record);
   core::SinkControl& sinks = services().sinks;
@@ -136,7 +137,8 @@ bool handle_record(py::handle handler, py::handle record) {
   if (!is_for(id, static_cast<std::uint8_t>(PyLong_AsLong(part(1))), record)) return true;
   if (part(2) != Py_True) return false;
   const Found error = find(dict_of(record), state->names.exc_info);
-  return (!error || error.is_none()) && write_record(id, record, part(3));
+  return (!error || error.is_none()) &&
+         write_record(id, record, part(3), PyLong_AsUnsignedLongLong(part(4)));
 }
 
 // It runs in each of Python's log calls, where pybind11's dispatch would show.

@@ -228,6 +228,7 @@ def configure_sink(
     buffered: bool,
     share: int,
     follows_program: bool,
+    layout_version: int,
     /,
 ) -> None: ...
 def configure_standard_sink(
@@ -271,9 +272,14 @@ def handle_record(handler: logging.Handler, record: logging.LogRecord, /) -> boo
     given it to the sink already, or this call has."""
 
 def write_record(
-    sink: int, record: logging.LogRecord, keys: tuple[str | None, ...] | None, /
+    sink: int,
+    record: logging.LogRecord,
+    keys: tuple[str | None, ...] | None,
+    layout_version: int,
+    /,
 ) -> bool:
-    """False if only Python can format it."""
+    """False if only Python can format it, or if the sink no longer has the layout that `keys` are
+    for. A version of 0 fits any."""
 
 def write_line(
     sink: int, line: str | bytes, level: int, record: logging.LogRecord | None, /

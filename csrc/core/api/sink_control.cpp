@@ -34,6 +34,12 @@ void count_line(const Record* record = nullptr) {
   watcher().resume();
 }
 
+// Another thread may have changed the formatter since the record was read.
+bool add_record(Sink& sink, const Record& record, Serial serial) {
+  return (record.layout_version == 0 || record.layout_version == sink.settings().layout_version) &&
+         pipeline().writer.add(sink, record, serial);
+}
+
 template <class Add>
 Written write_through(SinkId id, Serial serial, const Add& add) {
   std::unique_lock guard(consumer().lock());
@@ -166,7 +172,7 @@ class CoreSinkControl final : public SinkControl {
     bool is_added = false;
     // Under the lock, so the drain cannot park before it has seen the line.
     if (sink.settings().buffered && !must_wait(sink) && stages.wake_drain()) {
-      stages.writer.without_writing([&] { is_added = stages.writer.add(sink, record, serial); });
+      stages.writer.without_writing([&] { is_added = add_record(sink, record, serial); });
     }
     if (is_added) count_line(&record);
     return is_added;
@@ -175,7 +181,7 @@ class CoreSinkControl final : public SinkControl {
   Written write_record(SinkId id, const Record& record, Serial serial) override {
     const auto add = [&](Sink& sink) {
       count_line(&record);
-      return pipeline().writer.add(sink, record, serial);
+      return add_record(sink, record, serial);
     };
     return write_through(id, serial, add);
   }

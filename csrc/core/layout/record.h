@@ -28,6 +28,8 @@ struct Record {
     }
   };
   Origin origin;
+  // If not 0, a Python record that was read for that layout, and may lack what another one shows.
+  std::uint64_t layout_version = 0;
 
   // LogRecord's created, msecs and relativeCreated.
   double created = 0;

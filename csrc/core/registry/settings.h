@@ -67,7 +67,8 @@ struct SinkSettings {
   bool buffered = false;       // no thread of the program writes its lines as a call returns
   Share share = Share::All;
   bool follows_program = false;  // it holds no more of a record than the program's handlers show
-  bool keeps_order = true;       // see held_lines.h
+  std::uint64_t layout_version = 0;  // see Record
+  bool keeps_order = true;           // see held_lines.h
   StandardSettings standard{};
 };
 

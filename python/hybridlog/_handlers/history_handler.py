@@ -34,11 +34,11 @@ class HistoryHandler(SinkHandler):
         self._emits_itself = True  # there is no stream for another emit() to write to
 
     def _write(self, record: logging.LogRecord) -> None:
-        if self._translated is None:
-            record = self._as_formatted(record)
+        if translation := self._translation:
+            add_traceback(record, translation.formatter)
         else:
-            add_traceback(record, self._translated)
-        _native.write_record(self._sink, record, None)
+            record = self._as_formatted(record)
+        _native.write_record(self._sink, record, None, 0)
 
     def _as_formatted(self, record: logging.LogRecord) -> logging.LogRecord:
         """A patch of formatting may be what masks a secret, so only its result is stored."""

@@ -2,10 +2,11 @@
 
 import copy
 import enum
+import itertools
 import logging
 import re
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from hybridlog import _native
 from hybridlog._bridge import context, delivery, hooks, methods, mirror, observed_list, patch
@@ -19,6 +20,7 @@ _SETTINGS = frozenset(("level", "formatter", "filters", "terminator", *methods.O
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _handlers = SharedWeakSet()
+_layout_versions = itertools.count(1)
 
 
 def _show_controls(text: str) -> str:
@@ -35,6 +37,14 @@ class Share(enum.IntEnum):
     ALL = 0
     ALL_BUT_HISTORY = 1
     HISTORY = 2
+
+
+class _Translation(NamedTuple):
+    """A formatter that the sink has as a layout. One value, since any thread may replace it."""
+
+    formatter: logging.Formatter
+    field_names: tuple[str | None, ...] | None
+    layout_version: int
 
 
 class _SinkOwner:
@@ -108,6 +118,7 @@ class SinkHandler(logging.Handler):
             if layout is not None and self._is_coloured:
                 layout = layout.coloured()
             is_plain = not self.filters and methods.has_original(self, methods.OF_HANDLERS)
+            version = next(_layout_versions)
             _native.configure_sink(
                 self._sink,
                 mirror.to_level(self.level),
@@ -122,11 +133,12 @@ class SinkHandler(logging.Handler):
                 self._is_buffered,
                 self._share,
                 self._follows_program,
+                version,
             )
-            self._translated = formatter if layout is not None else None
-            self._field_names = layout.field_names() if layout is not None else ()
-            if self._share is Share.HISTORY:
-                self._field_names = None
+            # A history keeps all of a record, whatever the layout.
+            names = layout.field_names() if layout else None
+            reading = (None, 0) if self._share is Share.HISTORY else (names, version)
+            self._translation = _Translation(formatter, *reading) if layout else None
             self._needs_no_lock = is_plain and layout is not None
             # A subclass's emit() comes here by itself. One that is patched in behind ours does not.
             behind = type(self).__mro__[type(self).__mro__.index(SinkHandler) + 1 : -1]
@@ -135,7 +147,7 @@ class SinkHandler(logging.Handler):
                 self, ("flush",)
             )
             is_direct = self._needs_no_lock and self._emits_itself and self._writes_plainly
-            self._route = (self._sink, self._share, is_direct, self._field_names)
+            self._route = (self._sink, self._share, is_direct, *reading)
 
     def handle(self, record: logging.LogRecord) -> Any:
         if as_shown.in_flight and self._follows_program and as_shown.hold_back(self, record):
@@ -165,11 +177,11 @@ class SinkHandler(logging.Handler):
             self.handleError(record)
 
     def _write(self, record: logging.LogRecord) -> None:
-        formatter = self._translated
-        if formatter is not None:
+        if translation := self._translation:
+            formatter, field_names, layout_version = translation
             if record.exc_info:
                 add_traceback(record, formatter)
-            if _native.write_record(self._sink, record, self._field_names):
+            if _native.write_record(self._sink, record, field_names, layout_version):
                 return
         line = self.format(self._as_shown(record, self._is_terminal)) + self.terminator
         _native.write_line(self._sink, line, mirror.to_level(record.levelno), record)

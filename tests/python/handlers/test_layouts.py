@@ -199,6 +199,26 @@ def json_lines(request, logger, tmp_path):
     return read
 
 
+@pytest.mark.parametrize("buffered", [False, True])
+@pytest.mark.parametrize(
+    "later",
+    [logging.Formatter("%(process)d %(name)s:%(lineno)d %(message)s"), hybridlog.JsonFormatter()],
+)
+def test_a_record_that_meets_a_change_of_formatter_is_whole(tmp_path, later, buffered):
+    handler = hybridlog.FileHandler(tmp_path / "out.log", buffered=buffered)
+
+    class Message:
+        def __str__(self):  # where another thread may come in between
+            if handler.formatter is None:
+                handler.setFormatter(later)
+            return "text"
+
+    record = logging.LogRecord("train", logging.WARNING, "a.py", 7, Message(), (), None)
+    handler.handle(record)
+    handler.close()
+    assert (tmp_path / "out.log").read_text() == later.format(record) + "\n"
+
+
 def test_json_has_the_facts_of_a_record(probe, logger, seen, json_lines):
     probe.info_with_fields(b"native", ctypes.c_long(3), ctypes.c_double(1.0), b"x")
     logger.error("python %d", 1, exc_info=KeyError("k"), stack_info=True, extra={"time": "mine"})
