@@ -42,16 +42,24 @@ class SampleFile:
             notes.add(f"cannot read all of {path}: {file.error}")
         own = f'{{"id":"{process_id}",'.encode()
         self._with_samples = own + b'"at":'
-        self._first, self._last = data.find(self._with_samples), data.rfind(self._with_samples)
+        self._first = self._last = -1
         self.definitions: dict[int, bytes] = {}  # JSON by key
-        for at in _places_after(b"\n" + own + b'"key":', data):
-            if match := _DEFINITION.match(data, at):
-                self.definitions[int(match[1])] = b"{" + match[2]
-        at = data.rfind(own + b'"version":', 0, max(self._first, 0))
+        at = data.find(with_version := own + b'"version":')
         version = self.decode(self._line_at(at)).get("version", _VERSION) if at >= 0 else _VERSION
         if version != _VERSION:
             notes.add(f"{path}: skipped, as its version is {version!r:.20}. Upgrade hybridlog.")
-            self._first = self._last = -1
+            return
+        began = 0
+        for at in _places_after(b"\n" + own + b'"key":', data):
+            if match := _DEFINITION.match(data, at):
+                if match[1] == b"1":  # keys start anew in a file that was emptied, or joined
+                    began = max(data.rfind(with_version, 0, at), 0)
+                    self.definitions.clear()
+                self.definitions[int(match[1])] = b"{" + match[2]
+        if data.find(self._with_samples, 0, began) >= 0:
+            self.note_damage()
+        self._first = data.find(self._with_samples, began)
+        self._last = data.rfind(self._with_samples, began)
 
     def note_damage(self) -> None:
         self._notes.add(f"{self._path}: skipped samples that are damaged")
