@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
-from operator import itemgetter, mul
+from operator import mul
 from statistics import median
 from typing import NamedTuple
 
+from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.page.axis import HEIGHT, LABELS, Axis
 from hybridlog._runs.report.contents import Report
 from hybridlog._runs.text.humanize import counted
@@ -19,6 +19,8 @@ _ODD, _LEAST_ODD_PERCENT = 3, 5
 _PITCH = 16
 _SHADE, _DARKEST = 5, 50  # percent
 _UNNOTICED_STRETCH = 1.05
+
+_Span = tuple[float, float]
 
 
 class _Row(NamedTuple):
@@ -37,8 +39,8 @@ def draw_heat_map(report: Report, axis: Axis) -> Iterator[str]:
     late = {rank for cause in report.pace.causes if not cause.moves for rank in cause.ranks}
     rows = _rows(percents, shares, late)
     # A long run is read in evenly spaced windows, which would each be too narrow to see.
-    began, stretch = columns[0][0], (columns[-1][1] - columns[0][0]) / read
-    edges = [axis.x_of_seconds(began + stretch * one) for one in accumulate(lengths, initial=0.0)]
+    stretch = report.pace.seconds / (report.pace.instants * PERIOD)
+    edges = _edges(columns, stretch, axis)
     drawing = [*axis.labels]
     for number, row in enumerate(rows):
         most = max(map(shares.__getitem__, row.ranks))
@@ -60,6 +62,16 @@ def draw_heat_map(report: Report, axis: Axis) -> Iterator[str]:
     if stretch > _UNNOTICED_STRETCH:
         legend += f" Windows that hold {1 / stretch:.1%} of the time are stretched to fill it."
     yield f'<p class="aside legend">{legend}</p>\n'
+
+
+def _edges(columns: Sequence[_Span], stretch: float, axis: Axis) -> list[_Span]:
+    """A window is stretched back from its end. A gap in the samples stays blank."""
+    edges, reached = [], columns[-1][1]
+    for began, ended in reversed(columns):
+        end = min(ended, reached)
+        reached = end - stretch * (ended - began)
+        edges.append((axis.x_of_seconds(reached), axis.x_of_seconds(end)))
+    return edges[::-1]
 
 
 def _rows(percents: dict[int, bytes], shares: dict[int, float], late: set[int]) -> list[_Row]:
@@ -84,14 +96,15 @@ def _label(ranks: Sequence[int]) -> str:
     return f"{ranks[0]}-{ranks[-1]}<title>{counted(len(ranks), 'rank')}</title>"
 
 
-def _cells(percents: bytes, edges: Sequence[float]) -> Iterator[str]:
+def _cells(percents: bytes, edges: Sequence[_Span]) -> Iterator[str]:
     """One path for each shade."""
-    paths: dict[int, str] = defaultdict(str)
-    shades = enumerate(min(percent // _SHADE * _SHADE, _DARKEST) for percent in percents)
-    for shade, alike in groupby(shades, itemgetter(1)):
-        columns = [column for column, _ in alike]
-        paths[shade] += f"M{edges[columns[0]]} 0H{edges[columns[-1] + 1]}"
-    for shade, path in sorted(paths.items()):
+    spans: dict[int, list[_Span]] = defaultdict(list)
+    for percent, (left, right) in zip(percents, edges, strict=True):
+        alike = spans[min(percent // _SHADE * _SHADE, _DARKEST)]
+        joins = alike and alike[-1][1] == left
+        alike.append((alike.pop()[0] if joins else left, right))
+    for shade, alike in sorted(spans.items()):
+        path = "".join(f"M{left} 0H{right}" for left, right in alike)
         opacity = f'opacity="{shade / _DARKEST}"' if shade else 'class="none"'
         upper = 100 if shade == _DARKEST else shade + _SHADE
         yield f'<path {opacity} d="{path}"><title>{shade} to {upper}%</title></path>'

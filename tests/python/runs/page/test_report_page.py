@@ -245,6 +245,22 @@ def test_the_slow_rank_of_a_large_job_has_a_row_of_its_own(tmp_path):
     assert not any(late or share > 3 for late, share, _ in rows.values())
 
 
+def test_the_heat_map_is_blank_while_a_rank_has_no_samples(tmp_path):
+    SlowJob(ranks=2, fault="line", delay=1, seconds=30).run().write(tmp_path)
+    ((left, _), *_, (_, right)) = sorted(shaded_spans(tmp_path))
+    path = tmp_path / "rank0.samples"
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join(lines[:-4] + lines[-1:]))
+    spans = shaded_spans(tmp_path)
+    assert (min(spans)[0], max(spans)[1]) == (left, right)
+    assert sum(b - a for a, b in spans) == pytest.approx((right - left) / 2, rel=0.1)
+    assert "stretched" not in body_of(tmp_path)
+
+
+def shaded_spans(folder):
+    return [(float(a), float(b)) for a, b in heat_rows(body_of(folder))["rank 1"][2]]
+
+
 @pytest.mark.parametrize("settings", [{}, {"ranks": 1}, {"seconds": 0}, {"counts": None}])
 def test_a_healthy_jobs_page_marks_no_rank(tmp_path, settings):
     body = body_of(SlowJob(**{"seconds": 10} | settings).run().write(tmp_path))
