@@ -4,6 +4,7 @@ import argparse
 import gzip
 import io
 from contextlib import ExitStack
+from pathlib import Path
 
 from hybridlog._runs.cli.terminal import print_notes, progress
 from hybridlog._runs.cli.view import note_unseen_fields, query_of, reader_of
@@ -14,13 +15,19 @@ from hybridlog._runs.trace.chrome import TraceFile
 from hybridlog._runs.trace.run import RunTrace
 
 
+class _Remarks(Notes):
+    def skip_line(self, path: Path, number: int, reason: str, count: int = 1) -> None:
+        """The second reading counts those."""
+
+
 def run(options: argparse.Namespace, notes: Notes) -> int:
     reader = reader_of(query_of(options), notes)
-    # The second reading takes the notes.
-    attempts = attempts_in([one for one in reader.files if not one.is_history], Notes(), progress)
+    remarks = _Remarks()
+    attempts = attempts_in([one for one in reader.files if not one.is_history], remarks, progress)
+    notes.extend(remarks)
     with ExitStack() as stack:
         file = stack.enter_context(output_file(options.output, "-o", reader.files))
-        if options.output.suffix == ".gz":
+        if options.output.suffix.lower() == ".gz":
             packed = gzip.GzipFile(fileobj=file, mode="wb", compresslevel=4)
             file = stack.enter_context(io.BufferedWriter(packed, 1 << 16))
         size = sum(one.size for one in reader.seek_points.indexes)

@@ -1,6 +1,7 @@
 """Draws a process's steps, and tells which times `--step` asks for."""
 
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
@@ -9,28 +10,30 @@ from hybridlog._runs.trace.chrome import Row, Span
 from hybridlog._runs.view.query import Selection
 
 # A step, and when it began.
-Mark = tuple[object, int]
+Mark = tuple[int, int]
 
 
 class Steps:
-    """Samples know best when a step began, but may lack the oldest and the last few."""
+    """Samples know best when a step began, but may lack the oldest, the last and quick ones."""
 
     def __init__(self, row: Row, noun: str, selection: Selection, sampled: Sequence[Mark]) -> None:
-        self._row, self._noun, self._selection, self._sampled = row, noun, selection, sampled
-        self._sampled_until = sampled[-1][1] if sampled else None
-        self._current: Mark | None = None
+        self._row, self._noun, self._selection = row, noun, selection
+        self._ahead = deque(sampled)
+        self._sampled_at: int | None = None  # of the last that has been begun
+        self._current: tuple[object, int] | None = None
         self._chosen: list[Span] = []
 
     def see(self, step: object, time: int) -> None:
         """Takes the step of a record."""
-        if self._sampled and time >= self._sampled[0][1]:
-            self._draw_sampled()
-        if self._sampled or self._sampled_until is None or time > self._sampled_until:
+        while self._ahead and self._ahead[0][1] <= time:
+            self._begin_sampled()
+        if self._sampled_at is None or (time > self._sampled_at and self._is_unsampled(step)):
             self._begin(step, time)
 
     def finish(self, time: int) -> None:
-        self._draw_sampled()
-        self._begin(None, max(time, self._sampled_until or time))
+        while self._ahead:
+            self._begin_sampled()
+        self._begin(None, max(time, self._sampled_at or time))
 
     def chosen_parts(self, began: int, ended: int) -> Iterator[Span]:
         if not self._selection.steps:
@@ -41,10 +44,15 @@ class Steps:
             if max(began, start) < min(ended, end) or began == ended <= end:
                 yield max(began, start), min(ended, end)
 
-    def _draw_sampled(self) -> None:
-        for mark in self._sampled:
-            self._begin(*mark)
-        self._sampled = ()
+    def _is_unsampled(self, step: object) -> bool:
+        if not (self._ahead and self._current):
+            return True
+        now, then = self._current[0], self._ahead[0][0]
+        return isinstance(step, int) and isinstance(now, int) and now < step < then
+
+    def _begin_sampled(self) -> None:
+        step, self._sampled_at = self._ahead.popleft()
+        self._begin(step, self._sampled_at)
 
     def _begin(self, step: object, time: int) -> None:
         if self._current:

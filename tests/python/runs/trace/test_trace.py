@@ -184,6 +184,21 @@ def test_records_give_the_steps_before_and_after_the_samples(tmp_path, trace):
     assert [one.began for one in steps[:4] + steps[-1:]] == pytest.approx(expected, abs=0.001)
 
 
+def test_records_give_the_quick_steps_that_the_samples_leave_out(tmp_path, trace):
+    rank = Writer(tmp_path, 0, 1).start(version=3, status_file="rank0.1.status")
+    for step in range(10):
+        rank.log(1.02 + step / 10, "loss", step=step)
+    rank.log(1.95, "of another", step=2).log(1.96, "of another", step="eval").end(3)
+    began = round(BEGAN.timestamp() * 1000)
+    line = {"id": "1", "at": began // 50, "samples": "Ā" * 60}
+    line["steps"] = [0, began + 1000, 5, 500, 5, 500]
+    (tmp_path / "rank0.samples").write_text(json.dumps(line, separators=(",", ":")))
+    steps = trace(tmp_path)[RANK_0]["steps"]
+    assert names(steps) == [f"step {n}" for n in range(11)]
+    assert [one.began for one in steps[4:7]] == [1.42, 1.5, 1.62]
+    assert times(trace(tmp_path, "--step", 7)[RANK_0]["steps"]) == [("step 7", 1.72, 1.82)]
+
+
 def test_optimizer_steps_are_not_the_scripts(tmp_path, trace):
     SlowJob(ranks=1, seconds=2, counts="optimizer_steps").run().write(tmp_path)
     tracks = trace(tmp_path)[RANK_0]
@@ -343,3 +358,16 @@ def test_a_failed_write_names_its_cause_and_leaves_no_half_trace(job, name):
     assert result.stdout == "2\n"
     assert result.stderr == f"hybridlog: cannot write {job / name}: File too large\n"
     assert not (job / name).exists()
+
+
+def test_a_name_in_capitals_is_gzipped_too(job):
+    hybridlog("trace", job, "-o", job / "RUN.JSON.GZ")
+    assert json.loads(gzip.decompress((job / "RUN.JSON.GZ").read_bytes()))["traceEvents"]
+
+
+def test_it_has_the_reports_notes_on_the_files_once(tmp_path):
+    rank = Writer(tmp_path, 0, 1).start(version=99).end(2)
+    rank.path.write_text(rank.path.read_text() + "damaged\n")
+    notes = hybridlog("trace", tmp_path, "-o", tmp_path / "run.json").err.splitlines()
+    assert len(notes) == 2
+    assert sorted(notes) == sorted(hybridlog("report", tmp_path).err.splitlines())
