@@ -73,8 +73,10 @@ def _step_time(pace: Pace, axis: Axis, row: int) -> str:
     points, usual = pace.step_times, pace.seconds_per_step or 0
     highest = max(seconds for _, seconds in points)
     high = min(highest, _FURTHEST_LIMIT * usual) or highest
-    path = "L".join(f"{axis.x_of_seconds(at)} {_y(min(one, high), 0, high)}" for at, one in points)
-    line = f'<path class="line" d="M{path}h0"/>'
+    # A value holds up to its time. A slope would make one pause look like a creeping slowdown.
+    corners = [(axis.x_of_seconds(at), _y(min(one, high), 0, high)) for at, one in points]
+    path = "M{} {}".format(*corners[0]) + "".join(f"V{y}H{x}" for x, y in corners)
+    line = f'<path class="line" d="{path}"/>'
     caption = f"median {_seconds(usual)}, highest {_seconds(highest)}"
     return _chart("step time", row, "0", _seconds(high), line, caption)
 

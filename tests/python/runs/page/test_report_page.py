@@ -245,6 +245,14 @@ def test_the_slow_rank_of_a_large_job_has_a_row_of_its_own(tmp_path):
     assert not any(late or share > 3 for late, share, _ in rows.values())
 
 
+def test_a_long_step_is_drawn_level_over_its_whole_time(tmp_path):
+    job = SlowJob(ranks=1, fault="checkpoint", slow_rank=0, delay=8, seconds=12).run()
+    body = body_of(job.write(tmp_path))
+    path = re.search(r'id="step-time".*?class="line" d="([^"]*)', body, re.DOTALL)[1]
+    start, end = re.search(r"H([\d.]+)V0H([\d.]+)V4\d", path).groups()
+    assert float(end) - float(start) > 200
+
+
 def test_the_heat_map_is_blank_while_a_rank_has_no_samples(tmp_path):
     SlowJob(ranks=2, fault="line", delay=1, seconds=30).run().write(tmp_path)
     ((left, _), *_, (_, right)) = sorted(shaded_spans(tmp_path))
