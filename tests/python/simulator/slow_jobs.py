@@ -25,6 +25,7 @@ PLACES = {
     "barrier": (in_collective("barrier", "train.py:80 main"), [LIBC, LIBTORCH]),
     "all_reduce": (in_collective(caller="train.py:50 main"), [LIBC, LIBTORCH]),
     "recv": (in_collective("recv", "train.py:30 main"), [LIBC, LIBTORCH]),
+    "wait": (["train.py:50 main"], [LIBC, LIBTORCH]),
     "item": (["train.py:55 main"], [LIBCUDA]),
 }
 # The kind and the place that the report should give. No place is due where any is right.
@@ -58,6 +59,7 @@ class SlowJob:
     counts: str | None = "steps"  # or "optimizer_steps"
     clock_errors: tuple[float, ...] = (0,)  # of each host
     prefetches: bool = False  # the slow rank's host works while its GPU does
+    is_asynchronous: bool = False  # ranks wait in work.wait(), whatever the call
     epoch: int = 10**9  # after so many steps their number starts again
     seed: int = 0
     # For each rank: when each span of time ends, its place, and the thread's state.
@@ -99,6 +101,7 @@ class SlowJob:
         self.spans[rank].append((self._now(rank) + seconds, place, state))
 
     def _wait(self, rank, place, until):
+        place = "wait" if self.is_asynchronous and place != "item" else place
         if until > self._now(rank):
             self.spans[rank].append((until, place, "spinning" if place == "item" else "sleeping"))
 
@@ -154,12 +157,14 @@ class SlowJob:
         for rank in range(self.ranks):
             self._wait(rank, "item", done)
 
-    def write(self, folder):
+    def write(self, folder, first=0, world_size=None):
+        """It may be one group of a larger job, from rank `first` on."""
         for rank in range(self.ranks):
             host = rank * len(self.clock_errors) // self.ranks
-            error = self.clock_errors[host]
-            writer = Writer(folder, rank, self.ranks, host=f"node{host}", clock_error=error)
-            writer.start(version=3, status_file=f"rank{rank}.1.status").end(self._now(rank))
+            error, own = self.clock_errors[host], first + rank
+            size = world_size or self.ranks
+            writer = Writer(folder, own, size, host=f"node{host}", clock_error=error)
+            writer.start(version=3, status_file=f"rank{own}.1.status").end(self._now(rank))
             lines = self._lines(rank, BEGAN.timestamp() + error)
             texts = (json.dumps({"id": "1"} | one, separators=(",", ":")) + "\n" for one in lines)
             writer.path.with_suffix(".samples").write_text("".join(texts))
@@ -213,7 +218,7 @@ def slow_job(seed):
     # The limits that docs/slow-jobs.md gives for a delay that moves.
     is_hard = fault in ("garbage", "batches", "link") and hosts > 1
     needs_steps = (hosts > 1 and (is_hard or layout != "data")) or fault == "gpu"
-    return SlowJob(
+    job = SlowJob(
         ranks=ranks,
         layout=layout,
         fault=fault,
@@ -223,4 +228,7 @@ def slow_job(seed):
         clock_errors=(0, choose.choice([0.001, -0.03, 0.4, 700]))[:hosts],
         prefetches=layout == "gpus" and fault is None and choose.random() < 0.5,
         seed=seed,
-    ).run()
+    )
+    is_unseen = fault in ("garbage", "batches") and (not job.counts or job.step < 0.25)
+    job.is_asynchronous = choose.random() < 0.3 and not is_unseen
+    return job.run()

@@ -8,10 +8,11 @@ from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.pace.activities import Doing
 from hybridlog._runs.pace.causes import Cause, late_causes, shared_cause
 from hybridlog._runs.pace.grid import WAITS, Grid, mask_of
-from hybridlog._runs.pace.lateness import Lateness, lateness_in
-from hybridlog._runs.pace.loading import load
+from hybridlog._runs.pace.lateness import lateness_in
+from hybridlog._runs.pace.loading import Loaded, load
 from hybridlog._runs.pace.pauses import Pause, pauses_of
 from hybridlog._runs.pace.steps import Stretch, seconds_per_step, stretches_of
+from hybridlog._runs.pace.teams import team_in
 from hybridlog._runs.stacks.frames import Address
 from hybridlog._runs.stacks.places import outside_platform
 from hybridlog._runs.text.humanize import named
@@ -47,41 +48,49 @@ class Pace(NamedTuple):
 
 
 def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
-    if (loaded := load(attempt, notes)) is None:
+    if (whole := load([process for _, process in sorted(attempt.ranks.items())], notes)) is None:
         return None
-    grid, steps, scale, is_steady = loaded
-    stretches = stretches_of(steps)
-    step = seconds_per_step(stretches) if stretches else None
-    lateness, causes, shared = Lateness(), [], []
-    if lacking := set(range(attempt.world_size)).difference(grid.ranks):
-        if grid.length >= _SHORTEST:
+    team, lost, causes = whole, 0.0, list[Cause]()
+    if lacking := set(range(attempt.world_size)).difference(whole.grid.ranks):
+        if whole.grid.length >= _SHORTEST:
             notes.add(f"{named(lacking, 'has', 'have')} no samples, so no rank can be called slow")
-    elif is_steady and grid.length >= _SHORTEST:
-        indexes = [at for one in steps if (at := grid.index_of(one.time)) is not None]
-        lateness = lateness_in(grid, indexes)
-        causes = late_causes(grid, lateness, (step or _LIKELY_STEP) / PERIOD)
-        shared = (
-            shared_cause(grid, stretches)
-            if len(grid.rows) > 1 and grid.clock_error is not None
-            else []
-        )
-    # Beside a GPU, a host's extra work need not cost anything.
-    lost = sum(one.lost for one in causes) if grid.has_gpus else lateness.lost
-    lost += sum(one.lost for one in shared)
-    causes = sorted(causes + shared, key=lambda cause: -cause.cost)
+    elif _can_be_judged(whole) and _can_be_judged(team := team_in(whole, attempt, notes)):
+        lost, causes = _losses(team, team is whole)
+    grid, stretches = team.grid, stretches_of(whole.steps)
     late = set(causes[0].ranks if causes and not causes[0].moves else ())
+    waiting = _waiting(whole.grid, set())
     return Pace(
-        seconds_per_step=step,
-        waiting=_waiting(grid, set()),
+        seconds_per_step=seconds_per_step(stretches) if stretches else None,
+        waiting=waiting,
         slowdown=grid.length / max(grid.length - lost, 1),
         causes=causes,
         pauses=pauses_of(attempt),
-        others_waiting=_waiting(grid, late),
+        others_waiting=_waiting(grid, late) if late or team is not whole else waiting,
         instants=grid.length,
-        seconds=grid.length * scale * PERIOD,
+        seconds=grid.length * team.scale * PERIOD,
         step_times=_step_times(stretches),
-        waited_for=_heat_map(grid),
+        waited_for=_heat_map(whole.grid),
     )
+
+
+def _can_be_judged(loaded: Loaded) -> bool:
+    return loaded.is_steady and loaded.grid.length >= _SHORTEST
+
+
+def _losses(team: Loaded, is_whole_job: bool) -> tuple[float, list[Cause]]:
+    """The instants that were lost, and the causes, the costliest first."""
+    grid, stretches = team.grid, stretches_of(team.steps)
+    indexes = [at for one in team.steps if (at := grid.index_of(one.time)) is not None]
+    lateness = lateness_in(grid, indexes, team.is_in_step)
+    step = seconds_per_step(stretches) if stretches else None
+    causes = late_causes(grid, lateness, (step or _LIKELY_STEP) / PERIOD)
+    # Beside a GPU, a host's extra work need not cost anything.
+    lost = sum(one.lost for one in causes) if grid.has_gpus else lateness.lost
+    # If all of a team wait, that may be for a rank outside it.
+    is_comparable = is_whole_job and len(grid.rows) > 1 and grid.clock_error is not None
+    shared = shared_cause(grid, stretches) if is_comparable else []
+    lost += sum(one.lost for one in shared)
+    return lost, sorted(causes + shared, key=lambda cause: -cause.cost)
 
 
 def _waiting(grid: Grid, left_out: set[int]) -> float:

@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress, pairwise
-from statistics import median
 from typing import NamedTuple
 
 from hybridlog._runs.pace.activities import Doing, Kind
@@ -33,7 +32,7 @@ class Cause(NamedTuple):
 def late_causes(grid: Grid, lateness: Lateness, step_length: float) -> list[Cause]:
     """`step_length` is in instants."""
     found = _by_place(grid, lateness)
-    usual = _starved_share(grid)
+    usual = grid.starved_share
 
     def is_real(cause: Cause, activities: list[str]) -> bool:
         rows = [grid.ranks.index(rank) for rank in cause.ranks[:_MOST_NAMED_IN_TURN]]
@@ -108,12 +107,6 @@ def _are_neighbours(one: Cause, other: Cause) -> bool:
     return is_one_function and abs((here.line or 0) - (there.line or 0)) <= _NEARBY_LINES
 
 
-def _starved_share(grid: Grid) -> float:
-    """Of the usual rank's time."""
-    starved = [one for one in grid.totals if grid.activities[one].kind == "cpu"]
-    return median(sum(counts[one] for one in starved) for counts in grid.counts) / grid.length
-
-
 def _queueing(grid: Grid, rows: Iterable[int]) -> float:
     """The share of the time in which they wanted a processor, and had none."""
     seen = [(grid.activities[one], n) for row in rows for one, n in grid.counts[row].items()]
@@ -169,7 +162,7 @@ def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
             sum(compress(grid.doing(row).translate(mask_of(Doing.UNKNOWN)), waits))
             for row in range(count)
         )
-        cost, least = sum(waits) - max(unseen), _LEAST_SHARE + _starved_share(grid)
+        cost, least = sum(waits) - max(unseen), _LEAST_SHARE + grid.starved_share
     if cost < max(least * grid.length, _LEAST_INSTANTS):
         return []
     seen = Counter(one for row in grid.rows[:8] for one, w in zip(row, waits, strict=True) if w)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
+from statistics import median
 from typing import NamedTuple
 
 from hybridlog._runs.files.samples import PERIOD
@@ -55,9 +56,8 @@ class Grid:
         table = [activity.doing for activity in activities.all]
         self._doing = b"".join(row.translate(table).encode() for row in self.rows)
 
-    def doing(self, row: int, start: int = 0, end: int | None = None) -> bytes:
-        first = row * self.length
-        return self._doing[first + start : first + (self.length if end is None else end)]
+    def doing(self, row: int) -> bytes:
+        return self._doing[row * self.length : (row + 1) * self.length]
 
     def count(self, doing: Doing, start: int, end: int) -> list[int]:
         """For each row."""
@@ -89,6 +89,12 @@ class Grid:
         for counts in self.counts:
             totals.update(counts)
         return totals
+
+    @cached_property
+    def starved_share(self) -> float:
+        """Of the usual rank's time."""
+        starved = [one for one in self.totals if self.activities[one].kind == "cpu"]
+        return median(sum(counts[one] for one in starved) for counts in self.counts) / self.length
 
     def index_of(self, time: float) -> int | None:
         """None outside the windows."""

@@ -17,6 +17,7 @@ from hybridlog._runs.pace.grid import LONG_WAITS, Grid, mask_of
 from hybridlog._runs.stacks.collectives import UNNAMED
 
 _SHORTEST_ROUND_OF_STEPS = 20
+_MOST_STEPS_LOOKED_AT = 2000
 
 
 @dataclass
@@ -63,13 +64,14 @@ class Lateness:
                 self.by_rank[one][row] += own - usual.get(one, 0)
 
 
-def lateness_in(grid: Grid, step_indexes: Sequence[int]) -> Lateness:
+def lateness_in(grid: Grid, step_indexes: Sequence[int], is_in_step: bool) -> Lateness:
     """The whole run as one round shows a small steady delay, and short rounds one that moves."""
     whole, short = Lateness(), Lateness()
     whole.add_round(grid, 0, grid.length, _noise(grid, 0, grid.length), grid.length)
     if grid.clock_error is None:
         return whole
-    if _is_pipeline(grid):  # whose stages wait by design, but have the same work in a whole step
+    # Such ranks wait by design, but have the same work in a whole step.
+    if not is_in_step or _is_pipeline(grid, step_indexes):
         for start, end in _spaced(step_indexes):
             short.add_round(grid, start, end, _noise(grid, start, end) + grid.clock_error, end)
     else:
@@ -86,11 +88,32 @@ def _noise(grid: Grid, start: int, end: int) -> float:
     return (1 + sqrt(2 * log(count))) * sqrt(waits * (1 - waits / (end - start)))
 
 
-def _is_pipeline(grid: Grid) -> bool:
-    """A wait that has no name may be for a send too."""
+def _is_pipeline(grid: Grid, step_indexes: Sequence[int]) -> bool:
     calls = [(call, n) for one, n in grid.totals.items() if (call := grid.activities[one].call)]
-    in_sends = sum(n for call, n in calls if call.is_point_to_point or call == UNNAMED)
-    return 10 * in_sends > sum(n for _, n in calls)
+    few = sum(n for _, n in calls) / 10
+    in_sends = sum(n for call, n in calls if call.is_point_to_point)
+    # `work.wait()` has no name, and may be for a send or for a collective.
+    unnamed = sum(n for call, n in calls if call == UNNAMED)
+    return in_sends > few or (in_sends + unnamed > few and not _wait_one_way(grid, step_indexes))
+
+
+def _wait_one_way(grid: Grid, step_indexes: Sequence[int]) -> bool:
+    """Whether steps are known to have no two ranks that each wait for the other, as stages do."""
+    waits, works = mask_of(*LONG_WAITS), mask_of(Doing.WORK)
+
+    def sides(index: int) -> tuple[int, int]:
+        waiting, working = map(grid.column(index).translate, (waits, works))
+        return int.from_bytes(waiting, "little"), int.from_bytes(working, "little")
+
+    error = grid.clock_error or 0
+    are_mutual = []
+    for start, end in pairwise(step_indexes[:_MOST_STEPS_LOOKED_AT]):
+        # The wait that ends a step may show in the instant in which the next one begins.
+        span = range(start + 1 + error, min(end + 1 - error, grid.length))
+        seen = [sides(at) for at in span if grid.tallies[at].work and grid.tallies[at].long]
+        if len(seen) > 1:
+            are_mutual.append(any(a[0] & b[1] and a[1] & b[0] for a, b in pairwise(seen)))
+    return len(are_mutual) >= 10 and sum(are_mutual) < len(are_mutual) / 10
 
 
 def _spaced(indexes: Iterable[int]) -> Iterator[tuple[int, int]]:

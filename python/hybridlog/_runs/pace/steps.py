@@ -1,16 +1,18 @@
-"""How long the steps took, and what they tell of the hosts' clocks."""
+"""How long the steps took, and what they tell of the hosts' clocks and of who meets whom."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
+from math import inf
 from operator import attrgetter
-from statistics import median
 from typing import NamedTuple
 
 from hybridlog._runs.pace.process_samples import Step
 
 _SLACK = 10  # seconds
-_MOST_COMPARED, _MOST_EPOCHS = 100, 20
+_SAME_MOMENT = 0.03
+_MOST_KEPT, _MOST_COMPARED, _MOST_EPOCHS = 2000, 30, 20
+FEWEST_COMPARED = 6
 
 
 class Stretch(NamedTuple):
@@ -40,21 +42,64 @@ def roughly_ahead_by(gap: float) -> float:
     return gap if abs(gap) > _SLACK else 0
 
 
-def clock_ahead_by(own: Sequence[Step], reference: Sequence[Step]) -> float | None:
-    """Ranks leave a step's last collective together, so they begin the next together."""
-    if not (own and reference):
-        return None
-    # A number may recur in each epoch, and one host's file may end an epoch ahead.
-    rough = roughly_ahead_by(own[-1].time - reference[-1].time)
-    goes_back = (i for i, (a, b) in enumerate(pairwise(reference), 1) if b.number <= a.number)
-    edges = [0, *goes_back, len(reference)][-_MOST_EPOCHS:]
-    epochs = [reference[start:end] for start, end in pairwise(edges)]
-    gaps = []
-    for step in own[-_MOST_COMPARED:]:
-        times = (_time_of(step.number, epoch) for epoch in epochs)
-        if choices := [step.time - time for time in times if time is not None]:
-            gaps.append(min(choices, key=lambda gap: abs(gap - rough)))
-    return median(gaps) if gaps else None
+class Comparison(NamedTuple):
+    """Of a rank's last steps with the reference's."""
+
+    gaps: list[float]  # by how much later it came to the same steps
+    drifts_away: bool = False
+    slack: float = inf  # within which two ranks count as beginning a step together
+
+    def is_out_of_step(self, clock_ahead_by: float) -> bool:
+        """Whether it is nearly always ahead, or nearly always behind."""
+        ahead = sum(gap < clock_ahead_by - self.slack for gap in self.gaps)
+        behind = sum(gap > clock_ahead_by + self.slack for gap in self.gaps)
+        return max(ahead, behind) > 0.8 * len(self.gaps)
+
+
+class Reference:
+    """One rank's steps. Ranks leave a step's last collective together, and so begin the next."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._seconds = steps[-1].time - steps[0].time if steps else 0
+        steps = steps[-_MOST_KEPT:]
+        goes_back = (i for i, (a, b) in enumerate(pairwise(steps), 1) if b.number <= a.number)
+        edges = [0, *goes_back, len(steps)][-_MOST_EPOCHS:]
+        self._epochs = [steps[start:end] for start, end in pairwise(edges)]
+        self._steps = steps[edges[0] :]
+        numbers = [step.number for step in self._steps] or [0]
+        self._lowest, self._highest = min(numbers), max(numbers)
+
+    def compare(self, own: Sequence[Step]) -> Comparison:
+        steps = self._steps
+        if not (own and steps):
+            return Comparison([])
+        gaps = self._gaps(own)
+        is_alike = own[-1].counts_optimizer == steps[-1].counts_optimizer
+        if not is_alike or min(len(own), len(steps)) < FEWEST_COMPARED:
+            return Comparison(gaps)
+        if len(gaps) < FEWEST_COMPARED:
+            is_at_once = own[2].time < steps[-3].time and steps[2].time < own[-3].time
+            is_elsewhere = min(own).number > self._highest or max(own).number < self._lowest
+            return Comparison(gaps, is_at_once and is_elsewhere)
+        third = len(gaps) // 3
+        early, late = gaps[:third], gaps[-third:]
+        drift = max(min(late) - max(early), min(early) - max(late))
+        usual = (own[-1].time - own[0].time) / (len(own) - 1)
+        # Ranks that meet only now and then drift too, but never get far.
+        is_far = min(map(abs, late)) > usual + self._seconds / 50
+        return Comparison(gaps, is_far and drift > usual / 4, max(usual / 10, _SAME_MOMENT))
+
+    def _gaps(self, own: Sequence[Step]) -> list[float]:
+        # A number may recur in each epoch, and one host's file may end an epoch ahead.
+        rough = roughly_ahead_by(own[-1].time - self._steps[-1].time)
+        # An earlier epoch would be taken for the first of these.
+        own = own[-len(self._steps) :] if len(self._epochs) > 1 else own
+        gaps = []
+        for step in own[:: len(own) // _MOST_COMPARED + 1]:
+            times = (_time_of(step.number, epoch) for epoch in self._epochs)
+            if choices := [step.time - time for time in times if time is not None]:
+                gaps.append(min(choices, key=lambda gap: abs(gap - rough)))
+        return gaps
 
 
 def _time_of(number: int, epoch: Sequence[Step]) -> float | None:

@@ -124,7 +124,16 @@ def plain(model):
     def learn(batch):
         model(batch).square().mean().backward()
         for parameter in model.parameters():
-            dist.all_reduce(parameter.grad)  # place: gradients
+            dist.all_reduce(parameter.grad, group=group)  # place: gradients
+
+    return learn
+
+
+def asynchronous(model):
+    def learn(batch):
+        model(batch).square().mean().backward()
+        for work in [dist.all_reduce(one.grad, async_op=True) for one in model.parameters()]:
+            work.wait()
 
     return learn
 
@@ -163,7 +172,8 @@ def wait_for_other_jobs():
 def train():
     """Returns the mean seconds of a step, without the first."""
     model = torch.nn.Sequential(*(Layer(WIDTH, WIDTH) for _ in range(LAYERS)))
-    learn = next(way for way in (plain, ddp, fsdp, pipeline) if way.__name__ in OPTIONS)(model)
+    ways = (plain, asynchronous, ddp, fsdp, pipeline)
+    learn = next(way for way in ways if way.__name__ in OPTIONS)(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01) if "optimizer" in OPTIONS else None
     workers = WORKERS * ("workers" in OPTIONS)
     batches = iter(torch.utils.data.DataLoader(Shards(), batch_size=None, num_workers=workers))
@@ -185,7 +195,7 @@ def train():
             began = time.monotonic()
         elif step % STEPS_A_ROUND == 0:
             seconds = torch.tensor(time.monotonic() - began)
-            dist.broadcast(seconds, src=0)
+            dist.broadcast(seconds, group_src=0, group=group)
             if seconds >= SECONDS:
                 return seconds.item() / step
 
@@ -193,6 +203,8 @@ def train():
 if __name__ == "__main__":
     kernels = ctypes.CDLL("./kernels.so")
     dist.init_process_group("gloo")
+    # Pairs that never meet while they train, as the members of an ensemble.
+    group = dist.new_subgroups(2)[0] if "pairs" in OPTIONS else None
     if "prepares" in OPTIONS and RANK == 0:
         time.sleep(10)  # as to tokenize the data set
     dist.barrier()

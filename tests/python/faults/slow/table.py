@@ -37,6 +37,9 @@ DDP = "ddp optimizer", 4
 WORKERS = "ddp workers steps optimizer", 3
 FSDP = "fsdp optimizer", 3
 PIPELINE = "pipeline steps optimizer", 3
+ASYNCHRONOUS = "asynchronous steps", 3
+PAIRS = "plain pairs steps", 4
+UNCOUNTED_PAIRS = "plain pairs", 4
 PINNED = "ddp pinned optimizer", 2
 
 SLOW = [
@@ -49,6 +52,9 @@ SLOW = [
     Job(*PLAIN, "loader", 0, "data", "shard"),
     Job(*PLAIN, "link", None, "communication", "gradients"),
     Job(*UNCOUNTED, "line", 1, "code", "line"),
+    Job(*ASYNCHRONOUS, "batches", None, "code", "work"),
+    Job(*PAIRS, "line", 1, "code", "line"),
+    Job(*UNCOUNTED_PAIRS, "line", 0, "code", "line"),
     Job(*PIPELINE, "stage", 1, "code", "work"),
     Job(*FSDP, "line", 0, "code", "line"),
     Job(*FSDP, "garbage", None, "gc", "garbage"),

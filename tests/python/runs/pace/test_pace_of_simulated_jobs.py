@@ -178,6 +178,74 @@ def test_a_subgroup_that_runs_ahead_gets_no_blame(tmp_path, seed):
     assert causes(report_json(job.write(tmp_path))["pace"]) == [([1], "code", "data.py:60 augment")]
 
 
+def write_groups(folder, *jobs):
+    for number, job in enumerate(jobs):
+        job.run().write(folder, 2 * number, 2 * len(jobs))
+    return folder
+
+
+@pytest.mark.parametrize("slow_group", [0, 1, 2])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"counts": "steps"},
+        {"counts": None},
+        {"counts": "optimizer_steps", "clock_errors": (0, 0.4), "layout": "gpus"},
+    ],
+)
+def test_groups_that_never_meet_are_not_compared(tmp_path, settings, slow_group):
+    jobs = [SlowJob(ranks=2, step=0.21 + seed / 30, seed=seed, **settings) for seed in range(3)]
+    jobs[slow_group].fault, jobs[slow_group].delay = "line", 0.7
+    pace = report_json(write_groups(tmp_path, *jobs))["pace"]
+    assert causes(pace) == [([2 * slow_group + 1], "code", "data.py:60 augment")]
+    assert f"not keep step with rank {2 * slow_group}" in hybridlog("report", tmp_path).err
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_healthy_groups_at_one_pace_do_not_hold_each_other_up(tmp_path, seed):
+    jobs = (SlowJob(ranks=2, layout="gpus", seed=seed + 10 * group) for group in range(2))
+    assert causes(report_json(write_groups(tmp_path, *jobs))["pace"]) == []
+
+
+def test_ranks_that_meet_only_now_and_then_are_still_compared(tmp_path):
+    job = SlowJob(ranks=2, seconds=-1).run()
+    steps = [[job._now(0)], [job._now(1)]]
+    for step in range(400):
+        for rank in range(2):
+            job._work(rank, "forward", 0.2)
+            job._work(rank, "augment", 0.06 * rank)
+            steps[rank].append(job._now(rank))
+        if step % 50 == 49:
+            job._meet("all_reduce", 0.01)
+    for rank in range(2):
+        job.step_times = steps[rank]
+        job.write(tmp_path / str(rank))
+        for path in (tmp_path / str(rank)).glob(f"rank{1 - rank}.*"):
+            path.unlink()
+    pace = report_json(tmp_path / "0", tmp_path / "1")["pace"]
+    assert causes(pace) == [([1], "code", "data.py:60 augment")]
+
+
+@pytest.mark.parametrize("epoch", [1, 2, 5])
+def test_steps_that_keep_going_back_do_not_set_ranks_apart(tmp_path, epoch):
+    job = SlowJob(fault="garbage", epoch=epoch).run()
+    assert [cause[:2] for cause in causes(report_json(job.write(tmp_path))["pace"])] == [
+        ([0, 1, 2, 3], "gc")
+    ]
+
+
+def test_a_delay_that_moves_is_found_where_ranks_wait_in_a_call_with_no_name(tmp_path):
+    pace = pace_of(tmp_path, fault="batches", step=0.5, is_asynchronous=True)
+    assert causes(pace) == [([0, 1, 2, 3], "code", "model.py:20 forward")]
+
+
+@pytest.mark.parametrize("step", [0.1, 0.25, 0.4, 1])
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_pipelines_bubbles_in_such_a_call_are_no_cause(tmp_path, ranks, step):
+    pace = pace_of(tmp_path, layout="pipeline", ranks=ranks, step=step, is_asynchronous=True)
+    assert causes(pace) == []
+
+
 def test_pickling_for_a_collective_is_work(tmp_path):
     job = SlowJob(fault="line", ranks=2, delay=1).run()
     job.spans[1] = [(end, at.replace("augment", "pickle"), how) for end, at, how in job.spans[1]]

@@ -1,0 +1,66 @@
+"""Finds the ranks that can be compared, since one job may run groups that never meet.
+
+Each rank of another group would look late, only because it waits less.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from math import log2
+
+from hybridlog._runs.model.attempts import Attempt
+from hybridlog._runs.pace.grid import LONG_WAITS, Grid
+from hybridlog._runs.pace.loading import Loaded, load
+from hybridlog._runs.pace.steps import FEWEST_COMPARED
+from hybridlog._runs.text.humanize import named
+from hybridlog._runs.text.notes import Notes
+
+_MOST_COMPARED = 20_000  # instants
+_LEAST_VARIETY = 0.5  # bits
+_LEAST_RELATION = 0.025  # of that. Chance gives up to 0.01, and a pipeline's stages 0.04 or more
+
+
+def team_in(whole: Loaded, attempt: Attempt, notes: Notes) -> Loaded:
+    """The rank that waits most, and those that it may be waiting for."""
+    grid = whole.grid
+    row = max(range(len(grid.rows)), key=lambda row: sum(map(grid.doing(row).count, LONG_WAITS)))
+    waiter, team = grid.ranks[row], whole
+    apart = whole.drifting if len(whole.steps) >= FEWEST_COMPARED else _unrelated(grid, row)
+    while apart:
+        ranks = apart if waiter in apart else set(team.grid.ranks) - apart
+        processes = [attempt.ranks[rank] for rank in (waiter, *sorted(ranks - {waiter}))]
+        if (smaller := load(processes, notes)) is None:
+            break
+        team, apart = smaller, smaller.drifting
+    if others := set(grid.ranks).difference(team.grid.ranks):
+        notes.add(
+            f"{named(others, 'does', 'do')} not keep step with rank {waiter}, which waits most, "
+            "and cannot be called slow"
+        )
+    return team
+
+
+def _unrelated(grid: Grid, waiter: int) -> set[int]:
+    """With no steps to go by: where one rank is tells much of where a rank is that it meets."""
+    if grid.clock_error != 0:
+        return set()
+    numbers: dict[Hashable, int] = {}
+    places = {
+        ord(one): numbers.setdefault(grid.activities[one].place, len(numbers))
+        for one in grid.totals
+    }
+    rows = [row[:_MOST_COMPARED].translate(places) for row in grid.rows]
+    waiters = _entropy(rows[waiter])
+
+    def is_unrelated(row: str) -> bool:
+        own = _entropy(row)
+        shared = own + waiters - _entropy(zip(row, rows[waiter], strict=True))
+        variety = min(own, waiters)
+        return variety > _LEAST_VARIETY and shared < _LEAST_RELATION * variety
+
+    return {rank for rank, row in zip(grid.ranks, rows, strict=True) if is_unrelated(row)}
+
+
+def _entropy(seen: Iterable[Hashable]) -> float:
+    counts = Counter(seen)
+    total = counts.total()
+    return sum(n * log2(total / n) for n in counts.values()) / total
