@@ -346,6 +346,7 @@ def test_no_file_of_a_run_is_overwritten(job, command):
         result = hybridlog(*command, job / name, job / "rank0.jsonl")
         assert (result.status, (job / name).read_bytes()) == (2, before)
         assert f"{command[1]} would overwrite {job / name}" in result.err
+    assert "the name of a rank's file" in hybridlog(*command, job / "rank5.jsonl", job).err
     for _ in range(2):
         assert hybridlog(*command, job / "rank0.json.gz", job).status < 2
 
@@ -354,10 +355,21 @@ def test_no_file_of_a_run_is_overwritten(job, command):
 def test_a_failed_write_names_its_cause_and_leaves_no_half_trace(job, name):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     script = f"{limit}; from hybridlog.__main__ import main; print(main())"
+    before = set(job.iterdir())
     result = harness.run([sys.executable, "-B", "-c", script, "trace", job, "-o", job / name])
     assert result.stdout == "2\n"
     assert result.stderr == f"hybridlog: cannot write {job / name}: File too large\n"
-    assert not (job / name).exists()
+    assert set(job.iterdir()) == before
+    (job / name).write_text("an earlier one")
+    harness.run([sys.executable, "-B", "-c", script, "trace", job, "-o", job / name])
+    assert (job / name).read_text() == "an earlier one"
+
+
+def test_a_trace_is_as_private_as_the_file_that_it_replaces(job):
+    (job / "run.json").touch(0o600)
+    hybridlog("trace", job, "-o", job / "run.json")
+    assert json.loads((job / "run.json").read_text())["traceEvents"]
+    assert (job / "run.json").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_name_in_capitals_is_gzipped_too(job):
