@@ -57,7 +57,7 @@ def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
     elif _can_be_judged(whole) and _can_be_judged(team := team_in(whole, attempt, notes)):
         lost, causes = _losses(team, team is whole)
     grid, stretches = team.grid, stretches_of(whole.steps)
-    late = set(causes[0].ranks if causes and not causes[0].moves else ())
+    late = set(causes[0].ranks if causes and len(causes[0].ranks) < len(grid.rows) else ())
     waiting = _waiting(whole.grid, set())
     return Pace(
         seconds_per_step=seconds_per_step(stretches) if stretches else None,

@@ -65,6 +65,7 @@ class Activities:
             return 0
         if definition not in self._by_definition:
             if not isinstance((keys := file.decode(definition)).get("state"), str):
+                file.note_damage()
                 return 0
             if len(self._by_definition) > _MOST_ACTIVITIES:
                 self._by_definition.clear()

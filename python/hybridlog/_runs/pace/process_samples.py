@@ -41,7 +41,11 @@ class ProcessSamples:
         files = [SampleFile(path, name.split(".")[1], notes) for path in paths]
         firsts = [line.at for file in files if (line := next(file.lines(), None))]
         ends = [line.at + len(line.samples) for file in files for line in file.last_lines(2)]
-        return cls(files, range(firsts[0], (ends or firsts)[-1]), notes) if firsts else None
+        if not firsts:
+            return None
+        if ends and ends[-1] < firsts[0]:
+            files[-1].note_damage()
+        return cls(files, range(firsts[0], (ends or firsts)[-1]), notes)
 
     def steps(self) -> list[Step]:
         """The script's, or else the optimizer's. Quick ones are thinned."""

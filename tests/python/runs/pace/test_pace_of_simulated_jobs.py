@@ -287,6 +287,13 @@ def test_a_damaged_line_gives_a_note_and_the_rest_counts(tmp_path):
     assert f"{path}: skipped samples that are damaged" in hybridlog("report", tmp_path).err
 
 
+@pytest.mark.parametrize("damage", [('"state"', '"stale"'), ('"at":3', '"at":9', 1)])
+def test_samples_that_are_json_but_make_no_sense_give_a_note(tmp_path, damage):
+    path = SlowJob(ranks=1).run().write(tmp_path) / "rank0.samples"
+    path.write_text(path.read_text().replace(*damage))
+    assert f"{path}: skipped samples that are damaged" in hybridlog("report", tmp_path).err
+
+
 def test_a_later_version_is_skipped_with_a_note(tmp_path):
     path = SlowJob(ranks=1).run().write(tmp_path) / "rank0.samples"
     path.write_text(path.read_text().replace('"version":1', '"version":2'))
