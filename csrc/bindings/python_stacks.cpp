@@ -87,6 +87,11 @@ std::optional<Frame> frame_of_object(const PyFrameObject* object) {
   return frame_at(address_of(object));
 }
 
+struct FrameReader {
+  explicit FrameReader(const PyThreadState& /*thread*/) {}
+  static std::optional<Frame> read(Address address) { return frame_at(address); }
+};
+
 #else
 
 Address first_instruction(Address code, [[maybe_unused]] const _PyInterpreterFrame& frame) {
@@ -102,12 +107,9 @@ Address first_instruction(Address code, [[maybe_unused]] const _PyInterpreterFra
 #endif
 }
 
-std::optional<Frame> frame_at(Address address) {
-  _PyInterpreterFrame frame{};
-  if (core::peek_some(address, &frame, offsetof(_PyInterpreterFrame, localsplus)) !=
-      offsetof(_PyInterpreterFrame, localsplus)) {
-    return {};
-  }
+constexpr std::size_t kFrameSize = offsetof(_PyInterpreterFrame, localsplus);
+
+Frame frame_of(const _PyInterpreterFrame& frame) {
   if (frame.owner > FRAME_OWNED_BY_FRAME_OBJECT) return Frame{address_of(frame.previous)};
 #if PY_VERSION_HEX >= 0x030E0000
   const Address code = frame.f_executable.bits & ~Address{3};
@@ -123,11 +125,44 @@ std::optional<Frame> frame_at(Address address) {
                static_cast<std::int64_t>(instruction - first_instruction(code, frame))};
 }
 
+std::optional<Frame> frame_at(Address address) {
+  _PyInterpreterFrame frame{};
+  if (core::peek_some(address, &frame, kFrameSize) != kFrameSize) return {};
+  return frame_of(frame);
+}
+
 std::optional<Frame> frame_of_object(const PyFrameObject* object) {
   Address frame = 0;
   peek(address_of(object) + offsetof(PyFrameObject, f_frame), frame);
   return frame_at(frame);
 }
+
+// Most of a thread's frames lie side by side, with the callers below, so one system call gets many.
+class FrameReader {
+ public:
+  explicit FrameReader(const PyThreadState& thread)
+      : bottom_(address_of(thread.datastack_chunk)), top_(address_of(thread.datastack_limit)) {}
+
+  std::optional<Frame> read(Address address) {
+    const Address end = address + kFrameSize;
+    if (address < bottom_ || address >= top_) return frame_at(address);
+    if (address < start_ || end > end_) {
+      start_ = end - std::min(end - bottom_, copy_.size());
+      end_ = start_ + core::peek_some(start_, copy_.data(), end - start_);
+      if (end_ != end) return {};
+    }
+    _PyInterpreterFrame frame{};
+    std::memcpy(&frame, &copy_[address - start_], kFrameSize);
+    return frame_of(frame);
+  }
+
+ private:
+  const Address bottom_;
+  const Address top_;
+  Address start_ = 0;
+  Address end_ = 0;
+  std::array<char, 2048> copy_;
+};
 
 #endif
 
@@ -161,10 +196,11 @@ Address list_frames(const core::PythonThread& known, core::PythonFrames& frames)
 #else
   Address native = address_of(thread.cframe);
 #endif
+  FrameReader reader(thread);
   // Deep in a recursion, the mark may lie far out.
   for (std::size_t depth = 0; at != 0 && (depth < kMostFrames || (native == 0 && depth < 10'000));
        ++depth) {
-    const std::optional<Frame> frame = frame_at(at);
+    const std::optional<Frame> frame = reader.read(at);
     if (!frame) break;
     if (frame->code == 0 && native == 0) native = at;
     if (depth < kMostFrames && frame->code != 0)

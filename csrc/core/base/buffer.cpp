@@ -35,7 +35,11 @@ void Buffer::insert(std::size_t at, std::string_view text, std::size_t times) {
   const std::size_t count = text.size() * times;
   if (count == 0 || !reserve(count)) return;
   std::memmove(data_ + at + count, data_ + at, size_ - at);
-  for (std::size_t i = 0; i < count; ++i) data_[at + i] = text[i % text.size()];
+  if (text.size() == 1) {
+    std::memset(data_ + at, text[0], count);
+  } else {
+    for (std::size_t i = 0; i < count; i += text.size()) text.copy(data_ + at + i, text.size());
+  }
   size_ += count;
 }
 

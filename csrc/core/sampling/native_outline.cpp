@@ -14,12 +14,11 @@ constexpr Address kPastEnd = 2048;  // the frame that holds `end` keeps its retu
 constexpr Address kSearchedForDriver = 24 << 10;
 constexpr Address kSearchedInCLibrary = 1024;
 constexpr int kMostTries = 24;
-constexpr Nanoseconds kLibrariesLifetime = 20 * kSecond;
 
 }  // namespace
 
 void NativeOutline::read_sleeping(const Registers& registers, Address end) {
-  renew_libraries(lacks_library_ ? kSecond : kLibrariesLifetime);
+  renew_libraries(lacks_library_ ? kSecond : usual_lifetime());
   const Address start = registers.stack_pointer();
   stack_.copy(registers, end - start + kPastEnd);
   if (walk(registers, end) || count_ != 1) return;
@@ -40,7 +39,7 @@ void NativeOutline::read_sleeping(const Registers& registers, Address end) {
 // A return address in the driver may be left over from an earlier call. If a whole chain of callers
 // leads from it to the present Python frame, it very likely is not.
 bool NativeOutline::read_in_driver(Address end) {
-  renew_libraries(kLibrariesLifetime);
+  renew_libraries(usual_lifetime());
   if (driver_.first == driver_.second || end < kSearchedForDriver) return false;
   Registers bottom;
   bottom.values[Registers::kStackPointer] = end - kSearchedForDriver;
@@ -76,6 +75,11 @@ void NativeOutline::append_json(Buffer& out) {
   append_each([&](std::size_t, const Library& library, Address) { library.append_json(out); });
   out.append(']');
   if (driver_.first != 0) out.append(R"(,"has_gpu":true)");
+}
+
+// The list takes milliseconds to read, and a program loads most of its libraries as it starts.
+Nanoseconds NativeOutline::usual_lifetime() const {
+  return std::clamp((libraries_read_at_ - began_at_) / 2, 10 * kSecond, 120 * kSecond);
 }
 
 void NativeOutline::renew_libraries(Nanoseconds oldest) {

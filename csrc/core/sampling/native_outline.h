@@ -33,6 +33,7 @@ class NativeOutline {
     std::optional<FrameRules> rules;
   };
 
+  Nanoseconds usual_lifetime() const;
   void renew_libraries(Nanoseconds oldest);
   const Code& code_at(Address place);
   bool walk(Registers frame, Address end);
@@ -41,6 +42,7 @@ class NativeOutline {
   NativeStack stack_;
   KnownDescriptor maps_;  // kept open, like the sampler's
   std::optional<Libraries> libraries_;
+  const Nanoseconds began_at_ = monotonic_now();
   Nanoseconds libraries_read_at_ = 0;
   bool lacks_library_ = false;
   std::pair<Address, Address> driver_;

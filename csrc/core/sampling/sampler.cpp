@@ -6,6 +6,7 @@
 
 #include "core/base/kernel_files.h"
 #include "core/sampling/hash.h"
+#include "core/stacks/python_threads.h"
 #include "core/stacks/stopped_thread.h"
 
 namespace hybridlog::core {
@@ -15,6 +16,7 @@ constexpr Nanoseconds kPeriod = 50 * kMillisecond;
 constexpr Nanoseconds kBriefWait = 5 * kMillisecond;
 constexpr std::int64_t kSamplesInLine = 100;
 constexpr std::int64_t kFewestInFile = 20;
+constexpr std::uint64_t kWritesToForgetCode = 4;
 // A thread that sleeps on is looked at less and less often, down to twice a second.
 constexpr std::int64_t kSleptForEachSkip = 16;
 constexpr std::int64_t kLongestStride = 10;
@@ -64,23 +66,17 @@ void Sampler::plan_next() {
 }
 
 bool Sampler::find_thread(const PythonStacks& python, std::uint64_t main) {
-  const auto is_main = [&](Address state) {
-    return python.read_thread(state, thread_) && thread_.ident == main;
-  };
-  if (python.first_thread == nullptr) return false;
   const int before = thread_.kernel_id;
-  if (thread_.state != 0 && is_main(thread_.state) && thread_.kernel_id == before) return true;
+  if (thread_.state != 0 && python.read_thread(thread_.state, thread_) && thread_.ident == main &&
+      thread_.kernel_id == before) {
+    return true;
+  }
   system_call_.close();
   scheduling_.close();
   asleep_at_.reset();
-  // The oldest comes last. A thread that is starting has its creator's ids for a moment.
-  PythonThread found;
-  thread_.next = python.first_thread();
-  for (int count = 0; count < 65536 && thread_.next != 0; ++count) {
-    if (is_main(std::exchange(thread_.next, 0))) found = thread_;
-  }
-  thread_ = found;
-  return found.state != 0;
+  const auto is_main = [&](const PythonThread& thread) { return thread.ident == main; };
+  thread_ = PythonThreads(&python).find(is_main).value_or(PythonThread{});
+  return thread_.state != 0;
 }
 
 // The files stay open, since each open() would borrow a number that the program may count on.
@@ -95,7 +91,7 @@ void Sampler::look(const PythonStacks& python) {
   const Nanoseconds now = monotonic_now();
   const Nanoseconds passed = now - std::exchange(looked_at_, now);
   const Nanoseconds before = std::exchange(thread_time_, time_used_by(thread_.kernel_id));
-  // Then the kernel's files, which take a third of a sample's time, have nothing to add.
+  // Then the kernel's files have nothing to add.
   has_run_throughout_ = std::abs(passed - (thread_time_ - before)) < kMillisecond / 2;
   const std::string_view call = has_run_throughout_ ? "" : read(system_call_, "/syscall");
   // -1 is for a page fault. In torch's memcpy, that would look like a wait for peers.
@@ -196,7 +192,7 @@ void Sampler::write(bool may_create) {
   if (!file_.has_written() && file_.unwritten() < kFewestInFile) return;
   take_steps();
   file_.write(may_create);
-  python_.forget();
+  if (++writes_ % kWritesToForgetCode == 0) python_.forget();
 }
 
 void Sampler::close_files() {

@@ -68,6 +68,7 @@ class Sampler {
   Nanoseconds thread_time_ = 0;      // its processor time then
   bool has_run_throughout_ = false;  // since the look before
   std::uint64_t first_steps_ = 0;
+  std::uint64_t writes_ = 0;
   // The last sample, if that found the thread asleep: its instant, and since when.
   std::optional<std::int64_t> asleep_at_;
   std::int64_t asleep_since_ = 0;

@@ -117,7 +117,8 @@ Libraries::Libraries(std::optional<int> maps) {
   std::string_view rest = maps ? read_file(*maps, all) : read_file(kMaps, all);
   while (!rest.empty()) {
     const std::string_view line = take_line(rest);
-    if (line.find_first_of("x/[") == std::string_view::npos) continue;  // no code, and no name
+    const auto has = [&](char mark) { return line.find(mark) != std::string_view::npos; };
+    if (!has('/') && !has('x') && !has('[')) continue;  // no code, and no name
     maps_.append(line);
     maps_.append('\n');
   }

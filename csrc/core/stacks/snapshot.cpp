@@ -7,12 +7,12 @@
 #include "core/format/numbers.h"
 #include "core/stacks/frame_json.h"
 #include "core/stacks/native_stack.h"
+#include "core/stacks/python_threads.h"
 #include "core/stacks/stopped_thread.h"
 
 namespace hybridlog::core {
 namespace {
 
-constexpr std::size_t kMostThreads = 65536;  // also ends a list that has become a circle
 constexpr std::size_t kMostBytes = std::size_t{128} << 10;
 constexpr std::size_t kMostBytesWithRepeats = std::size_t{16} << 10;
 // Looking through thousands of threads may go on for this long after the request's deadline.
@@ -35,17 +35,6 @@ const T* last(const Buffer& array) {
 
 bool starts_with(std::string_view text, std::string_view start) {
   return text.rfind(start, 0) == 0;
-}
-
-// Newest first.
-void list_threads(const PythonStacks& python, Buffer& threads) {
-  PythonThread thread;
-  thread.next = python.first_thread != nullptr ? python.first_thread() : 0;
-  for (std::size_t count = 0;
-       thread.next != 0 && count < kMostThreads && python.read_thread(thread.next, thread);
-       ++count) {
-    threads.append_object(thread);
-  }
 }
 
 // Writes `"python":[...],"handling":[...]`.
@@ -112,7 +101,6 @@ class Snapshot {
     }
     out_.append(R"(,"threads":[)");
     start_ = out_.size();
-    if (request_.python != nullptr) list_threads(*request_.python, threads_);
     // These two first, in case time or room runs out.
     if (request_.interrupted != nullptr) append_thread(find(own_id_));
     if (main_id_ != own_id_) append_thread(find(main_id_));
@@ -122,16 +110,11 @@ class Snapshot {
   }
 
  private:
-  // A thread that is starting has its creator's ids for a moment. The older state comes later in
-  // the list.
   PythonThread find(int id) const {
-    for (const PythonThread* thread = last<PythonThread>(threads_);
-         thread != first<PythonThread>(threads_);) {
-      if ((--thread)->kernel_id == id) return *thread;
-    }
     PythonThread native;
     native.kernel_id = id;
-    return native;
+    return threads_.find([&](const PythonThread& one) { return one.kernel_id == id; })
+        .value_or(native);
   }
 
   // Oldest first. A thread whose frames are those of an earlier one waits for the room that is
@@ -144,19 +127,19 @@ class Snapshot {
     };
     Buffer hashes;
     Buffer repeats;
-    for (const PythonThread* thread = last<PythonThread>(threads_);
-         thread != first<PythonThread>(threads_) && may_go_on(kMostBytes);) {
-      const int id = (--thread)->kernel_id;
+    for (const PythonThread& thread : threads_) {
+      if (!may_go_on(kMostBytes)) break;
+      const int id = thread.kernel_id;
       if (id == main_id_ || id == own_id_) continue;
-      const std::uint64_t hash = request_.python->hash_frames(*thread);
+      const std::uint64_t hash = request_.python->hash_frames(thread);
       const auto* const end = last<std::uint64_t>(hashes);
       if (std::find(first<std::uint64_t>(hashes), end, hash) == end) {
         hashes.append_object(hash);
-        append_thread(*thread);
+        append_thread(thread);
       } else if (hash != 0) {
-        repeats.append_object(*thread);
+        repeats.append_object(thread);
       } else if (starts_with(kernels_name(id), kAutogradThread)) {
-        append_thread(*thread);
+        append_thread(thread);
       }
     }
     for (const PythonThread* thread = first<PythonThread>(repeats);
@@ -238,7 +221,7 @@ class Snapshot {
   const int main_id_ = getpid();
   const bool can_peek_ = can_peek();
   std::size_t start_ = 0;
-  Buffer threads_;
+  const PythonThreads threads_{request_.python};
   Buffer name_;
   Libraries libraries_;
   NativeStack native_;
@@ -252,14 +235,12 @@ void append_snapshot(Buffer& out, const SnapshotRequest& request) {
 }
 
 void append_handled_exceptions(Buffer& out, const PythonStacks& python) {
-  Buffer threads;
-  list_threads(python, threads);
   PythonJson json;
-  std::for_each(first<PythonThread>(threads), last<PythonThread>(threads), [&](const auto& thread) {
+  for (const PythonThread& thread : PythonThreads(&python)) {
     json.clear();
     python.visit_handled(thread, json);
     json.append_to(out);
-  });
+  }
 }
 
 }  // namespace hybridlog::core
