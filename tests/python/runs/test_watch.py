@@ -116,6 +116,16 @@ def test_it_waits_for_the_folder_and_for_a_rank_that_starts_late(scene):
     assert result.err.count("waiting: cannot read") == 1
 
 
+def test_it_says_why_it_waits_on_a_file_with_no_records(scene, tmp_path):
+    def story():
+        yield 10
+        yield from finish(scene.ranks())
+
+    (tmp_path / "train.py").write_text("import torch\n")
+    result = scene.watch(story(), tmp_path / "train.py")
+    assert result.err.count(f"waiting: {tmp_path / 'train.py'} has no record") == 1
+
+
 @pytest.mark.parametrize("skew", [0, -3600, 3600])
 def test_a_stall_that_ends_is_forgotten_and_one_that_lasts_gives_3(scene, skew):
     def story():

@@ -45,13 +45,6 @@ class _Bookmark:
     before: bytes = b""  # the bytes up to there, which tell a file that was replaced
 
 
-def _first_time(path: Path) -> datetime:
-    try:
-        return inspect(path).first_time
-    except InputError:
-        return _LATEST
-
-
 class Change(NamedTuple):
     path: Path
     modified: float
@@ -82,7 +75,7 @@ class NewEvents:
             by_inode[inode] = by_path[path] = mark
             if mark.version != (status.st_size, status.st_mtime_ns):
                 if not mark.version[0] or status.st_size < mark.version[0]:
-                    mark.first_time = _first_time(path)
+                    mark.first_time = self._first_time(path, status)
                 changes.append(Change(path, status.st_mtime, self._read(path, status, mark)))
         if self.is_blind:
             by_inode, by_path = self._by_inode | by_inode, self._by_path | by_path
@@ -105,6 +98,14 @@ class NewEvents:
                         yield file, os.fstat(opened.fileno())
                 except OSError as error:
                     self._note(f"cannot read {file}: {error.strerror}", error.errno)
+
+    def _first_time(self, path: Path, status: os.stat_result) -> datetime:
+        try:
+            return inspect(path).first_time
+        except InputError as error:
+            if status.st_size and path in self._paths:  # most likely the wrong file
+                self._notes.add(f"waiting: {error}")
+            return _LATEST
 
     def _note(self, cause: str, code: int | None) -> None:
         self.is_blind |= code != errno.ENOENT
