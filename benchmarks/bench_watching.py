@@ -22,10 +22,11 @@ SECONDS_TO_START = 0.25  # a real process pays for its first samples once, and n
 DAY = 86400
 
 
-def watchers_seconds() -> float:
+def watchers_clock() -> int:
+    """Of its processor time. Linux makes the clock's number from the thread's."""
     threads = Path("/proc/self/task").iterdir()
     (watcher,) = (each for each in threads if (each / "comm").read_text() == "hybridlog-watch\n")
-    return int((watcher / "schedstat").read_text().split()[0]) / 1e9
+    return (~int(watcher.name) << 3) | 6
 
 
 def main() -> None:
@@ -51,17 +52,30 @@ def main() -> None:
         train(SECONDS_TO_START)
         return train(SECONDS_A_BLOCK)
 
+    def interruptions(seconds: float) -> tuple[float, float]:
+        """Shares of the time: the watcher's own, and what the steps lose in which it runs."""
+        clock, times = watchers_clock(), ([], [])
+        first = used = time.clock_gettime(clock)
+        start = ended = time.perf_counter()
+        while ended - start < seconds:
+            hybridlog.set_context(step=sum(map(len, times)))
+            demo_model.train_step(model, optimizer)
+            before, used = used, time.clock_gettime(clock)
+            began, ended = ended, time.perf_counter()
+            times[used != before].append(ended - began)
+        alone, interrupted = map(statistics.median, times)
+        return (used - first) / seconds, (interrupted - alone) * len(times[1]) / seconds
+
     with tempfile.TemporaryDirectory() as folder:
         seconds_a_step(None)
         # In one process, since two differ from each other by more than the target allows.
         pairs = [(seconds_a_step(None), seconds_a_step(folder)) for _ in range(repeats)]
         # The allowance that the process had saved up is spent, so this is the lasting rate.
         path, samples = Path(folder) / "rank0.jsonl", Path(folder) / "rank0.samples"
-        train(10)
+        interruptions(10)
         samples_before = samples.stat().st_size
-        lines_before, used_before, seconds = path.read_bytes().count(b"\n"), watchers_seconds(), 90
-        train(seconds)
-        share = (watchers_seconds() - used_before) / seconds
+        lines_before, seconds = path.read_bytes().count(b"\n"), 90
+        share, lost = interruptions(seconds)
         lines = path.read_bytes().splitlines(True)[lines_before:]
         sampled = (samples.stat().st_size - samples_before) / seconds * DAY / 1e6
         hybridlog.setup()
@@ -78,6 +92,7 @@ def main() -> None:
             ["a step with a `log_dir` / without", f"{median:.4f}x", at_most(median, 1.003)[1]],
             ["the middle half of those ratios", f"{low:.4f}x to {high:.4f}x", ""],
             ["the watcher's share of one processor", f"{share:.3%}", ""],
+            ["what the steps lose in which it runs, of all the time", f"{lost:.3%}", ""],
             ["megabytes of evidence a day", f"{megabytes:.2f}", "at most 5"],
             ["megabytes of samples a day", f"{sampled:.2f}", "at most 10"],
         ],
