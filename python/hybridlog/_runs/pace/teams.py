@@ -15,8 +15,10 @@ from hybridlog._runs.text.humanize import named
 from hybridlog._runs.text.notes import Notes
 
 _MOST_COMPARED = 20_000  # instants
-_LEAST_VARIETY = 0.5  # bits
-_LEAST_RELATION = 0.025  # of that. Chance gives up to 0.01, and a pipeline's stages 0.04 or more
+# In bits. A rank that stays at one line tells nothing. In a minute, chance gives ranks up to 0.01
+# in common, and more if they have many places. A pipeline's stages have 0.04, and other ranks 0.1.
+_LEAST_VARIETY = 0.15
+_CHANCE, _CHANCE_FOR_EACH_BIT = 0.008, 0.015
 
 
 def team_in(whole: Loaded, attempt: Attempt, notes: Notes) -> Loaded:
@@ -55,7 +57,7 @@ def _unrelated(grid: Grid, waiter: int) -> set[int]:
         own = _entropy(row)
         shared = own + waiters - _entropy(zip(row, rows[waiter], strict=True))
         variety = min(own, waiters)
-        return variety > _LEAST_VARIETY and shared < _LEAST_RELATION * variety
+        return variety > _LEAST_VARIETY and shared < _CHANCE + _CHANCE_FOR_EACH_BIT * variety
 
     return {rank for rank, row in zip(grid.ranks, rows, strict=True) if is_unrelated(row)}
 

@@ -201,6 +201,17 @@ def test_groups_that_never_meet_are_not_compared(tmp_path, settings, slow_group)
     assert f"not keep step with rank {2 * slow_group}" in hybridlog("report", tmp_path).err
 
 
+def test_groups_with_no_steps_are_told_apart_though_one_line_does_nearly_all(tmp_path):
+    jobs = [SlowJob(ranks=2, counts=None, fault="line"), SlowJob(ranks=2, counts=None, seed=1)]
+    for number, job in enumerate(jobs):
+        job.spans = [
+            [(end, "forward" if at in ("load", "backward") else at, how) for end, at, how in spans]
+            for spans in job.run().spans
+        ]
+        job.write(tmp_path, 2 * number, 4)
+    assert causes(report_json(tmp_path)["pace"]) == [([1], "code", "data.py:60 augment")]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_two_healthy_groups_at_one_pace_do_not_hold_each_other_up(tmp_path, seed):
     jobs = (SlowJob(ranks=2, layout="gpus", seed=seed + 10 * group) for group in range(2))
