@@ -28,7 +28,7 @@ def run(options: argparse.Namespace, notes: Notes) -> int:
     with ExitStack() as stack:
         file = stack.enter_context(output_file(options.output, "-o", reader.files))
         if options.output.suffix.lower() == ".gz":
-            packed = gzip.GzipFile(fileobj=file, mode="wb", compresslevel=4)
+            packed = gzip.GzipFile(options.output.name, "wb", compresslevel=4, fileobj=file)
             file = stack.enter_context(io.BufferedWriter(packed, 1 << 16))
         size = sum(one.size for one in reader.seek_points.indexes)
         trace = TraceFile(file.write, notes)

@@ -377,6 +377,11 @@ def test_a_name_in_capitals_is_gzipped_too(job):
     assert json.loads(gzip.decompress((job / "RUN.JSON.GZ").read_bytes()))["traceEvents"]
 
 
+def test_it_unpacks_under_its_own_name(job):
+    hybridlog("trace", job, "-o", job / "run.json.gz")
+    assert (job / "run.json.gz").read_bytes()[10:].startswith(b"run.json\0")
+
+
 def test_it_has_the_reports_notes_on_the_files_once(tmp_path):
     rank = Writer(tmp_path, 0, 1).start(version=99).end(2)
     rank.path.write_text(rank.path.read_text() + "damaged\n")
