@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from math import inf
 from operator import attrgetter
+from statistics import median_low
 from typing import NamedTuple
 
 from hybridlog._runs.pace.process_samples import Step
@@ -77,17 +78,25 @@ class Reference:
         is_alike = own[-1].counts_optimizer == steps[-1].counts_optimizer
         if not is_alike or min(len(own), len(steps)) < FEWEST_COMPARED:
             return Comparison(gaps)
+        usual = (own[-1].time - own[0].time) / (len(own) - 1)
         if len(gaps) < FEWEST_COMPARED:
             is_at_once = own[2].time < steps[-3].time and steps[2].time < own[-3].time
             is_elsewhere = min(own).number > self._highest or max(own).number < self._lowest
-            return Comparison(gaps, is_at_once and is_elsewhere)
-        third = len(gaps) // 3
-        early, late = gaps[:third], gaps[-third:]
-        drift = max(min(late) - max(early), min(early) - max(late))
-        usual = (own[-1].time - own[0].time) / (len(own) - 1)
-        # Ranks that meet only now and then drift too, but never get far.
-        is_far = min(map(abs, late)) > usual + self._seconds / 50
-        return Comparison(gaps, is_far and drift > usual / 4, max(usual / 10, _SAME_MOMENT))
+            drifts, slack = is_at_once and is_elsewhere, inf
+        else:
+            third = len(gaps) // 3
+            early, middle, late = gaps[:third], gaps[third:-third], gaps[-third:]
+            drift = max(min(late) - max(early), min(early) - max(late))
+            # A gap that opens once is a rank that has become slow, or a clock that was set.
+            goes_on = all(
+                abs(median_low(middle) - median_low(other)) > drift / 10 for other in (early, late)
+            )
+            # Ranks that meet only now and then drift too, but never get far.
+            is_far = min(map(abs, late)) > usual + self._seconds / 50
+            drifts, slack = is_far and goes_on and drift > usual / 4, max(usual / 10, _SAME_MOMENT)
+        if drifts and _begin_together(own, steps, min(usual / 10, _SAME_MOMENT)):
+            return Comparison([0])  # each has its own numbers, which say nothing of the clocks
+        return Comparison(gaps, drifts, slack)
 
     def _gaps(self, own: Sequence[Step]) -> list[float]:
         # A number may recur in each epoch, and one host's file may end an epoch ahead.
@@ -109,3 +118,16 @@ def _time_of(number: int, epoch: Sequence[Step]) -> float | None:
     before, after = epoch[at - 1 : at + 1]
     part = (number - before.number) / (after.number - before.number)
     return before.time + part * (after.time - before.time)
+
+
+def _begin_together(one: Sequence[Step], other: Sequence[Step], slack: float) -> bool:
+    """Most steps of both do, whatever their numbers."""
+    start, end = max(one[0].time, other[0].time), min(one[-1].time, other[-1].time)
+    times = sorted(
+        (step.time, side)
+        for side, steps in enumerate((one, other))
+        for step in steps
+        if start <= step.time <= end
+    )
+    pairs = sum(a[1] != b[1] and b[0] - a[0] < slack for a, b in pairwise(times))
+    return 2 * pairs > 0.8 * len(times)

@@ -24,7 +24,7 @@ _CHANCE, _CHANCE_FOR_EACH_BIT = 0.008, 0.015
 def team_in(whole: Loaded, attempt: Attempt, notes: Notes) -> Loaded:
     """The rank that waits most, and those that it may be waiting for."""
     grid = whole.grid
-    row = max(range(len(grid.rows)), key=lambda row: sum(map(grid.doing(row).count, LONG_WAITS)))
+    row = max(range(len(grid.rows)), key=lambda row: _waits(grid, row))
     waiter, team = grid.ranks[row], whole
     apart = whole.drifting if len(whole.steps) >= FEWEST_COMPARED else _unrelated(grid, row)
     while apart:
@@ -59,7 +59,15 @@ def _unrelated(grid: Grid, waiter: int) -> set[int]:
         variety = min(own, waiters)
         return variety > _LEAST_VARIETY and shared < _CHANCE + _CHANCE_FOR_EACH_BIT * variety
 
-    return {rank for rank, row in zip(grid.ranks, rows, strict=True) if is_unrelated(row)}
+    apart = [at for at, row in enumerate(rows) if is_unrelated(row)]
+    # One rank that never waits is no group. It is late for meetings that are far apart.
+    if len(apart) == 1 and 10 * _waits(grid, apart[0]) < _waits(grid, waiter):
+        return set()
+    return {grid.ranks[at] for at in apart}
+
+
+def _waits(grid: Grid, row: int) -> int:
+    return sum(map(grid.doing(row).count, LONG_WAITS))
 
 
 def _entropy(seen: Iterable[Hashable]) -> float:

@@ -218,23 +218,56 @@ def test_two_healthy_groups_at_one_pace_do_not_hold_each_other_up(tmp_path, seed
     assert causes(report_json(write_groups(tmp_path, *jobs))["pace"]) == []
 
 
-def test_ranks_that_meet_only_now_and_then_are_still_compared(tmp_path):
-    job = SlowJob(ranks=2, seconds=-1).run()
+def causes_with_own_steps(folder, job, steps):
+    """Of two ranks, with the times of each one's steps."""
+    for rank in range(2):
+        job.step_times = steps[rank]
+        job.write(folder / str(rank))
+        for path in (folder / str(rank)).glob(f"rank{1 - rank}.*"):
+            path.unlink()
+    return causes(report_json(folder / "0", folder / "1")["pace"])
+
+
+@pytest.mark.parametrize("counts", ["steps", None])
+def test_ranks_that_meet_only_now_and_then_are_still_compared(tmp_path, counts):
+    job = SlowJob(ranks=2, seconds=-1, counts=counts).run()
     steps = [[job._now(0)], [job._now(1)]]
     for step in range(400):
         for rank in range(2):
-            job._work(rank, "forward", 0.2)
+            job._work(rank, "forward", 0.1)
+            job._work(rank, "backward", 0.1)
             job._work(rank, "augment", 0.06 * rank)
             steps[rank].append(job._now(rank))
         if step % 50 == 49:
             job._meet("all_reduce", 0.01)
-    for rank in range(2):
-        job.step_times = steps[rank]
-        job.write(tmp_path / str(rank))
-        for path in (tmp_path / str(rank)).glob(f"rank{1 - rank}.*"):
-            path.unlink()
-    pace = report_json(tmp_path / "0", tmp_path / "1")["pace"]
-    assert causes(pace) == [([1], "code", "data.py:60 augment")]
+    assert causes_with_own_steps(tmp_path, job, steps) == [([1], "code", "data.py:60 augment")]
+
+
+@pytest.mark.parametrize("slow_rank", [0, 1])
+def test_a_rank_whose_loader_becomes_very_slow_is_still_compared(tmp_path, slow_rank):
+    job = SlowJob(ranks=2, seconds=-1).run()
+    steps = [[], []]
+    for step in range(38):
+        for rank in range(2):
+            job._work(rank, "load", 5 if rank == slow_rank and step >= 20 else 0.02)
+            steps[rank].append(job._now(rank))
+            job._work(rank, "forward", 0.2)
+        job._meet("all_reduce", 0.01)
+    expected = [([slow_rank], "data", "data.py:31 load_shard")]
+    assert causes_with_own_steps(tmp_path, job, steps) == expected
+
+
+@pytest.mark.parametrize("clock_errors", [(0,), (0, 0.001)])
+@pytest.mark.parametrize(("first", "each"), [(5000, 1), (0, 2)])
+def test_a_rank_may_number_its_steps_in_its_own_way(tmp_path, first, each, clock_errors):
+    def renumber(lines):
+        for steps in (line["steps"] for line in lines if "steps" in line):
+            steps[::2] = [each * one for one in steps[::2]]
+            steps[0] += first
+
+    job = SlowJob(ranks=2, fault="line", clock_errors=clock_errors).run()
+    edit_lines(job.write(tmp_path) / "rank1.samples", renumber)
+    assert causes(report_json(tmp_path)["pace"]) == [([1], "code", "data.py:60 augment")]
 
 
 @pytest.mark.parametrize("epoch", [1, 2, 5])
