@@ -54,7 +54,8 @@ def main() -> None:
 
     def interruptions(seconds: float) -> tuple[float, float]:
         """Shares of the time: the watcher's own, and what the steps lose in which it runs."""
-        clock, times = watchers_clock(), ([], [])
+        clock = watchers_clock()
+        times: tuple[list[float], list[float]] = [], []
         first = used = time.clock_gettime(clock)
         start = ended = time.perf_counter()
         while ended - start < seconds:
