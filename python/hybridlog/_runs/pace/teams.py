@@ -7,8 +7,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from math import log2
 
+from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.model.attempts import Attempt
-from hybridlog._runs.pace.grid import LONG_WAITS, Grid
+from hybridlog._runs.pace.activities import Doing
+from hybridlog._runs.pace.grid import LONG_WAITS, Grid, mask_of
 from hybridlog._runs.pace.loading import Loaded, load
 from hybridlog._runs.pace.steps import FEWEST_COMPARED
 from hybridlog._runs.text.humanize import named
@@ -60,14 +62,21 @@ def _unrelated(grid: Grid, waiter: int) -> set[int]:
         return variety > _LEAST_VARIETY and shared < _CHANCE + _CHANCE_FOR_EACH_BIT * variety
 
     apart = [at for at, row in enumerate(rows) if is_unrelated(row)]
-    # One rank that never waits is no group. It is late for meetings that are far apart.
-    if len(apart) == 1 and 10 * _waits(grid, apart[0]) < _waits(grid, waiter):
+    # One rank that never waits is no group, and may be late for meetings that are far apart.
+    is_lone = len(apart) == 1 and 10 * _waits(grid, apart[0]) < _waits(grid, waiter)
+    if is_lone and _waits_for_seconds(grid, waiter):
         return set()
     return {grid.ranks[at] for at in apart}
 
 
 def _waits(grid: Grid, row: int) -> int:
     return sum(map(grid.doing(row).count, LONG_WAITS))
+
+
+def _waits_for_seconds(grid: Grid, row: int) -> bool:
+    """At a time, as a rule."""
+    spells = grid.doing(row).translate(mask_of(Doing.UNKNOWN, *LONG_WAITS)).split(b"\0")
+    return 2 * sum(len(one) for one in spells if len(one) * PERIOD >= 1) > _waits(grid, row)
 
 
 def _entropy(seen: Iterable[Hashable]) -> float:

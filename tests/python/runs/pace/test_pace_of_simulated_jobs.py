@@ -212,6 +212,14 @@ def test_groups_with_no_steps_are_told_apart_though_one_line_does_nearly_all(tmp
     assert causes(report_json(tmp_path)["pace"]) == [([1], "code", "data.py:60 augment")]
 
 
+def test_a_single_rank_that_never_meets_the_rest_is_not_named(tmp_path):
+    SlowJob(ranks=2, counts=None, fault="line", delay=0.7).run().write(tmp_path, 0, 3)
+    alone = SlowJob(ranks=1, counts=None, seed=1).run()
+    alone.spans = [[span for span in alone.spans[0] if span[1] != "all_reduce"]]
+    found = causes(report_json(alone.write(tmp_path, 2, 3))["pace"])
+    assert found == [([1], "code", "data.py:60 augment")]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_two_healthy_groups_at_one_pace_do_not_hold_each_other_up(tmp_path, seed):
     jobs = (SlowJob(ranks=2, layout="gpus", seed=seed + 10 * group) for group in range(2))
