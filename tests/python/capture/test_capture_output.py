@@ -2,6 +2,7 @@
 
 import re
 import signal
+import sys
 import textwrap
 
 import pytest
@@ -383,8 +384,10 @@ def test_last_words_reach_the_terminal(program, handlers, how, status, pause):
     )
     terminal = result.stdout + result.stderr
     counts = [terminal.count(f"last on {stream}") for stream in ("stdout", "stderr")]
-    # A record that Python never got to put in its file is rescued to stderr as well.
-    assert 1 <= min(counts) <= max(counts) <= (2 if handlers == "keep()" else 1)
+    # A record that Python never got to put in its file is rescued to stderr as well. So is one
+    # that a handler is in the middle of, which takes a pause or a Python with no GIL.
+    may_be_in_hand = "setup" not in handlers and (pause or "t" in sys.abiflags)
+    assert 1 <= min(counts) <= max(counts) <= (2 if handlers == "keep()" or may_be_in_hand else 1)
 
 
 @pytest.mark.parametrize(
