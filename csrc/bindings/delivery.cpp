@@ -45,11 +45,9 @@ bool has_moved_on(const Position& then) {
 }
 
 // The main thread's records are handled, and its lines written, as its call returns.
-void see_to_main_threads_records(const Position* logged_at) {
+void see_to_main_threads_records(const Position* logged_at, Claim& claim) {
   core::Delivery& delivery = state->core.delivery;
   Turns& turns = state->turns;
-  Claim claim;
-  claim.hold();
   core::Taken taken = delivery.take_few();
   if (!taken.all || taken.has_lines_for_shared_stream) flush_shared_streams();
   if (!taken.all && catch_up()) taken = delivery.take_few();
@@ -72,17 +70,20 @@ int on_pending_call(void* /*nothing*/) {
   constexpr int kRounds = 4;
   Turns& turns = state->turns;
   const bool is_delivered = succeeds([&] {
-    // With a GIL the log call has just looked, unless it had released that. A patch that is missed
-    // here only sends the record by way of Python.
-    if (kHasGil ? has_unfollowed_patches() : look_for_patches()) {
-      const CleanScope clean;
-      succeeds_or_reports(nullptr, follow_patches);
-    }
     turns.has_logged_again = true;
     for (int round = 0; round < kRounds && std::exchange(turns.has_logged_again, false); ++round) {
+      // Before any Python runs, or the delivery thread might get the GIL and take the records.
+      Claim claim;
+      claim.hold();
+      // With a GIL the log call has just looked, unless it had released that. A patch that is
+      // missed here only sends the record by way of Python.
+      if (round == 0 && (kHasGil ? has_unfollowed_patches() : look_for_patches())) {
+        const CleanScope clean;
+        succeeds_or_reports(nullptr, follow_patches);
+      }
       state->core.delivery.arm_on_return();
       follow_levels();
-      see_to_main_threads_records(round == 0 ? &turns.logged_at : nullptr);
+      see_to_main_threads_records(round == 0 ? &turns.logged_at : nullptr, claim);
     }
   });
   turns.call_is_scheduled = false;

@@ -151,3 +151,21 @@ local.name = "own"
 def test_operators_record_has_its_own_context_or_none(script, code, expected):
     result = script(program(START, AFTER_AN_OPERATOR, code, "\nhybridlog.flush()\nprint(seen)"))
     assert result.stdout == f"{[(expected, expected)]}\n"
+
+
+def test_the_main_threads_record_keeps_its_context_just_after_a_patch(script):
+    result = script("""
+        import contextvars
+        request = contextvars.ContextVar("request", default=None)
+        class Showing(logging.Handler):
+            def emit(self, record):
+                print(request.get())
+        logging.root.addHandler(Showing())
+        for number in range(3000):  # so that following the patch takes a while
+            logging.getLogger(f"module{number}")
+        for number in range(5):
+            request.set(number)
+            logging.addLevelName(25, f"NOTE{number}")
+            probe.warning(b"text")
+    """)
+    assert result.stdout.split() == list("01234")
