@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "bindings/binding.h"
+#include "bindings/stream_layers.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -31,6 +32,7 @@ struct Prints {
   py::list showing;
   py::object text_stream = py::module_::import("io").attr("TextIOWrapper");
   py::object write = text_stream.attr("write");
+  py::object buffer = Names::intern("buffer");
   py::object getsignal = py::module_::import("_signal").attr("getsignal");
   std::array<Place, 1024> places{};  // locked; a new one replaces the one in its slot
   std::atomic<int> printing_process{0};
@@ -133,11 +135,19 @@ std::optional<std::uint32_t> site_of_write(int descriptor) {
   return innermost ? innermost : services().captures.print_site(descriptor, "python", 0, "");
 }
 
-void record(int descriptor, PyObject* written) {
+py::object plain_file_of(py::handle stream) {
+  return plain_file_under(own(PyObject_GenericGetAttr(stream.ptr(), prints->buffer.ptr())));
+}
+
+void record(py::handle stream, int descriptor, PyObject* written) {
   const std::optional<std::uint32_t> site = site_of_write(descriptor);
   if (!site) return;
   auto object = py::reinterpret_borrow<py::object>(written);
-  const std::string_view text = utf8_of(object);
+  std::string_view text = utf8_of(object);
+  if (!plain_file_of(stream)) {
+    if (text.find('\n') == std::string_view::npos) return;
+    text = "[withheld: code of the program's below the stream may mask this line]\n";
+  }
   prints->printing_process.store(state->parts.pid, std::memory_order_relaxed);
   // In pieces, so that a text of any size fits into the buffers.
   for (std::size_t at = 0; at < text.size();) {
@@ -150,8 +160,8 @@ void record(int descriptor, PyObject* written) {
 }
 
 // The program's write has worked, whatever becomes of our copy.
-void record_quietly(int descriptor, PyObject* written) {
-  if (!succeeds([&] { record(descriptor, written); })) PyErr_Clear();
+void record_quietly(py::handle stream, int descriptor, PyObject* written) {
+  if (!succeeds([&] { record(stream, descriptor, written); })) PyErr_Clear();
 }
 
 // Takes the place of a stream's `write`. torch.compile would warn of a built-in function.
@@ -170,13 +180,15 @@ py::object original_of(PyObject* self) {
 }
 
 PyObject* write(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
+  py::object stream;
   py::object result;
   const bool is_usual = PyVectorcall_NARGS(count) == 1 && keywords == nullptr;
   const bool is_written = succeeds([&] {
-    result = is_usual ? call(prints->write, call(as_write(self).weak_stream), py::handle(args[0]))
+    stream = call(as_write(self).weak_stream);
+    result = is_usual ? call(prints->write, stream, py::handle(args[0]))
                       : own(PyObject_Vectorcall(original_of(self).ptr(), args, count, keywords));
   });
-  if (is_written && is_usual) record_quietly(as_write(self).descriptor, args[0]);
+  if (is_written && is_usual) record_quietly(stream, as_write(self).descriptor, args[0]);
   return result.release().ptr();
 }
 
@@ -243,7 +255,7 @@ class ReopenedStreams {
   static PyObject* write(PyObject* stream, PyObject* text) {
     py::object result;
     if (succeeds([&] { result = call(prints->write, py::handle(stream), py::handle(text)); }))
-      record_quietly(kDescriptor, text);
+      record_quietly(stream, kDescriptor, text);
     return result.release().ptr();
   }
 
@@ -264,9 +276,8 @@ class ReopenedStreams {
     if (PyInterpreterState_Get() != PyInterpreterState_Main()) return 0;  // all share the class
     if (!find(sys_, stdout_).is(stream) && !find(sys_, stderr_).is(stream)) return 0;
     if (!py::type::handle_of(stream).is(prints->text_stream)) return 0;
-    py::object file = stream.attr(buffer_);
-    if (py::type::handle_of(file).is(buffered_)) file = file.attr(raw_);
-    return py::type::handle_of(file).is(file_) ? call(fileno_, file).cast<int>() : 0;
+    const py::object file = plain_file_of(stream);
+    return file ? call(fileno_, file).cast<int>() : 0;
   }
 
   static inline ReopenedStreams* self = nullptr;  // set once, and never destroyed
@@ -276,13 +287,9 @@ class ReopenedStreams {
   std::array<PyMethodDef, 2> writes_{
       {{"write", write<1>, METH_O, usual_->ml_doc}, {"write", write<2>, METH_O, usual_->ml_doc}}};
   const py::object sys_ = py::module_::import("sys").attr("__dict__");
-  const py::object buffered_ = py::module_::import("io").attr("BufferedWriter");
-  const py::object file_ = py::module_::import("io").attr("FileIO");
-  const py::object fileno_ = file_.attr("fileno");
+  const py::object fileno_ = py::module_::import("io").attr("FileIO").attr("fileno");
   const py::object stdout_ = Names::intern("stdout");
   const py::object stderr_ = Names::intern("stderr");
-  const py::object buffer_ = Names::intern("buffer");
-  const py::object raw_ = Names::intern("raw");
 };
 
 void end_printed_lines() {

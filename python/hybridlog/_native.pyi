@@ -3,6 +3,7 @@
 import logging
 import weakref
 from collections.abc import Callable
+from io import FileIO
 from types import FrameType
 from typing import Any
 
@@ -179,6 +180,10 @@ def pause_output_capture() -> None: ...
 def resume_output_capture() -> None: ...
 def set_torch_capture(on: bool, /) -> None: ...
 def find_torch_level() -> bool: ...
+
+# None if code of the program's lies at or below a stream's buffer.
+
+def plain_file_under(buffer: object, /) -> FileIO | None: ...
 
 # What Python code prints: see _runner/prints.py. set_print_roles() comes first.
 

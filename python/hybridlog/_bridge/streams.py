@@ -22,15 +22,20 @@ def has_builtin_write(stream: Any) -> bool:
     return type(stream.write) in (BuiltinMethodType, _native.RecordingWrite)
 
 
+def plain_file_of(stream: Any) -> io.FileIO | None:
+    """None unless what is written to the stream reaches a file as it is."""
+    if type(stream) is not io.TextIOWrapper or has_patched_write(stream):
+        return None
+    return _native.plain_file_under(stream.buffer)
+
+
 def descriptor_of(stream: Any) -> int:
     """-1 unless writing UTF-8 to a descriptor is all that the stream's own write() does."""
     try:
-        if type(stream) is not io.TextIOWrapper or has_patched_write(stream):
+        if (file := plain_file_of(stream)) is None:
             return -1
-        file: Any = getattr(stream.buffer, "raw", stream.buffer)
-        is_file = type(file) is io.FileIO
         is_utf8 = codecs.lookup(stream.encoding).name == "utf-8"
         # By the class, since capture_output() overrides fileno() while the core needs no help.
-        return io.FileIO.fileno(file) if is_file and is_utf8 and stream.writable() else -1
+        return io.FileIO.fileno(file) if is_utf8 and stream.writable() else -1
     except (OSError, ValueError):
         return -1

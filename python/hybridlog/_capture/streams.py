@@ -57,6 +57,13 @@ class _Duplicate:
             os.close(self.file.fileno())
 
 
+class _DivertedWrite(functools.partial[int | None]):
+    """In the place of a file's `write`."""
+
+    _hybridlog_passes_on = True  # see stream_layers.cpp
+    write: object  # the file's own
+
+
 class Terminal:
     """A duplicate of what descriptor 1 or 2 is before the capture. OSError if it is closed."""
 
@@ -87,11 +94,9 @@ class Terminal:
             return
         with suppress(OSError, ValueError, RuntimeError):
             if file.fileno() == self._number or self._is_pipe(file.fileno()):
-                methods = (
-                    functools.partial(self._write, file),
-                    self._duplicate.file.isatty,
-                    self._hand_out,
-                )
+                write = _DivertedWrite(self._write, file)
+                write.write = file.write
+                methods = write, self._duplicate.file.isatty, self._hand_out
                 vars(file).update(zip(_DIVERTED_METHODS, methods, strict=True))
                 self._diverted.append(file)
                 stream.flush()  # waits for a write that another thread has begun

@@ -1,7 +1,6 @@
 """Finds out what a program shows of an exception, when its own hook or stream may mask it."""
 
 import functools
-import io
 import json
 import os
 import sys
@@ -10,7 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from hybridlog._bridge.streams import has_patched_write
+from hybridlog import _native
+from hybridlog._bridge.streams import plain_file_of
 from hybridlog._handlers import tap
 from hybridlog._handlers.tap import bare
 
@@ -25,7 +25,7 @@ def bare_lines(text: str) -> list[str]:
 
 def is_plain(stream: object) -> bool:
     """Whether what is written to it comes out as it is."""
-    return stream is None or (type(stream) is io.TextIOWrapper and not has_patched_write(stream))
+    return stream is None or plain_file_of(stream) is not None
 
 
 class ShownOutput:
@@ -44,9 +44,9 @@ class ShownOutput:
         streams: tuple[Any, ...] = (sys.stderr, sys.stdout, sys.__stderr__, sys.__stdout__)
         self._stops: dict[int, Callable[[], None]] = {}
         for stream in streams:
-            # The bytes are below any wrapper that masks.
+            # Only where the bytes have passed all that may mask them.
             with suppress(AttributeError):
-                if id(stream.buffer) not in self._stops:
+                if id(stream.buffer) not in self._stops and _native.plain_file_under(stream.buffer):
                     add = functools.partial(self._add, stream.encoding)
                     self._stops[id(stream.buffer)] = tap.listen(stream.buffer, add)
 

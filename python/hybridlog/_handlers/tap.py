@@ -21,6 +21,8 @@ def bare(text: str) -> str:
 class _Tap:
     """In the place of the stream's `write`."""
 
+    _hybridlog_passes_on = True  # see stream_layers.cpp
+
     def __init__(self, write: Callable[[Any], object], listener: Listener) -> None:
         self.write = write
         self.listener: Listener | None = listener

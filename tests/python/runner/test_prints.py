@@ -153,6 +153,52 @@ def test_a_reopened_stream_with_a_mask_below_it_is_left_out(tmp_path):
     assert (both(tmp_path, code).stdout, messages(tmp_path)) == ("password *******\n", [])
 
 
+MASKS_BELOW = """
+import io, sys
+def hide(data): return bytes(data).replace(b"hunter" + b"2", b"*******")
+def patch(layer):
+    write = layer.write
+    layer.write = lambda data: write(hide(data))
+class Masking(io.BufferedWriter):
+    def write(self, data): return super().write(hide(data))
+"""
+
+
+@pytest.mark.parametrize(
+    ("mask", "withheld_lines"),
+    [
+        ("patch(sys.stderr.buffer)", 1),
+        ("patch(sys.stderr.buffer.raw)", 1),
+        ("sys.stderr.__init__(Masking(sys.stderr.detach().detach()))", 1),
+        ("sys.stderr = open(2, 'w', closefd=False); patch(sys.stderr.buffer)", 0),
+        ("sys.stderr = io.TextIOWrapper(Masking(sys.stderr.buffer))", 0),
+    ],
+)
+def test_what_is_masked_below_the_text_stream_stays_out(tmp_path, mask, withheld_lines):
+    code = f"""{MASKS_BELOW}
+{mask}
+secret = "hunter" + "2"
+print("password", secret, file=sys.stderr)
+print("on stdout")
+raise KeyError(secret)
+"""
+    assert run_script(tmp_path, code, launcher=RUN, status=1).stderr.count("*******") == 2
+    assert not any(b"hunter2" in path.read_bytes() for path in (tmp_path / "logs").iterdir())
+    assert [text[:9] for text in messages(tmp_path)] == [
+        *["[withheld"] * withheld_lines,
+        "on stdout",
+    ]
+
+
+def test_the_console_does_not_go_around_a_mask_below_the_text_stream(tmp_path):
+    code = f"""{MASKS_BELOW}
+import logging
+sys.stderr = io.TextIOWrapper(Masking(io.FileIO(2, "w", closefd=False)))
+logging.getLogger("train").warning("password hunter2")
+"""
+    assert run_script(tmp_path, code, launcher=RUN).stderr.endswith("password *******\n")
+
+
 def test_a_program_without_stdout_runs(tmp_path):
     (tmp_path / "main.py").write_text("import sys; print(sys.stdout, file=sys.stderr)")
     run(["sh", "-c", '"$@" >&-', "sh", sys.executable, *RUN, "main.py"], cwd=tmp_path)

@@ -1,0 +1,55 @@
+#include "bindings/stream_layers.h"
+
+#include <utility>
+
+#include "bindings/binding.h"
+
+namespace hybridlog::bindings {
+namespace {
+
+// Set once, and never destroyed.
+struct Layers {
+  py::object writer = py::module_::import("io").attr("BufferedWriter");
+  py::object random = py::module_::import("io").attr("BufferedRandom");
+  py::object file = py::module_::import("io").attr("FileIO");
+  py::object raw = Names::intern("raw");
+  py::object write = Names::intern("write");
+  py::object is_ours = Names::intern("_hybridlog_passes_on");
+};
+
+const Layers* layers = nullptr;
+
+// The class of a stand-in of ours has `_hybridlog_passes_on`, and its `write` is what it replaced.
+bool has_patched_write(py::handle layer) {
+  const py::object attributes = own(PyObject_GenericGetDict(layer.ptr(), nullptr));
+  if (PyDict_GET_SIZE(attributes.ptr()) == 0) return false;
+  const Found found = find(attributes, layers->write);
+  if (!found) return false;
+  auto write = py::reinterpret_borrow<py::object>(found);
+  while (py::hasattr(py::type::handle_of(write), layers->is_ours))
+    write = write.attr(layers->write);
+  return !PyCFunction_Check(write.ptr()) || PyCFunction_GET_SELF(write.ptr()) != layer.ptr();
+}
+
+}  // namespace
+
+py::object plain_file_under(py::object buffer) {
+  py::object layer = std::move(buffer);
+  const py::handle kind = py::type::handle_of(layer);
+  if (kind.is(layers->writer) || kind.is(layers->random)) {
+    if (has_patched_write(layer)) return {};
+    layer = layer.attr(layers->raw);
+  }
+  if (!py::type::handle_of(layer).is(layers->file) || has_patched_write(layer)) return {};
+  return layer;
+}
+
+void bind_stream_layers(py::module_& module) {
+  if (layers == nullptr) layers = new Layers;
+  module.def("plain_file_under", [](const py::object& buffer) {
+    const py::object file = plain_file_under(buffer);
+    return file ? file : py::none();
+  });
+}
+
+}  // namespace hybridlog::bindings
