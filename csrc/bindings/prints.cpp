@@ -16,7 +16,7 @@ namespace hybridlog::bindings {
 namespace {
 
 // What it means for a write that a function is on the stack. See _runner/prints.py.
-enum class Role : std::uint8_t { Caller, Forwards, Recorded, RecordedIfStderr, NotRecorded };
+enum class Role : std::uint8_t { Caller, Forwards, Recorded, ReportsException, NotRecorded };
 
 struct Place {
   py::object code;  // which keeps its address taken
@@ -90,10 +90,6 @@ std::pair<Role, std::uint32_t> look_up(py::handle frame, int descriptor) {
   return {role, site};
 }
 
-bool is_recorded(Role role, int descriptor) {
-  return role == Role::Recorded || (role == Role::RecordedIfStderr && descriptor == 2);
-}
-
 bool has_signal_handler(const py::list& codes) {
   for (int number = 1; number < NSIG; ++number) {
     const py::object handler = call(prints->getsignal, py::int_(number));
@@ -111,7 +107,8 @@ bool is_called_to_show_record(py::object frame, int descriptor) {
   for (; frame; frame = caller_of(frame)) {
     const Role role = look_up(frame, descriptor).first;
     if (role == Role::NotRecorded) return false;
-    if (is_recorded(role, descriptor)) return !has_signal_handler(codes);
+    if (role == Role::Recorded || (role == Role::ReportsException && descriptor == 2))
+      return !has_signal_handler(codes);
     codes.append(code_of(frame));
   }
   return false;
@@ -124,7 +121,7 @@ std::optional<std::uint32_t> site_of_write(int descriptor) {
   std::optional<std::uint32_t> innermost;
   for (; frame; frame = caller_of(frame)) {
     const auto [role, site] = look_up(frame, descriptor);
-    if (is_recorded(role, descriptor)) return std::nullopt;
+    if (role == Role::Recorded || role == Role::ReportsException) return std::nullopt;
     if (role != Role::Forwards) {
       const bool may_show_record = PyList_GET_SIZE(prints->showing.ptr()) != 0;
       if (may_show_record && is_called_to_show_record(frame, descriptor)) return std::nullopt;

@@ -27,12 +27,14 @@ _RECORDED = (
     "hybridlog._handlers.sink_handler:emit",
     "hybridlog._runner.routing:_show_warning",
 )
-# These report an uncaught exception, which is an event.
-_RECORDED_IF_STDERR = (
+# These report an uncaught exception, which is an event, wherever sys.stderr leads. What a hook of
+# the program's writes to stdout when they call it is a print.
+_REPORTING_EXCEPTION = (
     "hybridlog._evidence.exceptions:_on_uncaught",
     "hybridlog._evidence.exceptions:_on_thread_exception",
     "hybridlog._runner.as_python:_report",
     "multiprocessing.process:_bootstrap",
+    "torch.distributed.distributed_c10d:_distributed_excepthook",
 )
 # Those above call these too, but not to show what is recorded.
 _NOT_RECORDED = (
@@ -46,7 +48,7 @@ showing: list[None] = []
 
 
 def follow() -> None:
-    kinds = (_FORWARDING, _RECORDED, _RECORDED_IF_STDERR, _NOT_RECORDED)  # as Role in prints.cpp
+    kinds = (_FORWARDING, _RECORDED, _REPORTING_EXCEPTION, _NOT_RECORDED)  # as Role in prints.cpp
     roles = {name: role for role, names in enumerate(kinds, 1) for name in names}
     _native.set_print_roles(roles, showing)
     for descriptor, stream in ((1, sys.__stdout__), (2, sys.__stderr__)):

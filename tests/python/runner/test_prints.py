@@ -410,6 +410,40 @@ def test_what_handlers_warnings_and_tracebacks_show_is_in_the_files_once(tmp_pat
     assert source_of(tmp_path, prints(tmp_path)[0]).startswith('print("before"')
 
 
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        "sys.stderr = sys.stdout",
+        "sys.stderr = Tee()",
+        pytest.param(
+            "sys.stderr = sys.stdout; import torch.distributed as dist; "
+            "dist.init_process_group('gloo', store=dist.HashStore(), rank=0, world_size=1)",
+            marks=[pytest.mark.torch, pytest.mark.extended],
+        ),
+    ],
+)
+def test_a_traceback_that_is_sent_to_stdout_is_in_the_files_once(tmp_path, set_up):
+    code = f"""
+    import sys, threading
+    class Tee:
+        def write(self, text): sys.stdout.write(text)
+        def flush(self): pass
+    {set_up}
+    thread = threading.Thread(target=lambda: 1 / 0)
+    thread.start()
+    thread.join()
+    hook = sys.excepthook
+    sys.excepthook = lambda *info: (print("saving"), hook(*info))
+    raise KeyError("shard")
+    """
+    assert run_script(tmp_path, code, launcher=RUN, status=1).stdout.count("Traceback") == 2
+    assert messages(tmp_path) == ["saving"]
+    last_lines = [
+        one["exception"].split("\n")[-1] for one in records(tmp_path) if "exception" in one
+    ]
+    assert last_lines == ["ZeroDivisionError: division by zero", "KeyError: 'shard'"]
+
+
 def test_what_is_printed_in_the_middle_of_a_handler_is_kept(tmp_path):
     code = """
     import logging, signal
