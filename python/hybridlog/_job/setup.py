@@ -11,6 +11,7 @@ from hybridlog._bridge import context, delivery, hooks, levels, mirror
 from hybridlog._evidence import exceptions, watching
 from hybridlog._evidence.rank_files import RankFiles, parse_max_mb
 from hybridlog._handlers import as_shown
+from hybridlog._handlers.log_dir import parse_log_dir
 from hybridlog._handlers.sink_handler import Share, wants_buffering
 from hybridlog._handlers.stream_handler import StreamHandler
 from hybridlog._job import history as histories
@@ -244,7 +245,7 @@ def setup(
     With `max_mb`, a rank's `.log` and `.jsonl` files take that many megabytes at most. The oldest
     lines give way, but for those that `hybridlog report` needs.
     """
-    log_dir = default_log_dir if log_dir is None else os.path.abspath(log_dir)
+    log_dir = default_log_dir if log_dir is None else parse_log_dir(log_dir)
     format = formats.BRACKETED if format is None else format
     logging.Formatter(format)  # a bad argument raises before anything has changed
     options = Options(

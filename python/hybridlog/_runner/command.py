@@ -66,7 +66,7 @@ def main(arguments: Sequence[str]) -> int:
         )
     except ValueError as error:
         text = str(error).replace("console_ranks", "--console-ranks")
-        parser.error(text.replace("max_mb", "--max-mb"))
+        parser.error(text.replace("max_mb", "--max-mb").replace("log_dir", "--log-dir"))
     except OSError as error:
         parser.exit(2, f"{error.strerror}\n".replace("a log_dir", "a --log-dir"))
     own_ranks.follow([*ours, f"--log-dir={os.path.abspath(options.log_dir)}"])

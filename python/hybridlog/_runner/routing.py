@@ -18,6 +18,7 @@ from hybridlog._capture.torch import capture_torch
 from hybridlog._evidence.rank_files import parse_max_mb
 from hybridlog._evidence.watching import parse_stall_seconds
 from hybridlog._handlers import as_shown
+from hybridlog._handlers.log_dir import parse_log_dir
 from hybridlog._job import history as histories
 from hybridlog._job import setup
 from hybridlog._job.ranks import choose_console_ranks
@@ -195,7 +196,7 @@ def begin(
     *,
     records_prints: bool,
 ) -> None:
-    log_dir = os.path.abspath(log_dir)
+    log_dir = parse_log_dir(log_dir)
     options = setup.Options(
         level=None,
         log_dir=log_dir,

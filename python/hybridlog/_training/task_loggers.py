@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import overload
 
+from hybridlog._handlers.log_dir import parse_log_dir
 from hybridlog._levels import parse_level
 from hybridlog._training.task_wiring import Group, Settings, open_groups, scheduler_name
 from hybridlog._training.task_workers import send_to_workers
@@ -38,6 +39,7 @@ class TaskLoggers(Sequence[logging.Logger]):
         formatter: logging.Formatter | str | None = None,
     ) -> None:
         task_names = _task_names(name, tasks)
+        folder = parse_log_dir(log_dir)
         level = None if task_level is None else _to_level(task_level)
         if isinstance(formatter, str):
             formatter = logging.Formatter(formatter)
@@ -47,7 +49,6 @@ class TaskLoggers(Sequence[logging.Logger]):
             message = f"closing the earlier TaskLoggers {name!r}, whose loggers this one takes over"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
             earlier.close()
-        folder = os.path.abspath(log_dir)
         os.makedirs(folder, exist_ok=True)
         identity = os.getpid(), os.urandom(8)
         settings = Settings(identity, name, folder, bool(task_stream), bool(propagate), level)
