@@ -4,10 +4,14 @@ import gzip
 import json
 import os
 import shutil
+import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
+from harness import environment
 from run_files import Member, _shift, hybridlog, in_collective
 
 READ_SHARD = ["data.py:31 read_shard"]
@@ -355,3 +359,49 @@ def test_a_bad_time_is_refused(tmp_path, seconds):
     result = hybridlog("watch", tmp_path, "--stall-seconds", seconds)
     assert result.status == 2
     assert "is no number of seconds" in result.err
+
+
+STOPS = """
+import signal, hybridlog
+signal.alarm(60)
+hybridlog.setup(log_dir="logs")
+signal.raise_signal(signal.SIGSTOP)
+"""
+
+
+@pytest.fixture
+def stopped_ranks(tmp_path):
+    """Two real processes, which end well once they go on."""
+    command = [sys.executable, "-c", STOPS]
+    ranks = [
+        subprocess.Popen(command, cwd=tmp_path, env=environment(RANK=rank, WORLD_SIZE=2))
+        for rank in range(2)
+    ]
+    for rank in ranks:
+        os.waitid(os.P_PID, rank.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    yield ranks
+    for rank in ranks:
+        rank.kill()
+        rank.wait()
+
+
+def test_it_waits_out_a_job_that_is_suspended_on_this_machine(scene, stopped_ranks):
+    def story():
+        yield 1000
+        for rank in stopped_ranks:
+            rank.send_signal(signal.SIGCONT)
+            rank.wait()
+        yield 15
+
+    result = scene.watch(story())
+    assert (result.status, result.err.count("all ranks are stopped")) == (0, 1)
+
+
+def test_a_stopped_rank_that_outlives_its_peer_is_no_suspended_job(scene, stopped_ranks):
+    def story():
+        yield 30
+        stopped_ranks[0].kill()
+        stopped_ranks[0].wait()
+        yield 1000
+
+    assert scene.watch(story()).status == 1

@@ -44,6 +44,7 @@ class Followed:
     has_stall: bool = False  # it has recorded stacks since its last progress
     status: int | None = None  # a hash of its status file, if that was ever there
     is_local: bool = False  # this machine has seen it run
+    is_stopped: bool = False  # as by SIGSTOP, which only this machine can see
     is_gone: bool = False
     exit_status: int | None = None
     has_left: bool = False
@@ -65,9 +66,8 @@ class Job:
         # The seconds for which the files were watched. While this process is suspended, or cannot
         # read, the job's silence proves nothing.
         self.clock = 0.0
-        self.changed: float | None = (
-            None  # when a process last began or ended, after the first poll
-        )
+        # When a process last began or ended, or the job was suspended, after the first poll.
+        self.changed: float | None = None
         self._stall_seconds = stall_seconds
         self._events = NewEvents(paths, notes)
         self._slots: dict[tuple[Path, int], list[Followed]] = defaultdict(list)
@@ -92,7 +92,14 @@ class Job:
                 if process.exit_status is None and not process.has_left:
                     self._look_at(process)
             slot[:] = [one for one in slot if not (one.is_child and one.is_over)]
+        if self.is_suspended():
+            self._note_change()  # so that the time without progress counts from when it goes on
         self._is_first_poll &= self._events.is_blind
+
+    def is_suspended(self) -> bool:
+        """A rank that is stopped while another runs or has ended is a fault."""
+        ranks = [one for one in self.ranks() if one]
+        return bool(ranks) and all(one.is_stopped and not one.is_over for one in ranks)
 
     def ranks(self) -> list[Followed | None]:
         """The latest process of each rank of the watched job. Empty if there is no such job."""
@@ -179,7 +186,7 @@ class Job:
 
     def _look_at(self, process: Followed) -> None:
         has_status = self._read_status(process)
-        alive, _ = liveness(process.writer[1], process.start)
+        alive, process.is_stopped = liveness(process.writer[1], process.start)
         process.is_local |= bool(alive)
         process.is_new |= process.is_local
         if alive is None:

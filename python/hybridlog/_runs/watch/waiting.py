@@ -29,6 +29,7 @@ _RENEWED_WITHIN = 10  # a status file, with time to spare
 _OLD_FILES = (
     "waiting for a new job: no process of these files is seen to run. Try `hybridlog report`."
 )
+_SUSPENDED = "all ranks are stopped, as by SIGSTOP or Ctrl-Z. Waiting for them to go on."
 
 
 class Result(NamedTuple):
@@ -56,6 +57,8 @@ def wait(
             next_reading = job.clock + (time.process_time() - began) * _PAUSE_PER_SECOND_OF_WORK
         if job.clock > _RENEWED_WITHIN and any(job) and not job.ranks():
             notes.add(_OLD_FILES)
+        if job.is_suspended():
+            notes.add(_SUSPENDED)
         after_poll()
         pause = min(max(work * _PAUSE_PER_SECOND_OF_WORK, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         time.sleep(pause)
