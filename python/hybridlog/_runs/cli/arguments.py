@@ -3,7 +3,6 @@
 import argparse
 import re
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from hybridlog._levels import level_argument
@@ -48,12 +47,12 @@ def add_commands(parser: argparse.ArgumentParser, others: dict[str, str]) -> Non
     flag = report.add_argument
     flag("--attempt", type=int, metavar="N", help="counted from 1; the latest by default")
     flag("--json", action="store_true", help="print one JSON object")
-    flag("--html", type=Path, metavar="FILE", help="also draw the run on a page")
+    flag("--html", metavar="FILE", help="also draw the run on a page; with -, print only that")
 
     about = "write the run as a trace, for Perfetto"
     trace = commands.add_parser("trace", help=about, description=about)
-    about = "in Chrome's trace format; gzipped if the name ends in .gz"
-    trace.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=about)
+    about = "in Chrome's trace format; gzipped if the name ends in .gz; - for stdout"
+    trace.add_argument("-o", "--output", required=True, metavar="FILE", help=about)
     _add_filters(trace)
     trace.set_defaults(tail=None, collapse=False, json=False)
 

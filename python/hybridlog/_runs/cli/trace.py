@@ -27,8 +27,8 @@ def run(options: argparse.Namespace, notes: Notes) -> int:
     notes.extend(remarks)
     with ExitStack() as stack:
         file = stack.enter_context(output_file(options.output, "-o", reader.files))
-        if options.output.suffix.lower() == ".gz":
-            packed = gzip.GzipFile(options.output.name, "wb", compresslevel=4, fileobj=file)
+        if (path := Path(options.output)).suffix.lower() == ".gz":
+            packed = gzip.GzipFile(path.name, "wb", compresslevel=4, fileobj=file)
             file = stack.enter_context(io.BufferedWriter(packed, 1 << 16))
         size = sum(one.size for one in reader.seek_points.indexes)
         trace = TraceFile(file.write, notes)

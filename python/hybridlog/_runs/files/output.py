@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,18 +14,41 @@ from hybridlog._runs.files.history import is_history
 from hybridlog._runs.text.notes import InputError
 
 
+def is_stdout(name: str) -> bool:
+    """`-`, or a name such as /dev/stdout, to open which would empty a file that is appended to."""
+    with suppress(OSError):
+        if name != "-" and not os.path.samefile(name, os.devnull):
+            return os.path.samestat(os.stat(name), os.fstat(1))
+    return name == "-"
+
+
 @contextmanager
-def output_file(path: Path, flag: str, files: Sequence[RunFile]) -> Iterator[BinaryIO]:
-    """It takes the place of an earlier file only once it is whole."""
+def output_file(name: str, flag: str, files: Sequence[RunFile]) -> Iterator[BinaryIO]:
+    """It takes the place of an earlier file only once it is whole, if the folder allows that."""
     try:
-        _refuse_runs_file(path, flag, files)
-        with suppress(FileExistsError):  # opening then says what is in the way
-            path.parent.mkdir(parents=True, exist_ok=True)
-        is_special = path.is_symlink() or (path.exists() and not path.is_file())
-        with path.open("wb") if is_special else _replacing(path) as file:
+        if name != "-":
+            _refuse_runs_file(Path(name), flag, files)
+        with _stdout() if is_stdout(name) else _open(Path(name)) as file:
             yield file
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        if isinstance(error, BrokenPipeError) and is_stdout(name):  # as after `| head`
+            raise
+        shown = "to stdout" if name == "-" else name
+        raise InputError(f"cannot write {shown}: {error.strerror}") from None
+
+
+def _stdout() -> BinaryIO:
+    if sys.stdout is None:  # descriptor 1 may by now be another file's
+        raise InputError("cannot write to stdout: it is closed")
+    return open(1, "wb", closefd=False)
+
+
+def _open(path: Path) -> AbstractContextManager[BinaryIO]:
+    with suppress(FileExistsError):  # opening then says what is in the way
+        path.parent.mkdir(parents=True, exist_ok=True)
+    is_special = path.is_symlink() or (path.exists() and not path.is_file())
+    can_replace = not is_special and os.access(path.parent, os.W_OK)
+    return _replacing(path) if can_replace else path.open("wb")
 
 
 @contextmanager

@@ -29,14 +29,14 @@ _MOST_GROUPS, _MOST_ROWS = 48, 256
 
 
 def write_page(
-    path: Path,
+    name: str,
     report: Report,
     attempts: Sequence[Attempt],
     files: Sequence[RunFile],
     notes: Sequence[str],
     advance: Callable[[int], None],
 ) -> None:
-    with output_file(path, "--html", files) as page:
+    with output_file(name, "--html", files) as page:
         timeline = Timeline(report, attempts, files, advance)
         page.writelines(map(str.encode, _page(report, timeline, notes)))
 
