@@ -55,12 +55,17 @@ class Consumer {
   OverdueLines& overdue_lines() { return overdue_lines_; }
   // See Router.
   bool has_current_lines(const Entry& entry) const { return router_.has_current_lines(entry); }
-  void end_printed_lines() { router_.end_printed_lines(); }
-  void write_event(const Event& event) { router_.write_event(event); }
-  void lay_out_event(Buffer& line, const Event& event) { router_.lay_out_event(line, event); }
-  void add_evidence(std::string_view line) { router_.add_evidence(line); }
-  void begin_new_evidence_with(std::string_view line) { router_.begin_new_evidence_with(line); }
-  std::uint64_t lost_from_evidence() const { return router_.lost_from_evidence(); }
+  // See RankFiles.
+  void end_printed_lines() { router_.rank_files().end_printed_lines(); }
+  void write_event(const Event& event) { router_.rank_files().write_event(event); }
+  void lay_out_event(Buffer& line, const Event& event) {
+    router_.rank_files().lay_out_event(line, event);
+  }
+  void add_evidence(std::string_view line) { router_.rank_files().add_evidence(line); }
+  void begin_new_evidence_with(std::string_view line) {
+    router_.rank_files().begin_new_evidence_with(line);
+  }
+  std::uint64_t lost_from_evidence() const { return router_.rank_files().lost_from_evidence(); }
 
   // Moves every whole record of the devices into a ring, where no level filters it any more.
   void look_at_devices() { poll_devices(Look::Thorough, rings_.clock.ticks()); }
