@@ -123,6 +123,7 @@ void bind_evidence(py::module_& module) {
   module.def("before_exec", [&] { without_gil([&] { evidence.before_exec(); }); });
   module.def("after_failed_exec", [&] { without_gil([&] { evidence.resume(); }); });
   module.def("note_exit_status", [&](std::optional<int> code) { evidence.note_exit_status(code); });
+  module.def("note_group_in_use", [&](std::uint32_t group) { evidence.note_group_in_use(group); });
   module.def("note_optimizer_step",
              [&](std::uint64_t count) { evidence.note_optimizer_step(count); });
   module.def("optimizer_steps", [&] { return evidence.optimizer_steps(); });

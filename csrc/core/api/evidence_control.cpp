@@ -23,6 +23,7 @@ class CoreEvidenceControl final : public EvidenceControl {
   void resume() override { watcher().resume(); }
   void end() override { watcher().end(); }
   void count_collectives(std::uint64_t count) override { watcher().count_collectives(count); }
+  void note_group_in_use(std::uint32_t group) override { evidence().for_sampler.groups.add(group); }
   void note_optimizer_step(std::uint64_t count) override {
     if (evidence().optimizer_steps.note(count))
       evidence().for_sampler.optimizer_steps.add(static_cast<std::int64_t>(count));

@@ -122,6 +122,7 @@ class EvidenceControl {
   virtual void resume() = 0;  // after a fork, or an exec that failed
   virtual void end() = 0;
   virtual void count_collectives(std::uint64_t count) = 0;  // never waits
+  virtual void note_group_in_use(std::uint32_t group) = 0;  // never waits
   // Neither waits. See OptimizerSteps.
   virtual void note_optimizer_step(std::uint64_t count) = 0;
   virtual std::uint64_t optimizer_steps() = 0;

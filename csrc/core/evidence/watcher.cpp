@@ -211,7 +211,11 @@ void Watcher::look(Nanoseconds now) {
   if (settings_->is_worker) return;
   const bool is_restored = restore_status_file(now, has_moved);
   record_progress(now, has_new_context, has_moved && is_stalled_.exchange(false), is_restored);
-  if (!has_main_moved && settings_->stall != kNever) ask_for_collectives(false);
+  // They are progress, and they tell the samples' reader who meets whom.
+  if ((!has_main_moved && settings_->stall != kNever) || (sampler_ && now >= next_count_)) {
+    ask_for_collectives(false);
+    next_count_ = now + kSecond;
+  }
   if (now >= fault_shown_until_.load()) {
     fault_shown_until_.store(kNever);
     evidence_.status.set(Part::Signal, {});

@@ -119,6 +119,7 @@ class Watcher {
   KnownDescriptor ranks_status_;
   Nanoseconds began_at_ = 0;
   Nanoseconds next_look_ = 0;
+  Nanoseconds next_count_ = 0;  // of collectives
   std::optional<Counters> counters_;
   IdleTimer idle_;
   // Of all threads. If the real work is another thread's, this one tells when that hangs.

@@ -15,6 +15,13 @@ constexpr off_t kFullSize = 4'500'000;
 constexpr std::size_t kMostDefinitionBytes = 480'000;
 constexpr std::uint32_t kFirstCodePoint = 256;
 
+void take_list(Buffer& out, std::string_view name, Buffer& numbers) {
+  if (numbers.empty()) return;
+  for (const std::string_view part : {{",\""}, name, {"\":["}, numbers.view(), {"]"}})
+    out.append(part);
+  numbers.clear();
+}
+
 }  // namespace
 
 SampleFile::SampleFile(const std::string& path, std::string id)
@@ -81,6 +88,13 @@ void SampleFile::add_step(std::string_view name, std::int64_t step, std::int64_t
   append_decimal(steps_, millisecond - std::exchange(last_millisecond_, millisecond));
 }
 
+void SampleFile::add_group(std::uint32_t group, std::uint32_t count) {
+  for (const std::uint32_t number : {group, count}) {
+    if (!groups_.empty()) groups_.append(',');
+    append_decimal(groups_, number);
+  }
+}
+
 void SampleFile::write(bool may_create) {
   if (count_ == 0) return;
   Buffer& out = definitions_;
@@ -91,14 +105,11 @@ void SampleFile::write(bool may_create) {
   out.append(R"(,"samples":")");
   out.append(samples_.view());
   out.append('"');
-  if (!steps_.empty()) {
-    for (const std::string_view part : {{",\""}, steps_name_, {"\":["}, steps_.view(), {"]"}})
-      out.append(part);
-  }
+  take_list(out, steps_name_, steps_);
+  take_list(out, "groups", groups_);
   out.append("}\n");
   count_ = 0;
   samples_.clear();
-  steps_.clear();
 
   const int flags = O_WRONLY | O_APPEND | (may_create ? O_CREAT : 0);
   const int file = file_.get_or_open(path_.c_str(), flags);

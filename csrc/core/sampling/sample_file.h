@@ -31,6 +31,7 @@ class SampleFile {
   void add(std::int64_t instant, Key key);
   // `name` is the list's key. A line has one such list.
   void add_step(std::string_view name, std::int64_t step, std::int64_t millisecond);
+  void add_group(std::uint32_t group, std::uint32_t count);
   std::int64_t unwritten() const { return count_; }
   bool has_written() const { return has_written_; }
   // No key outlasts this call, since the next lines may go to a new file.
@@ -63,6 +64,7 @@ class SampleFile {
   Buffer steps_;
   std::int64_t last_step_ = 0;
   std::int64_t last_millisecond_ = 0;
+  Buffer groups_;
 };
 
 }  // namespace hybridlog::core

@@ -191,6 +191,7 @@ bool Sampler::has_enough_to_write() const { return !wait_ && file_.unwritten() >
 void Sampler::write(bool may_create) {
   if (!file_.has_written() && file_.unwritten() < kFewestInFile) return;
   take_steps();
+  input_.groups.take_all([&](auto group, auto count) { file_.add_group(group, count); });
   file_.write(may_create);
   if (++writes_ % kWritesToForgetCode == 0) python_.forget();
 }

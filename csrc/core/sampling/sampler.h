@@ -5,6 +5,7 @@
 #include <atomic>
 #include <string>
 
+#include "core/sampling/group_uses.h"
 #include "core/sampling/native_outline.h"
 #include "core/sampling/python_outline.h"
 #include "core/sampling/sample_file.h"
@@ -16,6 +17,7 @@ namespace hybridlog::core {
 struct SamplerInput {
   StepMarks steps;
   StepMarks optimizer_steps;
+  GroupUses groups;
   std::atomic<bool> is_collecting{false};  // garbage
 };
 

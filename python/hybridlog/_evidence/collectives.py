@@ -5,10 +5,14 @@ import functools
 import sys
 import threading
 import weakref
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from hybridlog import _native
+from hybridlog._bridge import context
 from hybridlog._evidence import distributed_calls, flight_recorder
 from hybridlog._evidence.distributed_calls import C10D, Call
 from hybridlog._evidence.flight_recorder import Progress, progress_of_nccl
@@ -19,6 +23,8 @@ _MOST_GROUPS = 32
 _uncounted: weakref.WeakSet[Any] = weakref.WeakSet()
 # The first collective that failed in a group of gloo, which is of no use from then on.
 _failed: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+# Each group's number in the samples, and its count at the last look.
+_seen: weakref.WeakKeyDictionary[Any, tuple[int, int]] = weakref.WeakKeyDictionary()
 
 
 class _Backend(NamedTuple):
@@ -54,7 +60,27 @@ def _backends() -> list[_Backend]:
 
 
 def count() -> int:
-    return sum(backend.sequence for backend in _backends())
+    """Also tells the sampler which groups have been used since the last call."""
+    counts: Counter[Any] = Counter()
+    for backend in _backends():
+        counts[backend.group] += backend.sequence
+    used = set()
+    for group, now in counts.items():
+        with suppress(Exception):
+            number, before = _seen.get(group) or (_number_of(group), 0)
+            _seen[group] = number, now
+            if now != before:
+                used.add(number)
+    for number in used:
+        _native.note_group_in_use(number)
+    return counts.total()
+
+
+def _number_of(group: Any) -> int:
+    """Equal for groups with the same members. With `set_rank`, a job may have several worlds."""
+    c10d = sys.modules[C10D]
+    first = context.rank_info().rank - c10d.get_rank()
+    return zlib.crc32(repr((first, sorted(c10d.get_process_group_ranks(group)))).encode())
 
 
 def _as_runs(ranks: Iterable[int]) -> list[list[int]]:
