@@ -17,6 +17,7 @@ LINES_OF_MODEL = 400
 WAIT, LOADER, MODEL = 1, 2, 3  # keys
 STEP, DELAY = 24, 4  # in samples
 PATTERNS = 8
+WORLD = 3_000_000_000  # the number of the process group
 MOST_SECONDS = 30
 
 
@@ -50,7 +51,8 @@ def halves_of_a_day(seed: int, is_slow: bool) -> list[bytes]:
         first, *rest = range(-(-at // STEP), -(-(at + 100) // STEP))
         steps = [first, (FIRST + first * STEP) * 50, *[1, STEP * 50] * len(rest)]
         samples = "".join(chr(256 + key) for key in keys)
-        lines.append(line_of({"at": FIRST + at, "samples": samples, "steps": steps}))
+        line = {"at": FIRST + at, "samples": samples, "steps": steps, "groups": [WORLD, 4]}
+        lines.append(line_of(line))
     middle = len(lines) // 2
     return ["".join(definitions() + half).encode() for half in (lines[:middle], lines[middle:])]
 

@@ -3,6 +3,7 @@
 import json
 import random
 from bisect import bisect_right
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
@@ -10,6 +11,7 @@ from itertools import count
 from run_files import BEGAN, TORCH, Writer, frames, in_collective
 
 PERIOD = 0.05
+WORLD = 1  # the number of the process group of all ranks
 LIBC, LIBTORCH, LIBCUDA = "/lib/libc.so.6", f"{TORCH}/lib/libtorch_cpu.so", "/lib/libcuda.so.1"
 
 # For each, the Python frames and the libraries of the native ones.
@@ -65,20 +67,29 @@ class SlowJob:
     # For each rank: when each span of time ends, its place, and the thread's state.
     spans: list = field(default_factory=list, repr=False)
     step_times: list = field(default_factory=list, repr=False)
+    # For each rank: when it entered a collective, and whether that was of a larger job.
+    entered: list = field(default_factory=list, repr=False)
 
     def run(self):
-        self.random = random.Random(self.seed)
-        self.spans = [[(0.0, "import", "running")] for _ in range(self.ranks)]
-        for rank in range(self.ranks):
-            self._work(rank, "import", self.random.uniform(1, 4))
-        self._work(0, "prepare", 10)
-        self._meet("all_reduce", 0.002)
-        self.step_times = [self._now(0)]
+        self.begin()
         for step in count():
             if self._now(0) > self.step_times[0] + self.seconds:
                 return self
-            getattr(self, f"_step_of_{self.layout}")(step)
-            self.step_times.append(self._now(0))
+            self.take_step(step)
+
+    def begin(self):
+        self.random = random.Random(self.seed)
+        self.spans = [[(0.0, "import", "running")] for _ in range(self.ranks)]
+        self.entered = [[] for _ in range(self.ranks)]
+        for rank in range(self.ranks):
+            self._work(rank, "import", self.random.uniform(1, 4))
+        self._work(0, "prepare", 10)
+        self._meet("all_reduce", 0.002, is_of_all=True)
+        self.step_times = [self._now(0)]
+
+    def take_step(self, step):
+        getattr(self, f"_step_of_{self.layout}")(step)
+        self.step_times.append(self._now(0))
 
     @property
     def slowdown(self):
@@ -105,9 +116,10 @@ class SlowJob:
         if until > self._now(rank):
             self.spans[rank].append((until, place, "spinning" if place == "item" else "sleeping"))
 
-    def _meet(self, place, seconds):
+    def _meet(self, place, seconds, is_of_all=False):
         until = max(map(self._now, range(self.ranks))) + seconds
         for rank in range(self.ranks):
+            self.entered[rank].append((self._now(rank), is_of_all))
             self._wait(rank, place, until)
 
     def _extra(self, fault, rank=None):
@@ -153,6 +165,7 @@ class SlowJob:
             done = max(done, self._now(rank) + 0.95 * self.step + slower)
             self._work(rank, "forward", 0.1 * self.step)
             self._work(rank, "backward", 0.15 * self.step)
+            self.entered[rank].append((self._now(rank), False))
             self._work(rank, "save", 0.4 * self.step * (self.prefetches and rank == self.slow_rank))
         for rank in range(self.ranks):
             self._wait(rank, "item", done)
@@ -165,18 +178,25 @@ class SlowJob:
             size = world_size or self.ranks
             writer = Writer(folder, own, size, host=f"node{host}", clock_error=error)
             writer.start(version=3, status_file=f"rank{own}.1.status").end(self._now(rank))
-            lines = self._lines(rank, BEGAN.timestamp() + error)
+            lines = self._lines(
+                rank, BEGAN.timestamp() + error, WORLD + (size > self.ranks) + first
+            )
             texts = (json.dumps({"id": "1"} | one, separators=(",", ":")) + "\n" for one in lines)
             writer.path.with_suffix(".samples").write_text("".join(texts))
         return folder
 
-    def _lines(self, rank, began):
+    def _lines(self, rank, began, own_group):
         yield {"version": 1}
         spans, keys = self.spans[rank], {}
         ends = [end for end, _, _ in spans]
         times = (round((began + time) * 1000) for time in self.step_times)
         marks = [(n % self.epoch, time) for n, time in enumerate(times)]
         del marks[: self.counts == "optimizer_steps"]
+        # A rank looks at its groups once a second.
+        looks = {
+            (int(began + time) + 1, WORLD if is_of_all else own_group)
+            for time, is_of_all in self.entered[rank]
+        }
         instants = range(int(began / PERIOD) + 1, int((began + ends[-1]) / PERIOD) - 1)
         for part in (instants[at : at + 100] for at in range(0, len(instants), 100)):
             samples = ""
@@ -194,6 +214,8 @@ class SlowJob:
             if own and self.counts:
                 pairs = zip([(0, 0), *own], own, strict=False)
                 line[self.counts] = [x for (a, b), (c, d) in pairs for x in (c - a, d - b)]
+            if uses := Counter(group for second, group in looks if second * 20 in part):
+                line["groups"] = [number for pair in uses.items() for number in pair]
             yield line
 
 
@@ -229,6 +251,81 @@ def slow_job(seed):
         prefetches=layout == "gpus" and fault is None and choose.random() < 0.5,
         seed=seed,
     )
+    if layout == "gpus" and fault and job.step < 0.25:
+        job.counts = job.counts or "steps"
     is_unseen = fault in ("garbage", "batches") and (not job.counts or job.step < 0.25)
     job.is_asynchronous = choose.random() < 0.3 and not is_unseen
     return job.run()
+
+
+@dataclass
+class Ensemble:
+    """Groups that each train by themselves. All ranks meet after every `period` steps."""
+
+    groups: list
+    period: int | None = None
+    seconds: float = 60
+
+    def run(self):
+        for group in self.groups:
+            group.begin()
+        self._meet()
+        end = self.groups[0]._now(0) + self.seconds
+        while min(group._now(0) for group in self.groups) < end:
+            for group in self.groups:
+                for _ in range(self.period or int(group._now(0) < end)):
+                    group.take_step(len(group.step_times) - 1)
+            if self.period:
+                self._meet()
+        self._meet(1)
+        return self
+
+    def _meet(self, seconds=0.002):
+        last = max(group._now(rank) for group in self.groups for rank in range(group.ranks))
+        for group in self.groups:
+            for rank in range(group.ranks):
+                group.entered[rank].append((group._now(rank), True))
+                group._wait(rank, "barrier", last + seconds)
+            if self.period or len(group.step_times) == 1:
+                group.step_times[-1] = group._now(0)
+
+    def write(self, folder):
+        for number, group in enumerate(self.groups):
+            group.write(folder, number * group.ranks, len(self.groups) * group.ranks)
+        return folder
+
+    @property
+    def late_ranks(self):
+        """Those that their own groups wait for."""
+        return {
+            number * group.ranks + rank
+            for number, group in enumerate(self.groups)
+            for rank in range(group.ranks)
+            if group.fault == "batches"
+            or (group.fault in ("line", "loader") and rank == group.slow_rank)
+        }
+
+
+def ensemble(seed, period=None):
+    """Its groups often have one pace, or a simple ratio, which timing cannot tell apart."""
+    choose = random.Random(seed)
+    counts = choose.choice(["steps", "optimizer_steps", None])
+    ranks, step = choose.choice([2, 2, 4]), choose.choice([0.1, 0.25, 0.6, 1])
+    layout = choose.choice(["data", "data", "gpus"])
+    clock_errors = choose.choice([(0,), (0,), (0, 0.4 if counts else 0.001)])
+    faults = [None, None, "line", "loader"] + ["link", "batches"] * (layout == "data")
+    groups = [
+        SlowJob(
+            ranks=ranks,
+            layout=layout,
+            step=step * (1 if period else choose.choice([1, 1, 1.1, 1.5, 0.5])),
+            fault=choose.choice(faults),
+            delay=choose.choice([0.2, 0.5, 1]),
+            slow_rank=choose.randrange(ranks),
+            counts=counts,
+            clock_errors=clock_errors,
+            seed=9 * seed + number,
+        )
+        for number in range(choose.choice([2, 2, 3]))
+    ]
+    return Ensemble(groups, period).run()

@@ -94,14 +94,23 @@ class SampleFile:
 
     def steps_in(self, line: Line) -> list[tuple[int, float]]:
         """Each one's number and time."""
-        changes = line.keys.get("optimizer_steps" if line.counts_optimizer else "steps", [])
-        if not (isinstance(changes, list) and all(map(_is_integer, changes))):
-            self.note_damage()
-            return []
+        changes = self._numbers(line, "optimizer_steps" if line.counts_optimizer else "steps")
         times = (milliseconds / 1000 for milliseconds in accumulate(changes[1::2]))
         latest = (line.at + len(line.samples)) * PERIOD + 60
         steps = zip(accumulate(changes[::2]), times, strict=False)
         return [(number, time) for number, time in steps if 0 < time < latest]
+
+    def groups_in(self, line: Line) -> list[tuple[int, int]]:
+        """Each process group's number, and how often it was found to be in use."""
+        numbers = self._numbers(line, "groups")
+        return list(zip(numbers[::2], numbers[1::2], strict=False))
+
+    def _numbers(self, line: Line, key: str) -> list[int]:
+        numbers = line.keys.get(key, [])
+        if isinstance(numbers, list) and all(map(_is_integer, numbers)):
+            return numbers
+        self.note_damage()
+        return []
 
     def _next_instant(self, offset: int) -> int:
         at = self._data.find(self._with_samples, offset) + len(self._with_samples)

@@ -18,6 +18,7 @@ _LEAST_SHARE, _LEAST_FURTHER_SHARE = 0.08, 0.05
 _LEAST_INSTANTS = 20
 _MOST_NAMED_IN_TURN = 8
 _NEARBY_LINES = 5
+_LIKELY_STEP, _SHORTEST_STEP_SEEN = 100, 2.5  # in instants
 
 
 class Cause(NamedTuple):
@@ -29,8 +30,8 @@ class Cause(NamedTuple):
     moves: bool = False  # from rank to rank
 
 
-def late_causes(grid: Grid, lateness: Lateness, step_length: float) -> list[Cause]:
-    """`step_length` is in instants."""
+def late_causes(grid: Grid, lateness: Lateness, step_length: float | None) -> list[Cause]:
+    """`step_length` is in instants, if there are steps."""
     found = _by_place(grid, lateness)
     usual = grid.starved_share
 
@@ -125,7 +126,9 @@ def _works_apart(grid: Grid, row: int) -> bool:
     return is_busy and 20 * sum(n for one, n in others if one.place in own) < grid.totals.total()
 
 
-def _is_hidden_by_gpu(grid: Grid, row: int, activities: list[str], step_length: float) -> bool:
+def _is_hidden_by_gpu(
+    grid: Grid, row: int, activities: list[str], step_length: float | None
+) -> bool:
     """Work that ends in a wait for the GPU ran beside its kernels, and may have cost nothing.
 
     Work that follows such a wait leaves the GPU idle, and so does work that outlasts a step.
@@ -136,11 +139,22 @@ def _is_hidden_by_gpu(grid: Grid, row: int, activities: list[str], step_length: 
     pattern = f"[{re.escape(''.join(activities))}]+"
     runs = [match.span() for match in re.finditer(pattern, grid.rows[row])]
     runs = [(start, end) for start, end in runs if start > 0 and end < grid.length]
-    if sum(end - start for start, end in runs) >= len(runs) * max(step_length, 2):
+    if sum(end - start for start, end in runs) >= len(runs) * max(step_length or _LIKELY_STEP, 4):
         return False
+    if not _shows_order(doing, step_length):  # a host that hardly waits is what its GPU waits for
+        return 20 * doing.count(Doing.GPU_WAIT) > grid.length
     before = sum(doing[end] == Doing.GPU_WAIT for _, end in runs)
     after = sum(doing[start - 1] == Doing.GPU_WAIT for start, _ in runs)
     return before >= max(after, len(runs) / 2)
+
+
+def _shows_order(doing: bytes, step_length: float | None) -> bool:
+    """Whether a sample's neighbours tell what came before and after it. Quick steps mix them up."""
+    if step_length:
+        return step_length >= _SHORTEST_STEP_SEEN
+    waits = doing.translate(mask_of(Doing.GPU_WAIT))
+    ends_by_chance = waits.count(1) * waits.count(0) / len(waits)
+    return waits.count(b"\1\0") < 0.8 * ends_by_chance
 
 
 def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from statistics import median
@@ -18,6 +18,11 @@ WAITS = (Doing.BRIEF_WAIT, *LONG_WAITS)
 def mask_of(*wanted: Doing) -> bytes:
     """For `bytes.translate`."""
     return bytes(doing in wanted for doing in range(256))
+
+
+def bits_of(flags: Iterable[int]) -> int:
+    """So that one `&` compares many."""
+    return int.from_bytes(bytes(flags), "little")
 
 
 class Tally(NamedTuple):
@@ -114,6 +119,11 @@ class Grid:
             yield from pairwise(
                 sorted({start + (end - start) * i // each for i in range(each + 1)})
             )
+
+    def of_ranks(self, ranks: Sequence[int]) -> "Grid":
+        rows = dict(zip(self.ranks, self.rows, strict=True))
+        own = {rank: rows[rank] for rank in ranks}
+        return self if own == rows else Grid(own, self.windows, self.activities, self.clock_error)
 
     def cut(self, spans: Sequence[tuple[int, int]]) -> "Grid":
         """Keeps those spans of indexes."""

@@ -13,7 +13,7 @@ from math import log, sqrt
 from operator import and_, itemgetter
 
 from hybridlog._runs.pace.activities import Doing
-from hybridlog._runs.pace.grid import LONG_WAITS, Grid, mask_of
+from hybridlog._runs.pace.grid import LONG_WAITS, Grid, bits_of, mask_of
 from hybridlog._runs.stacks.collectives import UNNAMED
 
 _SHORTEST_ROUND_OF_STEPS = 20
@@ -64,18 +64,18 @@ class Lateness:
                 self.by_rank[one][row] += own - usual.get(one, 0)
 
 
-def lateness_in(grid: Grid, step_indexes: Sequence[int], is_in_step: bool) -> Lateness:
+def lateness_in(grid: Grid, step_indexes: Sequence[int], quorum: float | None) -> Lateness:
     """The whole run as one round shows a small steady delay, and short rounds one that moves."""
     whole, short = Lateness(), Lateness()
     whole.add_round(grid, 0, grid.length, _noise(grid, 0, grid.length), grid.length)
     if grid.clock_error is None:
         return whole
     # Such ranks wait by design, but have the same work in a whole step.
-    if not is_in_step or _is_pipeline(grid, step_indexes):
+    if quorum is None or _is_pipeline(grid, step_indexes):
         for start, end in _spaced(step_indexes):
             short.add_round(grid, start, end, _noise(grid, start, end) + grid.clock_error, end)
     else:
-        for start, end in _until_releases(grid):
+        for start, end in _until_releases(grid, quorum):
             waited = sum(one.long for one in grid.tallies[start:end] if one.work)
             short.add_round(grid, start, end, grid.clock_error, waited / len(grid.rows))
     return max(whole, short, key=lambda one: one.lost)
@@ -102,8 +102,8 @@ def _wait_one_way(grid: Grid, step_indexes: Sequence[int]) -> bool:
     waits, works = mask_of(*LONG_WAITS), mask_of(Doing.WORK)
 
     def sides(index: int) -> tuple[int, int]:
-        waiting, working = map(grid.column(index).translate, (waits, works))
-        return int.from_bytes(waiting, "little"), int.from_bytes(working, "little")
+        column = grid.column(index)
+        return bits_of(column.translate(waits)), bits_of(column.translate(works))
 
     error = grid.clock_error or 0
     are_mutual = []
@@ -124,8 +124,8 @@ def _spaced(indexes: Iterable[int]) -> Iterator[tuple[int, int]]:
     return pairwise(kept)
 
 
-def _until_releases(grid: Grid) -> Iterator[tuple[int, int]]:
-    """A round ends when most ranks wait, and one of them then goes on."""
+def _until_releases(grid: Grid, quorum: float) -> Iterator[tuple[int, int]]:
+    """A round ends when that share of the ranks wait, and one of them then goes on."""
     waits, works = mask_of(*LONG_WAITS), mask_of(Doing.WORK)
     places = {one: grid.activities[one].place for one in grid.totals}
     count = len(grid.rows)
@@ -133,7 +133,7 @@ def _until_releases(grid: Grid) -> Iterator[tuple[int, int]]:
     def is_released(index: int) -> bool:
         """Not if a subgroup goes on, while as many others wait for it elsewhere."""
         waited, work = grid.column(index - 1).translate(waits), grid.column(index).translate(works)
-        if not int.from_bytes(waited, "little") & int.from_bytes(work, "little"):
+        if not bits_of(waited) & bits_of(work):
             return False
         own = places[next(compress(grid.rows, map(and_, waited, work)))[index - 1]]
         seen = Counter(map(itemgetter(index - 1), compress(grid.rows, waited)))
@@ -142,6 +142,6 @@ def _until_releases(grid: Grid) -> Iterator[tuple[int, int]]:
     ends = {
         index
         for index, (before, after) in enumerate(pairwise(grid.tallies), 1)
-        if 2 * before.long >= count and (2 * after.waits < count or is_released(index))
+        if before.long >= quorum * count and (2 * after.waits < count or is_released(index))
     }
     return pairwise(sorted(ends.union(grid.edges)))

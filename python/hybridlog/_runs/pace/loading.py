@@ -1,7 +1,7 @@
-"""Reads some ranks' samples into a grid, without its start-up and on one clock."""
+"""Reads some ranks' samples into a grid, on one clock."""
 
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, pairwise
@@ -13,7 +13,7 @@ from hybridlog._runs.model.processes import Process
 from hybridlog._runs.pace.activities import Activities
 from hybridlog._runs.pace.grid import Grid, windows_in
 from hybridlog._runs.pace.process_samples import ProcessSamples, Step
-from hybridlog._runs.pace.steps import Reference, roughly_ahead_by
+from hybridlog._runs.pace.steps import Reference, Stretch, roughly_ahead_by, stretches_of
 from hybridlog._runs.text.notes import Notes
 
 # These bound the time and the memory of the analysis.
@@ -25,40 +25,42 @@ _GAP = re.compile(Activities.UNKNOWN * round(1 / PERIOD) + "+")
 
 class Loaded(NamedTuple):
     grid: Grid
-    steps: list[Step]  # of the first rank
+    stretches: list[Stretch]  # of the first rank
     scale: float  # the run's length over the grid's
-    is_steady: bool  # whether it is known to be past the start-up
-    drifting: set[int]  # the ranks whose steps drift away from the first one's
+    overlaps: bool  # whether there is a time of which all ranks have samples
+    step_indexes: list[int]
+    group_uses: dict[int, Counter[int]]  # by rank and by process group
     is_in_step: bool  # false if many ranks are known to begin their steps at other moments
 
 
-def load(processes: Sequence[Process], notes: Notes) -> Loaded | None:
+def load(processes: Sequence[Process], notes: Notes, parts: int = 1) -> Loaded | None:
+    """It gets one of `parts` equal shares of the time and the memory."""
     activities = Activities(notes)
     rows: dict[int, str] = {}
     clocks: dict[str, float] = {}  # by how much each host's clock is ahead
     steps: list[Step] = []
-    drifting, out_of_step = set(), 0
+    groups: dict[int, list[tuple[float, int, int]]] = {}
+    out_of_step = 0
     whole, span, windows, has_steps, is_rough = range(0), range(0), [range(0)], False, False
     for process, samples in _with_samples(processes, notes):
         if not rows:
             steps, whole, clocks[process.host] = samples.steps(), samples.span, 0
             has_steps = bool(span := _after_first_step(steps, samples.span))
             span = span or samples.span
-            most = min(_MOST_SAMPLES // len(processes), _MOST_INSTANTS)
+            most = min(_MOST_SAMPLES // len(processes), _MOST_INSTANTS) // parts
             windows = windows_in(span, most, [round(step.time / PERIOD) for step in steps])
             reference = Reference(steps)
         comparison = reference.compare(samples.last_steps())
-        if process.host not in clocks and comparison.gaps:
+        if process.host not in clocks and comparison.is_steady:
             clocks[process.host] = median(comparison.gaps)
         elif process.host not in clocks:  # ranks begin at about the same moment, or else end at it
             gaps = samples.span.start - whole.start, samples.span.stop - whole.stop
             clocks[process.host], is_rough = roughly_ahead_by(min(gaps, key=abs) * PERIOD), True
-        if rows and comparison.drifts_away:
-            drifting.add(process.rank)
         out_of_step += comparison.is_out_of_step(clocks[process.host])
         shift = round(clocks[process.host] / PERIOD)
         shifted = (range(window.start + shift, window.stop + shift) for window in windows)
-        rows[process.rank] = samples.row(shifted, activities)
+        rows[process.rank], uses = samples.row(shifted, activities)
+        groups[process.rank] = [((at - shift) * PERIOD, group, n) for at, group, n in uses]
     rows = {rank: row for rank, row in sorted(rows.items()) if row.strip(Activities.UNKNOWN)}
     if not rows:
         return None
@@ -66,13 +68,34 @@ def load(processes: Sequence[Process], notes: Notes) -> Loaded | None:
     is_shifted = any(round(ahead / PERIOD) for ahead in clocks.values())
     grid = Grid(rows, windows, activities, None if is_rough else 2 * is_shifted)
     scale = len(span) / grid.length
-    steady = _without_gaps(grid)
-    if steady and not has_steps:
-        steady = _between_meetings(steady)
-    is_in_step = 3 * out_of_step < len(rows)
+    common = _without_gaps(grid)
+    grid = common or grid
+    indexes = (grid.index_of(one.time) for one in steps if has_steps)
     return Loaded(
-        steady or grid, steps, scale, steady is not None, drifting & rows.keys(), is_in_step
+        grid,
+        stretches_of(steps),
+        scale,
+        overlaps=common is not None,
+        step_indexes=[at for at in indexes if at is not None],
+        group_uses={rank: _uses_within(grid, groups[rank]) for rank in rows},
+        is_in_step=3 * out_of_step < len(rows),
     )
+
+
+def past_start_up(team: Loaded | None) -> Loaded | None:
+    """For ranks that meet. None if no part of the run is known to be."""
+    if not (team and team.overlaps):
+        return None
+    grid = team.grid if team.step_indexes else _between_meetings(team.grid)
+    return team._replace(grid=grid) if grid else None
+
+
+def _uses_within(grid: Grid, groups: list[tuple[float, int, int]]) -> Counter[int]:
+    uses: Counter[int] = Counter()
+    for time, group, count in groups:
+        if grid.index_of(time) is not None:
+            uses[group] += count
+    return uses
 
 
 def _with_samples(

@@ -25,6 +25,11 @@ class Wait(NamedTuple):
     place: Frame | None
 
 
+class Row(NamedTuple):
+    text: str  # a character of the activities for each instant
+    groups: list[tuple[int, int, int]]  # an instant, a process group, and its uses around then
+
+
 class ProcessSamples:
     """Times are seconds since 1970, and an instant is a time over `PERIOD`."""
 
@@ -54,10 +59,10 @@ class ProcessSamples:
     def last_steps(self) -> list[Step]:
         return _steps_in((file, line) for file in self._files for line in file.last_lines(24))
 
-    def row(self, windows: Iterable[range], activities: Activities) -> str:
-        """A character of `activities` for each instant."""
+    def row(self, windows: Iterable[range], activities: Activities) -> Row:
         tables = [_Translation(file, activities) for file in self._files]
         pieces: list[str] = []
+        groups: list[tuple[int, int, int]] = []
         for window in windows:
             at = window.start
             for file, table in zip(self._files, tables, strict=True):
@@ -67,8 +72,10 @@ class ProcessSamples:
                         continue
                     pieces += Activities.UNKNOWN * (line.at - at), part.translate(table)
                     at = max(at, line.at) + len(part)
+                    middle = line.at + len(line.samples) // 2
+                    groups += ((middle, *one) for one in file.groups_in(line) if middle in window)
             pieces.append(Activities.UNKNOWN * (window.stop - at))
-        return "".join(pieces)
+        return Row("".join(pieces), groups)
 
     def waits(self) -> Iterator[Wait]:
         """For peers or the GPU. Each is known to a sample at either end."""

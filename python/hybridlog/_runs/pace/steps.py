@@ -1,11 +1,10 @@
-"""How long the steps took, and what they tell of the hosts' clocks and of who meets whom."""
+"""How long the steps took, and what they tell of the hosts' clocks."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 from math import inf
 from operator import attrgetter
-from statistics import median_low
 from typing import NamedTuple
 
 from hybridlog._runs.pace.process_samples import Step
@@ -13,7 +12,7 @@ from hybridlog._runs.pace.process_samples import Step
 _SLACK = 10  # seconds
 _SAME_MOMENT = 0.03
 _MOST_KEPT, _MOST_COMPARED, _MOST_EPOCHS = 2000, 30, 20
-FEWEST_COMPARED = 6
+_FEWEST_COMPARED = 6
 
 
 class Stretch(NamedTuple):
@@ -47,13 +46,19 @@ class Comparison(NamedTuple):
     """Of a rank's last steps with the reference's."""
 
     gaps: list[float]  # by how much later it came to the same steps
-    drifts_away: bool = False
-    slack: float = inf  # within which two ranks count as beginning a step together
+    seconds_per_step: float = inf  # infinite if the steps are too few to compare
+
+    @property
+    def is_steady(self) -> bool:
+        """Not if it numbers its steps in its own way, or runs at its own pace."""
+        middle = sorted(self.gaps)[len(self.gaps) // 4 :][: len(self.gaps) // 2 + 1]
+        return bool(middle) and middle[-1] - middle[0] < max(self.seconds_per_step, _SAME_MOMENT)
 
     def is_out_of_step(self, clock_ahead_by: float) -> bool:
         """Whether it is nearly always ahead, or nearly always behind."""
-        ahead = sum(gap < clock_ahead_by - self.slack for gap in self.gaps)
-        behind = sum(gap > clock_ahead_by + self.slack for gap in self.gaps)
+        slack = max(self.seconds_per_step / 10, _SAME_MOMENT)
+        ahead = sum(gap < clock_ahead_by - slack for gap in self.gaps)
+        behind = sum(gap > clock_ahead_by + slack for gap in self.gaps)
         return max(ahead, behind) > 0.8 * len(self.gaps)
 
 
@@ -61,14 +66,11 @@ class Reference:
     """One rank's steps. Ranks leave a step's last collective together, and so begin the next."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._seconds = steps[-1].time - steps[0].time if steps else 0
         steps = steps[-_MOST_KEPT:]
         goes_back = (i for i, (a, b) in enumerate(pairwise(steps), 1) if b.number <= a.number)
         edges = [0, *goes_back, len(steps)][-_MOST_EPOCHS:]
         self._epochs = [steps[start:end] for start, end in pairwise(edges)]
         self._steps = steps[edges[0] :]
-        numbers = [step.number for step in self._steps] or [0]
-        self._lowest, self._highest = min(numbers), max(numbers)
 
     def compare(self, own: Sequence[Step]) -> Comparison:
         steps = self._steps
@@ -76,27 +78,9 @@ class Reference:
             return Comparison([])
         gaps = self._gaps(own)
         is_alike = own[-1].counts_optimizer == steps[-1].counts_optimizer
-        if not is_alike or min(len(own), len(steps)) < FEWEST_COMPARED:
+        if not is_alike or min(len(gaps), len(steps)) < _FEWEST_COMPARED:
             return Comparison(gaps)
-        usual = (own[-1].time - own[0].time) / (len(own) - 1)
-        if len(gaps) < FEWEST_COMPARED:
-            is_at_once = own[2].time < steps[-3].time and steps[2].time < own[-3].time
-            is_elsewhere = min(own).number > self._highest or max(own).number < self._lowest
-            drifts, slack = is_at_once and is_elsewhere, inf
-        else:
-            third = len(gaps) // 3
-            early, middle, late = gaps[:third], gaps[third:-third], gaps[-third:]
-            drift = max(min(late) - max(early), min(early) - max(late))
-            # A gap that opens once is a rank that has become slow, or a clock that was set.
-            goes_on = all(
-                abs(median_low(middle) - median_low(other)) > drift / 10 for other in (early, late)
-            )
-            # Ranks that meet only now and then drift too, but never get far.
-            is_far = min(map(abs, late)) > usual + self._seconds / 50
-            drifts, slack = is_far and goes_on and drift > usual / 4, max(usual / 10, _SAME_MOMENT)
-        if drifts and _begin_together(own, steps, min(usual / 10, _SAME_MOMENT)):
-            return Comparison([0])  # each has its own numbers, which say nothing of the clocks
-        return Comparison(gaps, drifts, slack)
+        return Comparison(gaps, (own[-1].time - own[0].time) / (len(own) - 1))
 
     def _gaps(self, own: Sequence[Step]) -> list[float]:
         # A number may recur in each epoch, and one host's file may end an epoch ahead.
@@ -118,16 +102,3 @@ def _time_of(number: int, epoch: Sequence[Step]) -> float | None:
     before, after = epoch[at - 1 : at + 1]
     part = (number - before.number) / (after.number - before.number)
     return before.time + part * (after.time - before.time)
-
-
-def _begin_together(one: Sequence[Step], other: Sequence[Step], slack: float) -> bool:
-    """Most steps of both do, whatever their numbers."""
-    start, end = max(one[0].time, other[0].time), min(one[-1].time, other[-1].time)
-    times = sorted(
-        (step.time, side)
-        for side, steps in enumerate((one, other))
-        for step in steps
-        if start <= step.time <= end
-    )
-    pairs = sum(a[1] != b[1] and b[0] - a[0] < slack for a, b in pairwise(times))
-    return 2 * pairs > 0.8 * len(times)

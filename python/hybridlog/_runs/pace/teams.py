@@ -3,83 +3,64 @@
 Each rank of another group would look late, only because it waits less.
 """
 
-from collections import Counter
-from collections.abc import Hashable, Iterable
-from math import log2
+from collections import Counter, defaultdict
+from heapq import nlargest
+from statistics import fmean
 
 from hybridlog._runs.files.samples import PERIOD
-from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.pace.activities import Doing
-from hybridlog._runs.pace.grid import LONG_WAITS, Grid, mask_of
-from hybridlog._runs.pace.loading import Loaded, load
-from hybridlog._runs.pace.steps import FEWEST_COMPARED
-from hybridlog._runs.text.humanize import named
-from hybridlog._runs.text.notes import Notes
+from hybridlog._runs.pace.grid import Grid
+from hybridlog._runs.pace.loading import Loaded
 
-_MOST_COMPARED = 20_000  # instants
-# In bits. A rank that stays at one line tells nothing. In a minute, chance gives ranks up to 0.01
-# in common, and more if they have many places. A pipeline's stages have 0.04, and other ranks 0.1.
-_LEAST_VARIETY = 0.15
-_CHANCE, _CHANCE_FOR_EACH_BIT = 0.008, 0.015
+_FEWEST_USES = 3  # a job may begin and end with a barrier
+_MOST_TEAMS = 16
 
 
-def team_in(whole: Loaded, attempt: Attempt, notes: Notes) -> Loaded:
-    """The rank that waits most, and those that it may be waiting for."""
-    grid = whole.grid
-    row = max(range(len(grid.rows)), key=lambda row: _waits(grid, row))
-    waiter, team = grid.ranks[row], whole
-    apart = whole.drifting if len(whole.steps) >= FEWEST_COMPARED else _unrelated(grid, row)
-    while apart:
-        ranks = apart if waiter in apart else set(team.grid.ranks) - apart
-        processes = [attempt.ranks[rank] for rank in (waiter, *sorted(ranks - {waiter}))]
-        if (smaller := load(processes, notes)) is None:
-            break
-        team, apart = smaller, smaller.drifting
-    if others := set(grid.ranks).difference(team.grid.ranks):
-        notes.add(
-            f"{named(others, 'does', 'do')} not keep step with rank {waiter}, which waits most, "
-            "and cannot be called slow"
-        )
-    return team
+def teams_in(job: Loaded) -> list[list[int]]:
+    """The sets of ranks that are joined by process groups in which they meet regularly."""
+    members: defaultdict[int, set[int]] = defaultdict(set)
+    for rank, uses in job.group_uses.items():
+        for group in _regular(uses, len(job.step_indexes)):
+            members[group].add(rank)
+    # Without GPUs every wait is for peers, even if their groups cannot be counted.
+    if not members and not job.grid.has_gpus:
+        return [job.grid.ranks]
+    team_of = {rank: {rank} for rank in job.grid.ranks}
+    for ranks in members.values():
+        teams = {id(team_of[rank]): team_of[rank] for rank in ranks}
+        joined = set[int]().union(*teams.values())
+        team_of.update(dict.fromkeys(joined, joined))
+    return sorted(sorted(team) for team in {id(one): one for one in team_of.values()}.values())
 
 
-def _unrelated(grid: Grid, waiter: int) -> set[int]:
-    """With no steps to go by: where one rank is tells much of where a rank is that it meets."""
-    if grid.clock_error != 0:
-        return set()
-    numbers: dict[Hashable, int] = {}
-    places = {
-        ord(one): numbers.setdefault(grid.activities[one].place, len(numbers))
-        for one in grid.totals
-    }
-    rows = [row[:_MOST_COMPARED].translate(places) for row in grid.rows]
-    waiters = _entropy(rows[waiter])
+def most_uneven(grid: Grid, teams: list[list[int]]) -> list[list[int]]:
+    """Those that are worth judging, since each takes as long as a whole job."""
+    work = dict(zip(grid.ranks, grid.count(Doing.WORK, 0, grid.length), strict=True))
 
-    def is_unrelated(row: str) -> bool:
-        own = _entropy(row)
-        shared = own + waiters - _entropy(zip(row, rows[waiter], strict=True))
-        variety = min(own, waiters)
-        return variety > _LEAST_VARIETY and shared < _CHANCE + _CHANCE_FOR_EACH_BIT * variety
+    def excess(team: list[int]) -> float:
+        return max(work[rank] for rank in team) - fmean(work[rank] for rank in team)
 
-    apart = [at for at, row in enumerate(rows) if is_unrelated(row)]
-    # One rank that never waits is no group, and may be late for meetings that are far apart.
-    is_lone = len(apart) == 1 and 10 * _waits(grid, apart[0]) < _waits(grid, waiter)
-    if is_lone and _waits_for_seconds(grid, waiter):
-        return set()
-    return {grid.ranks[at] for at in apart}
+    return nlargest(_MOST_TEAMS, (team for team in teams if len(team) > 1), key=excess)
 
 
-def _waits(grid: Grid, row: int) -> int:
-    return sum(map(grid.doing(row).count, LONG_WAITS))
+def quorum_of(team: Loaded) -> float | None:
+    """The share of its ranks whose wait ends in a meeting of them all. None if no share's does."""
+    counts = [
+        (group, uses[group], max(uses.values()))
+        for uses in team.group_uses.values()
+        for group in _regular(uses, len(team.step_indexes))
+    ]
+    has_subgroups = len({group for group, *_ in counts}) > 1
+    if team.step_indexes:
+        keep_time = team.is_in_step and all(2 * own >= most for _, own, most in counts)
+    else:  # nothing shows that a subgroup or a GPU keeps time with the rest
+        least = team.grid.length * PERIOD / 2 if team.grid.has_gpus else 0
+        keep_time = not has_subgroups and all(own >= least for _, own, _ in counts)
+    return (0.75 if has_subgroups else 0.5) if keep_time else None
 
 
-def _waits_for_seconds(grid: Grid, row: int) -> bool:
-    """At a time, as a rule."""
-    spells = grid.doing(row).translate(mask_of(Doing.UNKNOWN, *LONG_WAITS)).split(b"\0")
-    return 2 * sum(len(one) for one in spells if len(one) * PERIOD >= 1) > _waits(grid, row)
-
-
-def _entropy(seen: Iterable[Hashable]) -> float:
-    counts = Counter(seen)
-    total = counts.total()
-    return sum(n * log2(total / n) for n in counts.values()) / total
+def _regular(uses: Counter[int], steps: int) -> list[int]:
+    """Those that a rank uses in every other step, or half as often as its busiest group."""
+    most = max(uses.values(), default=0)
+    least = max(min(most, steps or most) / 2, _FEWEST_USES)
+    return [group for group, count in uses.items() if count >= least]

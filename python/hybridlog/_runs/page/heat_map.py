@@ -6,7 +6,6 @@ from operator import mul
 from statistics import median
 from typing import NamedTuple
 
-from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.page.axis import HEIGHT, LABELS, Axis
 from hybridlog._runs.report.contents import Report
 from hybridlog._runs.text.humanize import counted
@@ -31,15 +30,16 @@ class _Row(NamedTuple):
 def draw_heat_map(report: Report, axis: Axis) -> Iterator[str]:
     if not report.pace or len(report.pace.waited_for.rows) < 2:
         return
-    columns, percents = report.pace.waited_for.columns, report.pace.waited_for.rows
+    columns, percents, stretch = report.pace.waited_for
     lengths = [ended - began for began, ended in columns]
     if not (read := sum(lengths)):
         return
     shares = {rank: sum(map(mul, row, lengths)) / read for rank, row in percents.items()}
-    late = {rank for cause in report.pace.causes if not cause.moves for rank in cause.ranks}
+    late = {
+        rank for loss in report.pace.losses if not loss.cause.moves for rank in loss.cause.ranks
+    }
     rows = _rows(percents, shares, late)
     # A long run is read in evenly spaced windows, which would each be too narrow to see.
-    stretch = report.pace.seconds / (report.pace.instants * PERIOD)
     edges = _edges(columns, stretch, axis)
     drawing = [*axis.labels]
     for number, row in enumerate(rows):

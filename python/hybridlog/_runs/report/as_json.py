@@ -71,12 +71,12 @@ def _pace(pace: Pace, symbols: Symbols) -> dict[str, object]:
         "slowdown": round(pace.slowdown, 3),
         "causes": [
             {
-                "ranks": cause.ranks,
-                "kind": cause.kind,
-                "where": where(cause.thread),
-                "seconds": round(cause.cost / pace.instants * pace.seconds, 1),
+                "ranks": loss.cause.ranks,
+                "kind": loss.cause.kind,
+                "where": where(loss.cause.thread),
+                "seconds": round(loss.seconds, 1),
             }
-            for cause in pace.causes
+            for loss in pace.losses
         ],
         "pauses": [
             {

@@ -19,19 +19,19 @@ _WHY = {
 
 def pace_lines(pace: Pace, ranks: int, symbols: Symbols) -> Iterator[str]:
     """The costliest cause, the further ones, and the pauses."""
-    for number, cause in enumerate(pace.causes[:_MOST_LINES]):
+    for number, loss in enumerate(pace.losses[:_MOST_LINES]):
+        cause = loss.cause
         what = _subject(cause, ranks) + _WHY.get(cause.kind, "")
         what += at(place_of(cause.thread, symbols))
         if number:
-            yield f"Also, {what}; that has cost {_time(cause.cost / pace.instants * pace.seconds)}"
+            yield f"Also, {what}; that has cost {_time(loss.seconds)}"
             continue
         if cause.ranks:
-            share = f"{'they' if len(cause.ranks) == ranks else 'the others'} wait"
-            share += f" {pace.others_waiting:.0%} of the time"
+            share = f"{'they' if loss.names_all else 'the others'} wait"
+            share += f" {loss.others_waiting:.0%} of the time"
         else:
-            share = f"that takes {cause.cost / pace.instants:.0%} of the time"
-        gain = pace.slowdown if len(pace.causes) == 1 else _gain(cause, pace)
-        factor = f"{gain:.1f}" if gain >= 1.095 else f"{gain:.2f}"
+            share = f"that takes {loss.share:.0%} of the time"
+        factor = f"{loss.gain:.1f}" if loss.gain >= 1.095 else f"{loss.gain:.2f}"
         yield f"Slow: {what}; {share}; without that it would run about {factor} times as fast"
     for pause in pace.pauses[:_MOST_LINES]:
         where = at(place_of(pause.thread, symbols))
@@ -48,10 +48,6 @@ def _subject(cause: Cause, ranks: int) -> str:
         return "one rank after another holds the job up"
     verb = "holds" if len(cause.ranks) == 1 else "in turn hold" if cause.moves else "hold"
     return f"{shortened(named(cause.ranks), 80)} {verb} the job up"
-
-
-def _gain(cause: Cause, pace: Pace) -> float:
-    return pace.instants / max(pace.instants - cause.lost, 1)
 
 
 def _time(seconds: float) -> str:

@@ -56,3 +56,38 @@ def test_the_stored_samples_of_version_1_give_the_same():
     assert [one["seconds"] for one in pace["causes"]] == pytest.approx([10, 6.5, 4.8], rel=0.1)
     assert pace["seconds_per_step"] == pytest.approx(0.6, rel=0.02)
     assert hybridlog("report", folder).err == ""
+
+
+PAIRS = """
+import time
+import torch, torch.distributed as dist
+
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+pair, _ = dist.new_subgroups(2)
+dist.barrier()
+for _ in range(60):
+    time.sleep(0.1 if rank < 2 else 0.2)
+    time.sleep(0.1 if rank == 1 else 0)
+    dist.all_reduce(torch.ones(4), group=pair)
+    print("a line is progress too")
+dist.barrier()
+dist.destroy_process_group()
+"""
+
+
+def check_pairs(folder):
+    (cause,) = report_json(folder)["pace"]["causes"]
+    assert (cause["ranks"], cause["where"]["line"]) == ([1], 11)
+    assert "the ranks form 2 groups" in hybridlog("report", folder).err
+
+
+@pytest.mark.torch
+@pytest.mark.extended
+def test_a_pair_is_not_blamed_for_another_that_has_its_pace_and_no_steps(tmp_path):
+    run_script(tmp_path, PAIRS, launcher=(*torchrun(4), "-m", "hybridlog", "run"))
+    check_pairs(tmp_path / "logs")
+
+
+def test_the_stored_samples_of_those_pairs_give_the_same():
+    check_pairs(Path(__file__).parents[2] / "samples/samples_v1_pairs")

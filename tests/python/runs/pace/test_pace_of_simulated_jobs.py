@@ -67,10 +67,23 @@ def test_a_healthy_job_has_no_such_line_and_one_without_samples_no_pace(tmp_path
     assert report_json(tmp_path)["pace"] is None
 
 
+@pytest.mark.parametrize("step", [0.02, 0.05, 0.08, 0.13, 1])
 @pytest.mark.parametrize("counts", ["steps", None])
-def test_a_hosts_work_beside_its_busy_gpu_is_no_cause(tmp_path, counts):
-    pace = pace_of(tmp_path, layout="gpus", prefetches=True, step=1, counts=counts)
+def test_a_hosts_work_beside_its_busy_gpu_is_no_cause(tmp_path, counts, step):
+    pace = pace_of(tmp_path, layout="gpus", prefetches=True, step=step, counts=counts)
     assert (pace["causes"], pace["slowdown"]) == ([], 1)
+
+
+def test_a_host_that_hardly_waits_for_its_gpu_is_named_however_quick_the_steps(tmp_path):
+    job = SlowJob(layout="gpus", step=0.05, seconds=-1).run()
+    for _ in range(1000):
+        job._work(1, "load", 0.03)
+        for rank in range(job.ranks):
+            job._work(rank, "forward", 0.03)
+        job._meet("item", 0.001)
+        job.step_times.append(job._now(0))
+    found = causes(report_json(job.write(tmp_path))["pace"])
+    assert found == [([1], "data", "data.py:31 load_shard")]
 
 
 def test_a_steady_delay_is_found_in_steps_far_shorter_than_the_samples_gaps(tmp_path):
@@ -91,7 +104,7 @@ def test_a_transfer_that_keeps_gloo_busy_is_a_cause_only_if_it_is_long(
 
 def test_an_evaluator_that_nobody_waits_for_is_not_named(tmp_path):
     job = SlowJob(fault="link").run()
-    job.spans[3] = [(job.spans[3][-1][0], "save", "running")]
+    job.spans[3] = [(job.spans[3][-1][0], "save", "running")]  # though it shares their group
     found = causes(report_json(job.write(tmp_path))["pace"])
     assert [cause for cause in found if cause[0]] == []
 
@@ -176,54 +189,6 @@ def test_a_subgroup_that_runs_ahead_gets_no_blame(tmp_path, seed):
         job.step_times.append(job._now(0))
     job._meet("barrier", 1)
     assert causes(report_json(job.write(tmp_path))["pace"]) == [([1], "code", "data.py:60 augment")]
-
-
-def write_groups(folder, *jobs):
-    for number, job in enumerate(jobs):
-        job.run().write(folder, 2 * number, 2 * len(jobs))
-    return folder
-
-
-@pytest.mark.parametrize("slow_group", [0, 1, 2])
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"counts": "steps"},
-        {"counts": None},
-        {"counts": "optimizer_steps", "clock_errors": (0, 0.4), "layout": "gpus"},
-    ],
-)
-def test_groups_that_never_meet_are_not_compared(tmp_path, settings, slow_group):
-    jobs = [SlowJob(ranks=2, step=0.21 + seed / 30, seed=seed, **settings) for seed in range(3)]
-    jobs[slow_group].fault, jobs[slow_group].delay = "line", 0.7
-    pace = report_json(write_groups(tmp_path, *jobs))["pace"]
-    assert causes(pace) == [([2 * slow_group + 1], "code", "data.py:60 augment")]
-    assert f"not keep step with rank {2 * slow_group}" in hybridlog("report", tmp_path).err
-
-
-def test_groups_with_no_steps_are_told_apart_though_one_line_does_nearly_all(tmp_path):
-    jobs = [SlowJob(ranks=2, counts=None, fault="line"), SlowJob(ranks=2, counts=None, seed=1)]
-    for number, job in enumerate(jobs):
-        job.spans = [
-            [(end, "forward" if at in ("load", "backward") else at, how) for end, at, how in spans]
-            for spans in job.run().spans
-        ]
-        job.write(tmp_path, 2 * number, 4)
-    assert causes(report_json(tmp_path)["pace"]) == [([1], "code", "data.py:60 augment")]
-
-
-def test_a_single_rank_that_never_meets_the_rest_is_not_named(tmp_path):
-    SlowJob(ranks=2, counts=None, fault="line", delay=0.7).run().write(tmp_path, 0, 3)
-    alone = SlowJob(ranks=1, counts=None, seed=1).run()
-    alone.spans = [[span for span in alone.spans[0] if span[1] != "all_reduce"]]
-    found = causes(report_json(alone.write(tmp_path, 2, 3))["pace"])
-    assert found == [([1], "code", "data.py:60 augment")]
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_two_healthy_groups_at_one_pace_do_not_hold_each_other_up(tmp_path, seed):
-    jobs = (SlowJob(ranks=2, layout="gpus", seed=seed + 10 * group) for group in range(2))
-    assert causes(report_json(write_groups(tmp_path, *jobs))["pace"]) == []
 
 
 def causes_with_own_steps(folder, job, steps):
@@ -339,7 +304,9 @@ def test_a_damaged_line_gives_a_note_and_the_rest_counts(tmp_path):
     assert f"{path}: skipped samples that are damaged" in hybridlog("report", tmp_path).err
 
 
-@pytest.mark.parametrize("damage", [('"state"', '"stale"'), ('"at":3', '"at":9', 1)])
+@pytest.mark.parametrize(
+    "damage", [('"state"', '"stale"'), ('"at":3', '"at":9', 1), ('"groups":[', '"groups":[null,')]
+)
 def test_samples_that_are_json_but_make_no_sense_give_a_note(tmp_path, damage):
     path = SlowJob(ranks=1).run().write(tmp_path) / "rank0.samples"
     path.write_text(path.read_text().replace(*damage))

@@ -1,0 +1,45 @@
+"""The figures for the page's two charts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hybridlog._runs.files.samples import PERIOD
+from hybridlog._runs.pace.activities import Doing
+from hybridlog._runs.pace.grid import Grid, bits_of, mask_of
+from hybridlog._runs.pace.loading import Loaded
+from hybridlog._runs.pace.steps import Stretch
+
+_MOST_COLUMNS, _MOST_POINTS = 120, 600
+
+
+class HeatMap(NamedTuple):
+    columns: list[tuple[float, float]]  # spans of time
+    rows: dict[int, bytes]  # the percent of each in which the rank worked while most peers waited
+    scale: float  # the run's length over that of the columns
+
+
+def step_times(stretches: Sequence[Stretch]) -> list[tuple[float, float]]:
+    size = len(stretches) // _MOST_POINTS + 1
+    groups = (stretches[at : at + size] for at in range(0, len(stretches), size))
+    return [
+        (
+            group[-1].ended,
+            sum(one.seconds_per_step * one.steps for one in group)
+            / sum(one.steps for one in group),
+        )
+        for group in groups
+    ]
+
+
+def heat_map(job: Loaded, teams: list[Grid]) -> HeatMap:
+    grid = job.grid
+    parts = list(grid.parts(min(_MOST_COLUMNS, grid.length // 20)))
+    works, rows = mask_of(Doing.WORK), {}
+    for team in teams:
+        most_wait = bits_of(2 * one.waits >= len(team.rows) for one in team.tallies)
+        for row, rank in enumerate(team.ranks):
+            is_awaited = bits_of(team.doing(row).translate(works)) & most_wait
+            flags = is_awaited.to_bytes(grid.length, "little")
+            rows[rank] = bytes(100 * flags.count(1, a, b) // (b - a) for a, b in parts)
+    columns = [(grid.time_of(a), grid.time_of(b - 1) + PERIOD) for a, b in parts]
+    return HeatMap(columns, dict(sorted(rows.items())), job.scale)

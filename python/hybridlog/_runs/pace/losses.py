@@ -1,0 +1,62 @@
+"""What the causes cost ranks that meet."""
+
+from typing import NamedTuple
+
+from hybridlog._runs.files.samples import PERIOD
+from hybridlog._runs.pace.activities import Doing
+from hybridlog._runs.pace.causes import Cause, late_causes, shared_cause
+from hybridlog._runs.pace.grid import WAITS, Grid, bits_of, mask_of
+from hybridlog._runs.pace.lateness import lateness_in
+from hybridlog._runs.pace.loading import Loaded
+from hybridlog._runs.pace.steps import seconds_per_step
+from hybridlog._runs.pace.teams import quorum_of
+
+
+class Loss(NamedTuple):
+    """What a cause means for the ranks that meet the late ones."""
+
+    cause: Cause
+    share: float  # of their time
+    seconds: float
+    gain: float  # how many times as fast they would run without it
+    names_all: bool  # of them
+    others_waiting: float  # `Pace.waiting` of those that it does not name, or else of all
+
+
+def losses_of(team: Loaded, is_whole_job: bool) -> tuple[float, list[Loss]]:
+    """With the team's slowdown."""
+    grid, stretches = team.grid, team.stretches
+    lateness = lateness_in(grid, team.step_indexes, quorum_of(team))
+    step_length = seconds_per_step(stretches) / PERIOD if stretches else None
+    causes = late_causes(grid, lateness, step_length)
+    # Beside a GPU, a host's extra work need not cost anything.
+    lost = sum(one.lost for one in causes) if grid.has_gpus else lateness.lost
+    # If all of a team wait, that may be for a rank outside it.
+    shared = shared_cause(grid, stretches) if is_whole_job and grid.clock_error is not None else []
+    lost += sum(one.lost for one in shared)
+    causes += shared
+
+    def gain(instants: float) -> float:
+        return grid.length / max(grid.length - instants, 1)
+
+    def loss_of(cause: Cause) -> Loss:
+        names_all = cause.ranks == grid.ranks
+        return Loss(
+            cause,
+            share=cause.cost / grid.length,
+            seconds=cause.cost * team.scale * PERIOD,
+            gain=gain(lost if len(causes) == 1 else cause.lost),
+            names_all=names_all,
+            others_waiting=waiting_in(grid, set() if names_all else set(cause.ranks)),
+        )
+
+    return gain(lost), list(map(loss_of, causes))
+
+
+def waiting_in(grid: Grid, left_out: set[int]) -> float:
+    """When all wait for their GPUs, they are not known to wait for one another."""
+    counts = bits_of(bool(one.work or not one.gpu) for one in grid.tallies)
+    rows = [grid.doing(row) for row, rank in enumerate(grid.ranks) if rank not in left_out]
+    mask = mask_of(*WAITS)
+    waits = sum((bits_of(row.translate(mask)) & counts).bit_count() for row in rows)
+    return waits / max(sum(len(row) - row.count(Doing.UNKNOWN) for row in rows), 1)

@@ -1,0 +1,107 @@
+"""Jobs whose ranks do not all meet, as in an ensemble, from simulator/slow_jobs.py."""
+
+import re
+
+import pytest
+from harness import extended
+from run_files import hybridlog, place, report_json
+from simulator.slow_jobs import Ensemble, SlowJob, ensemble
+
+AUGMENT = "data.py:60 augment"
+
+
+def causes(folder):
+    found = report_json(folder)["pace"]["causes"]
+    return [(one["ranks"], one["kind"], place(one)) for one in found]
+
+
+@pytest.mark.parametrize("period", [None, 20])
+@pytest.mark.parametrize("seeds", [range(12), extended(range(12, 60))])
+def test_only_ranks_that_their_own_groups_wait_for_are_named(tmp_path, seeds, period):
+    named = late = 0
+    for seed in seeds:
+        job = ensemble(seed, period)
+        ranks = {rank for own, *_ in causes(job.write(tmp_path / str(seed))) for rank in own}
+        assert ranks <= job.late_ranks, seed
+        named, late = named + len(ranks), late + len(job.late_ranks)
+    assert named > 0.8 * late
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"counts": "steps"},
+        {"counts": None},
+        {"counts": "optimizer_steps", "clock_errors": (0, 0.4), "layout": "gpus"},
+    ],
+)
+def test_each_group_is_judged_by_itself_though_all_have_one_pace(tmp_path, settings):
+    groups = [
+        SlowJob(ranks=2, step=0.4, fault="line", delay=0.25, **settings),
+        SlowJob(ranks=2, step=0.5, seed=1, **settings),
+        SlowJob(ranks=2, step=0.25, fault="line", delay=1, slow_rank=0, seed=2, **settings),
+    ]
+    assert causes(Ensemble(groups).run().write(tmp_path)) == [
+        ([4], "code", AUGMENT),
+        ([1], "code", AUGMENT),
+    ]
+    assert report_json(tmp_path)["pace"]["slowdown"] == pytest.approx(2 / 1.5, rel=0.05)
+    result = hybridlog("report", tmp_path)
+    assert "the ranks form 3 groups that seldom or never meet" in result.err
+    assert re.search(r"^Slow: rank 4 .* about 1\.3 times as fast\nAlso, rank 1 ", result.out, re.M)
+
+
+def test_groups_that_all_meet_in_each_step_are_judged_together(tmp_path):
+    groups = [SlowJob(ranks=2, step=0.25), SlowJob(ranks=2, step=0.35, seed=1)]
+    found = causes(Ensemble(groups, period=1).run().write(tmp_path))
+    assert {tuple(ranks) for ranks, *_ in found} == {(2, 3)}
+
+
+def test_that_is_so_even_if_a_step_is_long_and_subgroups_meet_all_through_it(tmp_path):
+    groups = [SlowJob(ranks=2, step=0.25), SlowJob(ranks=2, step=0.35, seed=1)]
+    job = Ensemble(groups, period=20).run()
+    for group in groups:
+        group.step_times = group.step_times[::20]
+    assert {tuple(ranks) for ranks, *_ in causes(job.write(tmp_path))} == {(2, 3)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_subgroups_own_meetings_are_not_taken_for_the_jobs(tmp_path, seed):
+    slow = SlowJob(ranks=2, step=0.1, fault="link", delay=1, seed=seed)
+    job = Ensemble([slow, SlowJob(ranks=2, step=0.1, seed=seed + 9)], period=3).run()
+    assert [ranks for ranks, *_ in causes(job.write(tmp_path))] == [[]]
+
+
+@pytest.mark.parametrize("counts", ["steps", None])
+def test_ranks_that_wait_only_for_their_own_gpus_hold_nobody_up(tmp_path, counts):
+    groups = [SlowJob(ranks=1, layout="gpus", counts=counts, seed=seed) for seed in range(3)]
+    groups[0].fault, groups[0].slow_rank, groups[0].delay = "loader", 0, 1
+    pace = report_json(Ensemble(groups).run().write(tmp_path))["pace"]
+    assert (pace["causes"], pace["waiting"], pace["slowdown"]) == ([], 0, 1)
+
+
+def test_a_rank_that_enters_no_collective_is_left_out(tmp_path):
+    SlowJob(ranks=2, counts=None, fault="line", delay=0.7).run().write(tmp_path, 0, 3)
+    alone = SlowJob(ranks=1, counts=None, seed=1).run()
+    alone.spans = [[span for span in alone.spans[0] if span[1] != "all_reduce"]]
+    alone.entered = [[]]
+    assert causes(alone.write(tmp_path, 2, 3)) == [([1], "code", AUGMENT)]
+
+
+def test_ranks_with_no_gpus_are_compared_though_their_backend_counts_nothing(tmp_path):
+    job = SlowJob(fault="line").run()
+    job.entered = [[]] * job.ranks
+    assert causes(job.write(tmp_path)) == [([1], "code", AUGMENT)]
+
+
+def test_of_many_groups_the_most_uneven_are_judged(tmp_path):
+    groups = [SlowJob(ranks=2, seed=seed) for seed in range(20)]
+    groups[-1].fault, groups[-1].delay = "line", 1
+    assert causes(Ensemble(groups, seconds=15).run().write(tmp_path)) == [([39], "code", AUGMENT)]
+
+
+def test_the_page_shows_no_rank_as_waited_for_by_another_group(tmp_path):
+    groups = [SlowJob(ranks=2, fault="link", delay=2), SlowJob(ranks=2, seed=1)]
+    hybridlog("report", Ensemble(groups).run().write(tmp_path), "--html", tmp_path / "a.html")
+    shares = re.findall(r">(\d+)% of the time</text>", (tmp_path / "a.html").read_text())
+    assert len(shares) == 4 and max(map(int, shares)) < 5
