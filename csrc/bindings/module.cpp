@@ -296,8 +296,8 @@ void fill(py::module_ module) {
   module.attr("__version__") = HYBRIDLOG_RELEASE;
   module.attr("RECORD_ATTRIBUTES") = state->record_attributes;
   for (const auto bind :
-       {bind_life, bind_package, bind_mirror, bind_delivery, bind_sinks, bind_captures,
-        bind_stream_layers, bind_prints, bind_histories, bind_evidence})
+       {bind_life, bind_package, bind_mirror, bind_delivery, bind_sinks, bind_captures, bind_prints,
+        bind_stream_layers, bind_histories, bind_evidence})
     bind(module);
 }
 

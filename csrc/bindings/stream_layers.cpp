@@ -9,9 +9,12 @@ namespace {
 
 // Set once, and never destroyed.
 struct Layers {
+  py::object recording_write;
+  py::object text = py::module_::import("io").attr("TextIOWrapper");
   py::object writer = py::module_::import("io").attr("BufferedWriter");
   py::object random = py::module_::import("io").attr("BufferedRandom");
   py::object file = py::module_::import("io").attr("FileIO");
+  py::object buffer = Names::intern("buffer");
   py::object raw = Names::intern("raw");
   py::object write = Names::intern("write");
   py::object is_ours = Names::intern("_hybridlog_passes_on");
@@ -26,9 +29,23 @@ bool has_patched_write(py::handle layer) {
   const Found found = find(attributes, layers->write);
   if (!found) return false;
   auto write = py::reinterpret_borrow<py::object>(found);
-  while (py::hasattr(py::type::handle_of(write), layers->is_ours))
+  while (!py::type::handle_of(write).is(layers->recording_write)) {
+    if (!py::hasattr(py::type::handle_of(write), layers->is_ours))
+      return !PyCFunction_Check(write.ptr()) || PyCFunction_GET_SELF(write.ptr()) != layer.ptr();
     write = write.attr(layers->write);
-  return !PyCFunction_Check(write.ptr()) || PyCFunction_GET_SELF(write.ptr()) != layer.ptr();
+  }
+  return false;
+}
+
+// Without pybind11's dispatch, since every record for a console asks.
+PyObject* is_plain_stream(PyObject* /*module*/, PyObject* object) {
+  const py::handle stream(object);
+  bool is_plain = false;
+  const bool is_known = succeeds([&] {
+    is_plain = py::type::handle_of(stream).is(layers->text) && !has_patched_write(stream) &&
+               plain_file_under(stream.attr(layers->buffer));
+  });
+  return is_known ? py::bool_(is_plain).release().ptr() : nullptr;
 }
 
 }  // namespace
@@ -45,7 +62,9 @@ py::object plain_file_under(py::object buffer) {
 }
 
 void bind_stream_layers(py::module_& module) {
-  if (layers == nullptr) layers = new Layers;
+  if (layers == nullptr) layers = new Layers{module.attr("RecordingWrite")};
+  static PyMethodDef definition{"is_plain_stream", is_plain_stream, METH_O, nullptr};
+  module.attr(definition.ml_name) = own(PyCFunction_New(&definition, nullptr));
   module.def("plain_file_under", [](const py::object& buffer) {
     const py::object file = plain_file_under(buffer);
     return file ? file : py::none();

@@ -9,6 +9,7 @@ namespace hybridlog::bindings {
 // program's, which could mask a secret: a layer of another class, or a patched `write`.
 py::object plain_file_under(py::object buffer);
 
+// After bind_prints().
 void bind_stream_layers(py::module_& module);
 
 }  // namespace hybridlog::bindings

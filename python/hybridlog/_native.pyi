@@ -184,6 +184,8 @@ def find_torch_level() -> bool: ...
 # None if code of the program's lies at or below a stream's buffer.
 
 def plain_file_under(buffer: object, /) -> FileIO | None: ...
+def is_plain_stream(stream: object, /) -> bool:
+    """Whether it is a text file with no code of the program's in any layer."""
 
 # What Python code prints: see _runner/prints.py. set_print_roles() comes first.
 

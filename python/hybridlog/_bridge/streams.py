@@ -22,6 +22,21 @@ def has_builtin_write(stream: Any) -> bool:
     return type(stream.write) in (BuiltinMethodType, _native.RecordingWrite)
 
 
+def has_code_below(stream: Any) -> bool:
+    """Whether it is a text stream whose bytes pass other code, and are not just kept in memory."""
+    buffer = stream.buffer if issubclass(type(stream), io.TextIOWrapper) else None
+    return not (
+        buffer is None or isinstance(buffer, io.BytesIO) or _native.plain_file_under(buffer)
+    )
+
+
+def may_mask(stream: object) -> bool:
+    if stream is None or _native.is_plain_stream(stream):
+        return False
+    is_file = issubclass(type(stream), io.TextIOBase) and has_builtin_write(stream)
+    return not is_file or has_code_below(stream)
+
+
 def plain_file_of(stream: Any) -> io.FileIO | None:
     """None unless what is written to the stream reaches a file as it is."""
     if type(stream) is not io.TextIOWrapper or has_patched_write(stream):

@@ -6,30 +6,24 @@ If a handler on a record's way has a mask, the files wait until it has run. We s
 
 import copy
 import functools
-import json
 import logging
-import sys
 import threading
-import traceback
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import filterfalse, islice
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hybridlog import _native
 from hybridlog._bridge import context, delivery, masks, mirror, observed_list, patch
-from hybridlog._handlers import filter_code, tap
+from hybridlog._bridge.streams import may_mask
+from hybridlog._handlers import as_printed, filter_code
+from hybridlog._handlers import record_parts as parts
+from hybridlog._handlers.own_output import own_output
 
 _WITHHELD = "[withheld]"
 _WITHHELD_RECORD = "[withheld: no handler of the program's has let this record through]"
 _PROBE = "a_field_of_no_interest"
-_MOST_CAUSES = 20  # they can form a cycle
 # A formatter may change these in place, as for colours.
 _PLACE = ("name", "levelname", "levelno", "pathname", "filename", "module", "lineno", "funcName")
-_NUMBER = int | float
-_is_of_every_record = _native.RECORD_ATTRIBUTES.__contains__
 
 
 class _Taker(NamedTuple):
@@ -49,6 +43,8 @@ class _Route(NamedTuple):
     has_default_mask: bool  # in the formatter of handlers that have none
     has_mask: bool
     suspects: list[logging.Handler]  # that may mask what they print
+    # The program's stream handlers, and whether the stream was plain. No hook tells of a patch.
+    writers: list[tuple[Any, bool]]
 
 
 class _InFlight(NamedTuple):
@@ -87,14 +83,10 @@ def hold_back(handler: Any, record: logging.LogRecord) -> bool:
     return flight is not None
 
 
-def _record_of(kind: type, attributes: dict[str, Any]) -> Any:
-    record: Any = object.__new__(kind)
-    object.__setattr__(record, "__dict__", attributes)
-    return record
-
-
 def _copy(record: Any) -> Any:
-    return _record_of(type(record), vars(record).copy())  # copy.copy() takes many times as long
+    return parts.record_of(
+        type(record), vars(record).copy()
+    )  # copy.copy() takes many times as long
 
 
 def _note(handler: object, name: str, record: object, result: object) -> object:
@@ -189,67 +181,23 @@ def _views(flight: _InFlight) -> tuple[list[_View] | None, bool]:
     return known, is_shown
 
 
-def _shows(text: str, part: str) -> bool:
-    return part in text or any(
-        json.dumps(part, ensure_ascii=only)[1:-1] in text for only in (True, False)
-    )
-
-
 def _shows_parts(text: str, attributes: dict[str, Any], is_shown: bool) -> bool:
     """The message, the traceback and the stack."""
-    if not _shows(text, attributes["msg"]):
+    if not parts.shows(text, attributes["msg"]):
         return False
     # To leave out a traceback that another handler shows is to hide nothing.
     if is_shown and "Traceback" not in text:
         return True
-    if error := attributes.get("exc_info"):
-        lines = attributes.get("exc_text") or "".join(traceback.format_exception(*error)).rstrip(
-            "\n"
-        )
-        if not _shows(text, lines):
-            return False
-    return _shows(text, attributes.get("stack_info") or "")
-
-
-def _error_texts(attributes: dict[str, Any]) -> Iterator[str]:
-    error = (attributes.get("exc_info") or (None, None))[1]
-    while error is not None:
-        yield str(error)
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-
-
-def _is_printed(text: str, attributes: dict[str, Any]) -> bool:
-    """Word by word, since a handler may wrap lines and draw its own tracebacks."""
-    text = tap.bare(text)
-    parts = (attributes["msg"], *islice(_error_texts(attributes), _MOST_CAUSES))
-    return all(_shows(text, tap.bare(word)) for part in parts for word in part.split())
-
-
-def _leaves(value: object) -> Iterator[str]:
-    """The texts in a field, whether it is shown by `str` or as JSON."""
-    if isinstance(value, dict):
-        value = list(value.items())
-    if isinstance(value, list | tuple | set):
-        for item in value:
-            yield from _leaves(item)
-    elif not isinstance(value, int | float | None):
-        yield str(value)
-
-
-def _without_frame(view: _View, text: str) -> str:
-    """Less the time, the level and so on, if a format string has put those around the message."""
-    with suppress(Exception):
-        values = SimpleNamespace(**{**vars(view.record), "message": "\0"})
-        before, _, after = masks.formatter_of(view.handler)._style._format(values).partition("\0")
-        return text.removeprefix(before).removesuffix(after)
-    return text
+    if not parts.shows(text, parts.traceback_of(attributes)):
+        return False
+    return parts.shows(text, attributes.get("stack_info") or "")
 
 
 def _keeps_field(view: _View, key: str, value: object) -> bool:
     """A formatter that shows no fields is asked what it would do to this one in a message."""
     if view.text is None or context.context().get(key) is value:
         return True
-    if all(_shows(view.text, leaf) for leaf in _leaves(value)):
+    if all(parts.shows(view.text, leaf) for leaf in parts.leaves(value)):
         return True
     if key in view.text.replace(view.record.getMessage(), ""):
         return False
@@ -257,41 +205,25 @@ def _keeps_field(view: _View, key: str, value: object) -> bool:
     probe.msg, probe.args = f"{key}={value}", ()
     vars(probe)["probe"] = _PROBE
     text = _format_copy(view.handler, probe)
-    return _shows(text, str(value)) and _PROBE not in text
-
-
-def _split(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those of every record, and the fields."""
-    own = attributes.copy()
-    return own, {key: own.pop(key) for key in filterfalse(_is_of_every_record, attributes)}
-
-
-def _numbers(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if isinstance(value, _NUMBER)}
-
-
-def _only(before: dict[str, Any], text: str) -> dict[str, Any]:
-    own, fields = _split(before)
-    nothing = dict.fromkeys(("exc_info", "exc_text", "stack_info"))
-    return {**own, **_numbers(fields), **nothing, "msg": text}
+    return parts.shows(text, str(value)) and _PROBE not in text
 
 
 def _as_shown(before: dict[str, Any], views: list[_View], is_shown: bool) -> dict[str, Any]:
     shown = before
     for view in views:
-        own, fields = _split(vars(view.record))
+        own, fields = parts.split(vars(view.record))
         if view.text is None:
             for key in _PLACE:
                 own[key] = before[key]
             own["msg"], own["args"] = view.record.getMessage(), ()
             if before["msg"] not in own["msg"]:
-                return {**own, **_numbers(fields)}
+                return {**own, **parts.numbers(fields)}
         elif _shows_parts(view.text, before, is_shown):
-            own = _split(before)[0]
+            own = parts.split(before)[0]
         else:
-            return _only(before, _without_frame(view, view.text))
+            return parts.only(before, parts.without_frame(view.handler, view.record, view.text))
         for key, value in fields.items():
-            is_kept = isinstance(value, _NUMBER) or _keeps_field(view, key, value)
+            is_kept = isinstance(value, parts.NUMBER) or _keeps_field(view, key, value)
             own[key] = value if is_kept and shown.get(key) is not _WITHHELD else _WITHHELD
         shown = own
     return shown
@@ -303,13 +235,14 @@ def _attributes_to_write(flight: _InFlight) -> dict[str, Any]:
         if views is not None:
             shown = _as_shown(flight.before, views, is_shown)
             if flight.printed and not is_shown:
-                printed = tap.COLOURS.sub("", "".join(flight.printed)).strip()
-                if printed and not _is_printed(printed, shown):
-                    return _only(flight.before, printed)
+                writers = [(view.handler, view.record, view.text) for view in views]
+                text = as_printed.changed_text(flight.printed, shown, writers)
+                if text is not None:
+                    return parts.only(flight.before, text)
             return shown
     except Exception:  # of the program's code, which has then shown nothing
         pass
-    return _only(flight.before, _WITHHELD_RECORD)
+    return parts.only(flight.before, _WITHHELD_RECORD)
 
 
 def write_waiting() -> None:
@@ -317,13 +250,18 @@ def write_waiting() -> None:
     thread = threading.get_ident()
     if (flight := in_flight.get(thread)) is not None and flight.waiting:
         in_flight[thread] = None
-        record = _record_of(logging.LogRecord, _attributes_to_write(flight))
-        for handler in flight.waiting:
-            handler.handle(record)
+        record = parts.record_of(logging.LogRecord, _attributes_to_write(flight))
+        console = next((one for one in flight.waiting if hasattr(one, "_is_console")), None)
+        as_printed.give(record, console, [one for one in flight.waiting if one is not console])
+
+
+def _is_writer(handler: logging.Handler) -> bool:
+    is_file = isinstance(handler, logging.FileHandler)
+    return isinstance(handler, logging.StreamHandler) and not is_file
 
 
 def _find_route(handlers: list[logging.Handler]) -> _Route:
-    takers, suspects = [], []
+    takers, suspects, writers = [], [], []
     for first in handlers:
         if isinstance(first, logging.NullHandler) or mirror.follows_program(first):
             continue
@@ -334,22 +272,39 @@ def _find_route(handlers: list[logging.Handler]) -> _Route:
             if has_mask:
                 _observe(one, "filter")
                 _observe(one, "format")
-            if masks.writes_own_way(one) or (suspects_own_code and masks.has_own_code(one)):
+            has_own_code = suspects_own_code and masks.has_own_code(one)
+            # Whether lastResort gets the record at all is for the runner to say.
+            if (
+                suspects_own_code
+                and _is_writer(one)
+                and (has_mask or one is not logging.lastResort)
+            ):
+                stream = getattr(one, "stream", None)
+                writers.append((one, _native.is_plain_stream(stream)))
+                has_own_code = has_own_code or may_mask(stream)
+            if has_own_code or masks.writes_own_way(one):
                 suspects.append(one)
-            may_mask = has_mask or one in suspects
-            if may_mask or one is not first or len(behind) == 1:  # else it only passes records on
+            may_hide = has_mask or one in suspects
+            if may_hide or one is not first or len(behind) == 1:  # else it only passes records on
                 kinds = masks.masks_by_filter(one), masks.masks_by_format(one)
-                takers.append(_Taker(one, first, may_mask, *kinds))
+                takers.append(_Taker(one, first, may_hide, *kinds))
     by_default = masks.is_mask(masks.formatter_of(None))
-    return _Route(takers, by_default, by_default or any(one.may_mask for one in takers), suspects)
+    has_any = by_default or any(one.may_mask for one in takers)
+    return _Route(takers, by_default, has_any, suspects, writers)
 
 
 def _route_of(logger: logging.Logger) -> _Route:
     _native.follow_patches()
     routes, handlers = _routes, delivery.handlers_of(logger)
-    if (key := tuple(map(id, handlers))) not in routes:
-        routes[key] = _find_route(handlers), handlers  # which keeps their ids taken
-    return routes[key][0]
+    if known := routes.get(key := tuple(map(id, handlers))):
+        for handler, was_plain in known[0].writers:
+            if _native.is_plain_stream(getattr(handler, "stream", None)) is not was_plain:
+                break
+        else:
+            return known[0]
+    route = _find_route(handlers)
+    routes[key] = route, handlers  # which keeps their ids taken
+    return route
 
 
 def _forget_routes() -> None:
@@ -363,8 +318,10 @@ def _call_handlers(
     logger: logging.Logger,
     record: logging.LogRecord,
 ) -> None:
-    route, thread = _route_of(logger), threading.get_ident()
-    flight = None
+    route = _route_of(logger)
+    if not route.has_mask and not in_flight:
+        return call(logger, record)
+    thread, flight = threading.get_ident(), None
     if route.has_mask:
         before = vars(record).copy()
         try:
@@ -381,7 +338,10 @@ def _call_handlers(
         if flight is None or not route.suspects:
             return call(logger, record)
         streams = [getattr(one, "__dict__", {}).get("stream") for one in route.suspects]
-        with tap.own_output([*streams, sys.__stdout__, sys.__stderr__], flight.printed):
+        streams += [
+            getattr(one, "stream", None) for one, _ in route.writers if one in route.suspects
+        ]
+        with own_output(streams, flight.printed):
             call(logger, record)
     finally:
         try:

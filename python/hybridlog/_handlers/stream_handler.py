@@ -114,11 +114,15 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
         self._reconnect(stream)
         if stream is not self._connected_to or not self._is_connected:
             return self._write_without_sink(record)
-        stream.flush()  # what print() has buffered comes first
+        if _native.is_plain_stream(stream):
+            stream.flush()  # what print() has buffered comes first
+            write = super()._write
+        else:  # it has been patched since, perhaps to mask
+            write = self._write_without_sink
         if not self._shares_screen:
-            return super()._write(record)
+            return write(record)
         with tqdm.bars_hidden():
-            super()._write(record)
+            write(record)
 
     def _write_without_sink(self, record: logging.LogRecord) -> None:
         stream = self.stream
@@ -128,9 +132,12 @@ class StreamHandler(SinkHandler, logging.StreamHandler):  # type: ignore[type-ar
         write = functools.partial(self._write_to, stream, line)
         if not self._follows or has_builtin_write(stream):
             write()
-        elif echo.comes_back(line, write) and stream is not self._connected_to:
-            self._echoing = stream
-            self._write(record)
+        elif echo.comes_back(line, write):
+            if stream is not self._connected_to:
+                self._echoing = stream
+                self._write(record)
+            elif self._is_connected:
+                super()._write(record)
 
     def _write_to(self, stream: Any, line: str) -> None:
         self.acquire()

@@ -1,13 +1,12 @@
 """Listens to what is written to a stream, for a short while."""
 
-import io
 import re
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-Listener = Callable[[Any], None]
+_Write = Callable[[Any], object]
+_Through = Callable[[_Write, Any], object]
 
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _LAYOUT = re.compile(r"[\s|\u2500-\u257f]+")
@@ -22,49 +21,48 @@ class _Tap:
     """In the place of the stream's `write`."""
 
     _hybridlog_passes_on = True  # see stream_layers.cpp
+    write: _Write  # what it replaces
+    is_over_patch: bool  # another tap, or somebody else's
 
-    def __init__(self, write: Callable[[Any], object], listener: Listener) -> None:
-        self.write = write
-        self.listener: Listener | None = listener
+    def __init__(self, through: _Through) -> None:
+        self.through: _Through | None = through
 
     def __call__(self, data: Any) -> object:
-        written = self.write(data)
-        with suppress(Exception):
-            if self.listener is not None:
-                self.listener(data)
-        return written
+        through = self.through
+        return self.write(data) if through is None else through(self.write, data)
 
 
-def listen(stream: Any, listener: Listener) -> Callable[[], None]:
-    """Returns the function that ends it. Raises AttributeError if the stream takes no tap."""
-    attributes = stream.__dict__
-    tap = attributes["write"] = _Tap(stream.write, listener)
+def intercept(stream: Any, through: _Through) -> Callable[[], None]:
+    """Has `through(write, data)` do the stream's writing, and returns the function that ends that.
+    Raises AttributeError if the stream takes no tap."""
+    attributes, tap = stream.__dict__, _Tap(through)
+    # With no call or jump between a look and its change, where another thread could get the GIL.
+    tap.write, tap.is_over_patch = stream.write, "write" in attributes
+    attributes["write"] = tap
 
     def stop() -> None:
         # Threads stop in any order, so a tap that is not the outermost leaves with that one.
-        tap.listener = None
-        while isinstance(top := attributes.get("write"), _Tap) and top.listener is None:
-            attributes.pop("write", None)
-            if stream.write != top.write:  # another tap, or somebody else's patch
-                attributes["write"] = top.write
+        tap.through = None
+        with suppress(KeyError):
+            while True:  # a condition here would put a jump between the look and the change
+                top = attributes["write"]
+                if top.__class__ is not _Tap or top.through is not None:
+                    break
+                if top.is_over_patch:
+                    attributes["write"] = top.write
+                else:
+                    del attributes["write"]
 
     return stop
 
 
-@contextmanager
-def own_output(streams: Iterable[Any], texts: list[str]) -> Iterator[None]:
-    """Collects what this thread writes to those that are plain files, below any wrapper."""
-    thread, stops = threading.get_ident(), []
+def listen(stream: Any, listener: Callable[[Any], None]) -> Callable[[], None]:
+    """Like `intercept`, but it only hands on what has been written."""
 
-    def collect(text: str) -> None:
-        if threading.get_ident() == thread:
-            texts.append(text)
+    def through(write: _Write, data: Any) -> object:
+        written = write(data)
+        with suppress(Exception):
+            listener(data)
+        return written
 
-    try:
-        for stream in {id(one): one for one in streams}.values():
-            if type(stream) is io.TextIOWrapper:
-                stops.append(listen(stream, collect))
-        yield
-    finally:
-        for stop in stops:
-            stop()
+    return intercept(stream, through)

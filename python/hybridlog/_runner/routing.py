@@ -7,6 +7,7 @@ its set-up, remove them, or give rank<N>.jsonl another formatter.
 import functools
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from types import ModuleType
@@ -17,7 +18,7 @@ from hybridlog._bridge.patch import as_part_of_logging, caller_of_wrapper, when_
 from hybridlog._capture.torch import capture_torch
 from hybridlog._evidence.rank_files import parse_max_mb
 from hybridlog._evidence.watching import parse_stall_seconds
-from hybridlog._handlers import as_shown
+from hybridlog._handlers import as_printed, as_shown
 from hybridlog._handlers.log_dir import parse_log_dir
 from hybridlog._job import history as histories
 from hybridlog._job import setup
@@ -40,7 +41,7 @@ def _our_handlers() -> tuple[logging.Handler | None, list[logging.Handler]]:
         return None, []
     roots = logging.root.handlers
     if active.options.attach is _attach_to_no_logger:
-        has_console = all(map(_is_unasked_for, roots))
+        has_console = not roots or all(map(_is_unasked_for, roots))
     else:  # the program has called setup()
         has_console = active.console in roots
     return active.console if has_console else None, active.file_handlers()
@@ -94,11 +95,12 @@ def _call_handlers(
     has_passed_over = False
     last = logger
     while True:
-        own = list(last.handlers)
-        if console is not None and own and _is_default_console(last, own[0]):
-            has_passed_over = True
-            del own[0]
-        handlers += own
+        if last.handlers:
+            own = list(last.handlers)
+            if console is not None and own and _is_default_console(last, own[0]):
+                has_passed_over = True
+                del own[0]
+            handlers += own
         if not last.propagate or last.parent is None:
             break
         last = last.parent
@@ -108,16 +110,23 @@ def _call_handlers(
     is_filed = record.process not in (None, os.getpid()) and (
         record.processName not in (None, "MainProcess") or "world_size" in vars(record)
     )
-    ours = list(files) if (is_ours_to_show or is_shown or not handlers) and not is_filed else []
-    if console is not None and is_ours_to_show and not is_shown:
-        ours.append(console)
-    _give(record, [one for one in ours if one not in handlers])
+    if is_filed or not (is_ours_to_show or is_shown or not handlers):
+        files = []
+    for handler in handlers:
+        if handler in files:  # the program has called setup()
+            files.remove(handler)
+    if is_shown or not is_ours_to_show or console in handlers:
+        console = None
     prints.showing.append(None)
     try:
+        if not handlers and not is_ours_to_show:  # for lastResort
+            show = functools.partial(call, logger, record)
+            return as_printed.show_and_file(show, sys.stderr, logging.lastResort, record, files)
+        as_printed.give(record, console, files)
         # Where `logging` finds no handler, it would print the record too.
-        if has_passed_over or (is_ours_to_show and not handlers):
+        if has_passed_over:
             _give(record, handlers)
-        else:
+        elif handlers:
             call(logger, record)
     finally:
         prints.showing.pop()
@@ -148,9 +157,15 @@ def _show_warning(
     record = logging.root.makeRecord(
         "py.warnings", logging.WARNING, filename, lineno, text, (), None, "warn"
     )
-    _give(record, files if console is None else [console, *files])
-    if console is None:
-        show(message, category, filename, lineno, file, line)
+    prints.showing.append(None)
+    try:
+        if console is None:
+            show = functools.partial(show, message, category, filename, lineno, file, line)
+            as_printed.show_and_file(show, sys.stderr, None, record, files)
+        else:
+            as_printed.give(record, console, files)
+    finally:
+        prints.showing.pop()
 
 
 def _follow_logging(module: ModuleType) -> None:

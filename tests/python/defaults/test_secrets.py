@@ -414,3 +414,15 @@ def test_what_only_chooses_who_prints_costs_the_files_nothing(written, set_up, h
     (record,) = records(written(set_up, NO_MASKS[handler], log))
     shown = (record["message"], record["exception"], record["disk"])
     assert shown == ("disk is full", "OSError: no space", "sda")
+
+
+def test_native_record_for_a_wrapped_console_is_shown_and_filed_once(written):
+    code = """
+        logging.root.handlers.clear()
+        class Tee:
+            write = staticmethod(lambda text: sys.__stderr__.write(text.upper()))
+        sys.stderr = Tee()
+        native(b'return')
+    """
+    output = written("run", code)
+    assert (output["stderr"].count("LAST KEY"), len(records(output))) == (1, 1)
