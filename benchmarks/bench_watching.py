@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 import hybridlog
+import torch.distributed as dist
 from _native_build import ROOT
 from _table import at_most, print_table
 
@@ -22,11 +23,11 @@ SECONDS_TO_START = 0.25  # a real process pays for its first samples once, and n
 DAY = 86400
 
 
-def watchers_clock() -> int:
-    """Of its processor time. Linux makes the clock's number from the thread's."""
+def clock_of(name: str) -> int:
+    """Of a thread's processor time. Linux makes the clock's number from the thread's."""
     threads = Path("/proc/self/task").iterdir()
-    (watcher,) = (each for each in threads if (each / "comm").read_text() == "hybridlog-watch\n")
-    return (~int(watcher.name) << 3) | 6
+    (thread,) = (each for each in threads if (each / "comm").read_text().startswith(name))
+    return (~int(thread.name) << 3) | 6
 
 
 def main() -> None:
@@ -34,6 +35,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=61)
     repeats = parser.parse_args().repeats
     demo_model.build_kernels(ROOT / "build" / "demo" / "kernels")
+    # So that collectives are counted, as in any job.
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     model = demo_model.Model()
     optimizer = demo_model.make_optimizer(model)
 
@@ -54,7 +57,7 @@ def main() -> None:
 
     def interruptions(seconds: float) -> tuple[float, float]:
         """Shares of the time: the watcher's own, and what the steps lose in which it runs."""
-        clock = watchers_clock()
+        clock = clock_of("hybridlog-watch")
         times: tuple[list[float], list[float]] = [], []
         first = used = time.clock_gettime(clock)
         start = ended = time.perf_counter()
@@ -76,10 +79,13 @@ def main() -> None:
         interruptions(10)
         samples_before = samples.stat().st_size
         lines_before, seconds = path.read_bytes().count(b"\n"), 90
+        counting = -time.clock_gettime(clock_of("hybridlog-py"))
         share, lost = interruptions(seconds)
+        counting += time.clock_gettime(clock_of("hybridlog-py"))
         lines = path.read_bytes().splitlines(True)[lines_before:]
         sampled = (samples.stat().st_size - samples_before) / seconds * DAY / 1e6
         hybridlog.setup()
+    dist.destroy_process_group()
     if len(lines) < 2 or {json.loads(line)["message"] for line in lines} != {"progress"}:
         sys.exit(f"expected only progress, and got {lines}")
     first, last = (datetime.fromisoformat(json.loads(lines[i])["time"]) for i in (0, -1))
@@ -93,6 +99,7 @@ def main() -> None:
             ["a step with a `log_dir` / without", f"{median:.4f}x", at_most(median, 1.003)[1]],
             ["the middle half of those ratios", f"{low:.4f}x to {high:.4f}x", ""],
             ["the watcher's share of one processor", f"{share:.3%}", ""],
+            ["the share that counting collectives takes", f"{counting / seconds:.3%}", ""],
             ["what the steps lose in which it runs, of all the time", f"{lost:.3%}", ""],
             ["megabytes of evidence a day", f"{megabytes:.2f}", "at most 5"],
             ["megabytes of samples a day", f"{sampled:.2f}", "at most 10"],
