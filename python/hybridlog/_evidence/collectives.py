@@ -5,82 +5,58 @@ import functools
 import sys
 import threading
 import weakref
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from hybridlog import _native
-from hybridlog._bridge import context
 from hybridlog._evidence import distributed_calls, flight_recorder
 from hybridlog._evidence.distributed_calls import C10D, Call
 from hybridlog._evidence.flight_recorder import Progress, progress_of_nccl
 
 _MOST_GROUPS = 32
+_NOT_COUNTING = ("fake", "mpi")
 
-# Groups whose backend does not count. To ask again would be slow, and can print a C++ stack.
+# Groups with another backend that does not count. To ask would be slow, and can print a C++ stack.
 _uncounted: weakref.WeakSet[Any] = weakref.WeakSet()
 # The first collective that failed in a group of gloo, which is of no use from then on.
 _failed: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
-# Each group's number in the samples, and its count at the last look.
-_seen: weakref.WeakKeyDictionary[Any, tuple[int, int]] = weakref.WeakKeyDictionary()
 
 
 class _Backend(NamedTuple):
     group: Any
     name: str  # of the group in the event
     kind: str
-    sequence: int  # torch's sequence number
+    read_sequence: Callable[[], int]  # torch's sequence number
+    sequence: int
     uid: int | None  # NCCL's
     is_wrapped: bool  # by TORCH_DISTRIBUTED_DEBUG=DETAIL, which makes calls wait before they count
 
 
 def _backends_of(group: Any) -> Iterator[_Backend]:
     """Each backend numbers its own collectives, so gloo beside another is a group of its own."""
-    registered = [group._get_backend(device) for device in group._device_types] or [group]
+    registered = [group._get_backend(device) for device in group._device_types]
     kinds = {getattr(one, "wrapped_pg", one).name().lower(): one for one in registered}
     for kind, outer in kinds.items():
+        if kind in _NOT_COUNTING:
+            continue
         inner = getattr(outer, "wrapped_pg", outer)
         name = group.group_name + (":gloo" if kind == "gloo" and len(kinds) > 1 else "")
-        sequence = int(inner._get_sequence_number_for_group())
-        yield _Backend(group, name, kind, sequence, getattr(inner, "uid", None), inner is not outer)
+        read = inner._get_sequence_number_for_group
+        uid = getattr(inner, "uid", None)
+        yield _Backend(group, name, kind, read, int(read()), uid, inner is not outer)
 
 
-def _backends() -> list[_Backend]:
+def backends() -> list[_Backend]:
     found: list[_Backend] = []
     with suppress(Exception):
         for group in list(sys.modules[C10D]._world.pg_map):
             try:
-                if group not in _uncounted:
+                # One that is written in Python would run the program's code on our thread.
+                if group not in _uncounted and type(group).__module__.startswith("torch."):
                     found += _backends_of(group)
             except Exception:
                 _uncounted.add(group)
     return found
-
-
-def count() -> int:
-    """Also tells the sampler which groups have been used since the last call."""
-    counts: Counter[Any] = Counter()
-    for backend in _backends():
-        counts[backend.group] += backend.sequence
-    used = set()
-    for group, now in counts.items():
-        with suppress(Exception):
-            number, before = _seen.get(group) or (_number_of(group), 0)
-            _seen[group] = number, now
-            if now != before:
-                used.add(number)
-    for number in used:
-        _native.note_group_in_use(number)
-    return counts.total()
-
-
-def _number_of(group: Any) -> int:
-    """Equal for groups with the same members. With `set_rank`, a job may have several worlds."""
-    c10d = sys.modules[C10D]
-    first = context.rank_info().rank - c10d.get_rank()
-    return zlib.crc32(repr((first, sorted(c10d.get_process_group_ranks(group)))).encode())
 
 
 def _as_runs(ranks: Iterable[int]) -> list[list[int]]:
@@ -145,8 +121,8 @@ def _name_of_group(call: Call, groups: list[tuple[_Backend, Progress]]) -> str |
 def describe(error: BaseException | None, *, in_detail: bool) -> dict[str, object]:
     """The keys of docs/run-files.md, or none. The detail of gloo can take 0.2 s."""
     with suppress(Exception):
-        if backends := _backends():
-            return _describe(backends, _Reading(error, in_detail=in_detail))
+        if found := backends():
+            return _describe(found, _Reading(error, in_detail=in_detail))
     return {}
 
 

@@ -16,7 +16,7 @@ from typing import Any
 from hybridlog import _native
 from hybridlog._bridge import context
 from hybridlog._bridge.patch import when_imported, wrap
-from hybridlog._evidence import collectives, events, optimizer_steps, tasks
+from hybridlog._evidence import collectives, events, group_counts, optimizer_steps, tasks
 from hybridlog._evidence.events import Quota
 from hybridlog._neighbours import workers
 
@@ -104,7 +104,7 @@ def _look(is_stalled: bool) -> int:
         write_collectives(Quota.STALL, None, in_detail=True)
         if waiting := tasks.describe():
             events.write_evidence(Quota.STALL, logging.INFO, "tasks", event="tasks", tasks=waiting)
-    return collectives.count()
+    return group_counts.count()
 
 
 def _look_if_needed(asyncio: ModuleType | None = None) -> None:
