@@ -1,6 +1,8 @@
 """Says where a job's time went, from its samples. docs/slow-jobs.md has the method."""
 
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from statistics import median_low
 from typing import NamedTuple
 
 from hybridlog._runs.files.samples import PERIOD
@@ -37,14 +39,16 @@ class Pace(NamedTuple):
 
 
 def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
-    if (job := load([process for _, process in sorted(attempt.ranks.items())], notes)) is None:
+    left = _finished_early(attempt)
+    processes = [process for rank, process in sorted(attempt.ranks.items()) if rank not in left]
+    if (job := load(processes, notes)) is None:
         return None
     teams = teams_in(job)
     chosen = most_uneven(job.grid, teams)
     judged: Iterable[Loaded | None] = []
     if job.grid.length < _SHORTEST:
         pass
-    elif lacking := set(range(attempt.world_size)).difference(job.grid.ranks):
+    elif lacking := set(range(attempt.world_size)).difference(job.grid.ranks, left):
         notes.add(f"{named(lacking, 'has', 'have')} no samples, so no rank can be called slow")
     elif len(teams) > 1:
         notes.add(
@@ -56,15 +60,26 @@ def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
         judged = map(past_start_up, loaded)
     elif chosen and (steady := past_start_up(job)):
         job, judged = steady, [steady]
-    found = [losses_of(one, one is job) for one in judged if one and one.grid.length >= _SHORTEST]
+    found, stretches = [], job.stretches
+    for team in judged:
+        if team and team.grid.length >= _SHORTEST:
+            found.append(losses_of(team, team is job))
+            stretches = stretches or team.stretches
     grids = list(map(job.grid.of_ranks, chosen))
     waiting = sum(waiting_in(grid, set()) * len(grid.rows) for grid in grids)
     return Pace(
-        seconds_per_step=seconds_per_step(job.stretches) if job.stretches else None,
+        seconds_per_step=seconds_per_step(stretches) if stretches else None,
         waiting=waiting / max(sum(map(len, chosen)), 1),
         slowdown=max((slowdown for slowdown, _ in found), default=1.0),
         losses=sorted((one for _, own in found for one in own), key=lambda one: -one.seconds),
         pauses=pauses_of(attempt),
-        step_times=step_times(job.stretches),
+        step_times=step_times(stretches),
         waited_for=heat_map(job, grids),
     )
+
+
+def _finished_early(attempt: Attempt) -> set[int]:
+    """A few that left in the first half, as a coordinator may, and would cut the run short."""
+    ages = {rank: one.last_seen - one.began for rank, one in attempt.ranks.items()}
+    usual = median_low(ages.values() or [timedelta()])
+    return {rank for rank, one in attempt.ranks.items() if one.exit and 2 * ages[rank] < usual}

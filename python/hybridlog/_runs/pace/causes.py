@@ -14,7 +14,7 @@ from hybridlog._runs.stacks.frames import user_frame
 from hybridlog._runs.stacks.snapshots import Thread
 
 # Shares of the job's time: of all late ranks together, and of each cause after the costliest.
-_LEAST_SHARE, _LEAST_FURTHER_SHARE = 0.08, 0.05
+LEAST_SHARE, _LEAST_FURTHER_SHARE = 0.08, 0.05
 _LEAST_INSTANTS = 20
 _MOST_NAMED_IN_TURN = 8
 _NEARBY_LINES = 5
@@ -39,6 +39,9 @@ def late_causes(grid: Grid, lateness: Lateness, step_length: float | None) -> li
         rows = [grid.ranks.index(rank) for rank in cause.ranks[:_MOST_NAMED_IN_TURN]]
         if not cause.moves and any(_works_apart(grid, row) for row in rows):
             return False
+        rest = set(grid.ranks).difference(cause.ranks)
+        if len(rest) == 1 < len(rows) and _works_apart(grid, grid.ranks.index(*rest)):
+            return False
         if cause.kind == "cpu":  # on a busy machine all ranks queue, and some by chance for longer
             others = set(range(len(grid.rows))).difference(rows)
             return not cause.moves and _queueing(grid, rows) > 3 * _queueing(grid, others)
@@ -47,7 +50,7 @@ def late_causes(grid: Grid, lateness: Lateness, step_length: float | None) -> li
     causes = [cause for cause, activities in found if is_real(cause, activities)]
     # A rank that has queued for a processor is late wherever it is next seen.
     doubt = usual if any(one.moves and one.kind == "code" for one in causes[:1]) else 0
-    least = max((_LEAST_SHARE + doubt) * grid.length, _LEAST_INSTANTS)
+    least = max((LEAST_SHARE + doubt) * grid.length, _LEAST_INSTANTS)
     if sum(one.cost for one in causes) < least or 3 * causes[0].cost < least:
         return []
     further = (_LEAST_FURTHER_SHARE + usual) * grid.length
@@ -163,7 +166,7 @@ def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
     kind: Kind = "communication"
     if grid.has_gpus:
         waits = [not one.work and 4 * one.gpu >= 3 * count for one in grid.tallies]
-        cost, least, kind = _slower_on_gpus(grid, waits, stretches), _LEAST_SHARE, "device"
+        cost, least, kind = _slower_on_gpus(grid, waits, stretches), LEAST_SHARE, "device"
     else:
         # A short transfer that keeps gloo's threads busy is ordinary work.
         inside = [not one.work and 2 * one.long >= count for one in grid.tallies]
@@ -176,7 +179,7 @@ def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
             sum(compress(grid.doing(row).translate(mask_of(Doing.UNKNOWN)), waits))
             for row in range(count)
         )
-        cost, least = sum(waits) - max(unseen), _LEAST_SHARE + grid.starved_share
+        cost, least = sum(waits) - max(unseen), LEAST_SHARE + grid.starved_share
     if cost < max(least * grid.length, _LEAST_INSTANTS):
         return []
     seen = Counter(one for row in grid.rows[:8] for one, w in zip(row, waits, strict=True) if w)

@@ -7,7 +7,7 @@ from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.pace.activities import Doing
 from hybridlog._runs.pace.grid import Grid, bits_of, mask_of
 from hybridlog._runs.pace.loading import Loaded
-from hybridlog._runs.pace.steps import Stretch
+from hybridlog._runs.pace.steps import Stretch, mean_seconds_per_step
 
 _MOST_COLUMNS, _MOST_POINTS = 120, 600
 
@@ -21,14 +21,7 @@ class HeatMap(NamedTuple):
 def step_times(stretches: Sequence[Stretch]) -> list[tuple[float, float]]:
     size = len(stretches) // _MOST_POINTS + 1
     groups = (stretches[at : at + size] for at in range(0, len(stretches), size))
-    return [
-        (
-            group[-1].ended,
-            sum(one.seconds_per_step * one.steps for one in group)
-            / sum(one.steps for one in group),
-        )
-        for group in groups
-    ]
+    return [(group[-1].ended, mean_seconds_per_step(group)) for group in groups]
 
 
 def heat_map(job: Loaded, teams: list[Grid]) -> HeatMap:

@@ -6,18 +6,28 @@ which it spent longer than they did, and not to where it was then.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import compress, pairwise
 from math import log, sqrt
 from operator import and_, itemgetter
 
 from hybridlog._runs.pace.activities import Doing
 from hybridlog._runs.pace.grid import LONG_WAITS, Grid, bits_of, mask_of
-from hybridlog._runs.stacks.collectives import UNNAMED
+from hybridlog._runs.stacks.collectives import UNNAMED, Call
 
 _SHORTEST_ROUND_OF_STEPS = 20
 _MOST_STEPS_LOOKED_AT = 2000
+_FEW = 0.1  # of the waits
+
+
+class Meetings(Enum):
+    """When all ranks of a team are known to meet."""
+
+    AT_WAITS = auto()  # whenever most of them wait
+    AT_STEPS = auto()
+    UNKNOWN = auto()
 
 
 @dataclass
@@ -64,18 +74,18 @@ class Lateness:
                 self.by_rank[one][row] += own - usual.get(one, 0)
 
 
-def lateness_in(grid: Grid, step_indexes: Sequence[int], quorum: float | None) -> Lateness:
+def lateness_in(grid: Grid, step_indexes: Sequence[int], meetings: Meetings) -> Lateness:
     """The whole run as one round shows a small steady delay, and short rounds one that moves."""
     whole, short = Lateness(), Lateness()
     whole.add_round(grid, 0, grid.length, _noise(grid, 0, grid.length), grid.length)
-    if grid.clock_error is None:
+    if grid.clock_error is None or meetings == Meetings.UNKNOWN:
         return whole
     # Such ranks wait by design, but have the same work in a whole step.
-    if quorum is None or _is_pipeline(grid, step_indexes):
+    if meetings == Meetings.AT_STEPS or _is_pipeline(grid, step_indexes):
         for start, end in _spaced(step_indexes):
             short.add_round(grid, start, end, _noise(grid, start, end) + grid.clock_error, end)
     else:
-        for start, end in _until_releases(grid, quorum):
+        for start, end in _until_releases(grid):
             waited = sum(one.long for one in grid.tallies[start:end] if one.work)
             short.add_round(grid, start, end, grid.clock_error, waited / len(grid.rows))
     return max(whole, short, key=lambda one: one.lost)
@@ -88,13 +98,20 @@ def _noise(grid: Grid, start: int, end: int) -> float:
     return (1 + sqrt(2 * log(count))) * sqrt(waits * (1 - waits / (end - start)))
 
 
-def _is_pipeline(grid: Grid, step_indexes: Sequence[int]) -> bool:
+def _share_of_waits(grid: Grid, is_wanted: Callable[[Call], bool]) -> float:
     calls = [(call, n) for one, n in grid.totals.items() if (call := grid.activities[one].call)]
-    few = sum(n for _, n in calls) / 10
-    in_sends = sum(n for call, n in calls if call.is_point_to_point)
-    # `work.wait()` has no name, and may be for a send or for a collective.
-    unnamed = sum(n for call, n in calls if call == UNNAMED)
-    return in_sends > few or (in_sends + unnamed > few and not _wait_one_way(grid, step_indexes))
+    return sum(n for call, n in calls if is_wanted(call)) / max(sum(n for _, n in calls), 1)
+
+
+def may_wait_in_sends(grid: Grid) -> bool:
+    """`work.wait()` has no name, and may be for a send or for a collective."""
+    return _share_of_waits(grid, lambda call: call.is_point_to_point or call == UNNAMED) > _FEW
+
+
+def _is_pipeline(grid: Grid, step_indexes: Sequence[int]) -> bool:
+    if _share_of_waits(grid, lambda call: call.is_point_to_point) > _FEW:
+        return True
+    return may_wait_in_sends(grid) and not _wait_one_way(grid, step_indexes)
 
 
 def _wait_one_way(grid: Grid, step_indexes: Sequence[int]) -> bool:
@@ -124,8 +141,8 @@ def _spaced(indexes: Iterable[int]) -> Iterator[tuple[int, int]]:
     return pairwise(kept)
 
 
-def _until_releases(grid: Grid, quorum: float) -> Iterator[tuple[int, int]]:
-    """A round ends when that share of the ranks wait, and one of them then goes on."""
+def _until_releases(grid: Grid) -> Iterator[tuple[int, int]]:
+    """A round ends when most ranks wait, and one of them then goes on."""
     waits, works = mask_of(*LONG_WAITS), mask_of(Doing.WORK)
     places = {one: grid.activities[one].place for one in grid.totals}
     count = len(grid.rows)
@@ -142,6 +159,6 @@ def _until_releases(grid: Grid, quorum: float) -> Iterator[tuple[int, int]]:
     ends = {
         index
         for index, (before, after) in enumerate(pairwise(grid.tallies), 1)
-        if before.long >= quorum * count and (2 * after.waits < count or is_released(index))
+        if 2 * before.long >= count and (2 * after.waits < count or is_released(index))
     }
     return pairwise(sorted(ends.union(grid.edges)))

@@ -13,12 +13,19 @@ from hybridlog._runs.model.processes import Process
 from hybridlog._runs.pace.activities import Activities
 from hybridlog._runs.pace.grid import Grid, windows_in
 from hybridlog._runs.pace.process_samples import ProcessSamples, Step
-from hybridlog._runs.pace.steps import Reference, Stretch, roughly_ahead_by, stretches_of
+from hybridlog._runs.pace.steps import (
+    Reference,
+    Stretch,
+    mean_seconds_per_step,
+    roughly_ahead_by,
+    stretches_of,
+)
 from hybridlog._runs.text.notes import Notes
 
 # These bound the time and the memory of the analysis.
 _MOST_SAMPLES, _MOST_INSTANTS = 12_000_000, 300_000
 _READS_AT_ONCE = 4
+PHASES = 4  # equal parts of the run
 _MEETINGS_IN_START_UP = 3
 _GAP = re.compile(Activities.UNKNOWN * round(1 / PERIOD) + "+")
 
@@ -29,7 +36,8 @@ class Loaded(NamedTuple):
     scale: float  # the run's length over the grid's
     overlaps: bool  # whether there is a time of which all ranks have samples
     step_indexes: list[int]
-    group_uses: dict[int, Counter[int]]  # by rank and by process group
+    group_uses: dict[int, list[Counter[int]]]  # by rank, phase and process group
+    seconds_per_step: dict[int, float]  # by rank, the mean of its last steps
     is_in_step: bool  # false if many ranks are known to begin their steps at other moments
 
 
@@ -40,6 +48,7 @@ def load(processes: Sequence[Process], notes: Notes, parts: int = 1) -> Loaded |
     clocks: dict[str, float] = {}  # by how much each host's clock is ahead
     steps: list[Step] = []
     groups: dict[int, list[tuple[float, int, int]]] = {}
+    paces: dict[int, float] = {}
     out_of_step = 0
     whole, span, windows, has_steps, is_rough = range(0), range(0), [range(0)], False, False
     for process, samples in _with_samples(processes, notes):
@@ -50,7 +59,9 @@ def load(processes: Sequence[Process], notes: Notes, parts: int = 1) -> Loaded |
             most = min(_MOST_SAMPLES // len(processes), _MOST_INSTANTS) // parts
             windows = windows_in(span, most, [round(step.time / PERIOD) for step in steps])
             reference = Reference(steps)
-        comparison = reference.compare(samples.last_steps())
+        comparison = reference.compare(own := samples.last_steps())
+        if stretches := stretches_of(own):
+            paces[process.rank] = mean_seconds_per_step(stretches)
         if process.host not in clocks and comparison.is_steady:
             clocks[process.host] = median(comparison.gaps)
         elif process.host not in clocks:  # ranks begin at about the same moment, or else end at it
@@ -78,6 +89,7 @@ def load(processes: Sequence[Process], notes: Notes, parts: int = 1) -> Loaded |
         overlaps=common is not None,
         step_indexes=[at for at in indexes if at is not None],
         group_uses={rank: _uses_within(grid, groups[rank]) for rank in rows},
+        seconds_per_step={rank: paces[rank] for rank in rows if rank in paces},
         is_in_step=3 * out_of_step < len(rows),
     )
 
@@ -90,11 +102,11 @@ def past_start_up(team: Loaded | None) -> Loaded | None:
     return team._replace(grid=grid) if grid else None
 
 
-def _uses_within(grid: Grid, groups: list[tuple[float, int, int]]) -> Counter[int]:
-    uses: Counter[int] = Counter()
+def _uses_within(grid: Grid, groups: list[tuple[float, int, int]]) -> list[Counter[int]]:
+    uses = [Counter[int]() for _ in range(PHASES)]
     for time, group, count in groups:
-        if grid.index_of(time) is not None:
-            uses[group] += count
+        if (index := grid.index_of(time)) is not None and count > 0:
+            uses[PHASES * index // (grid.length + 1)][group] += count
     return uses
 
 

@@ -9,7 +9,7 @@ from hybridlog._runs.pace.grid import WAITS, Grid, bits_of, mask_of
 from hybridlog._runs.pace.lateness import lateness_in
 from hybridlog._runs.pace.loading import Loaded
 from hybridlog._runs.pace.steps import seconds_per_step
-from hybridlog._runs.pace.teams import quorum_of
+from hybridlog._runs.pace.teams import meetings_of
 
 
 class Loss(NamedTuple):
@@ -26,7 +26,7 @@ class Loss(NamedTuple):
 def losses_of(team: Loaded, is_whole_job: bool) -> tuple[float, list[Loss]]:
     """With the team's slowdown."""
     grid, stretches = team.grid, team.stretches
-    lateness = lateness_in(grid, team.step_indexes, quorum_of(team))
+    lateness = lateness_in(grid, team.step_indexes, meetings_of(team))
     step_length = seconds_per_step(stretches) / PERIOD if stretches else None
     causes = late_causes(grid, lateness, step_length)
     # Beside a GPU, a host's extra work need not cost anything.

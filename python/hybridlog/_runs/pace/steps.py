@@ -37,6 +37,11 @@ def seconds_per_step(stretches: Sequence[Stretch], quantile: float = 0.5) -> flo
     return sorted(stretches)[int((len(stretches) - 1) * quantile)].seconds_per_step
 
 
+def mean_seconds_per_step(stretches: Sequence[Stretch]) -> float:
+    seconds = sum(one.seconds_per_step * one.steps for one in stretches)
+    return seconds / sum(one.steps for one in stretches)
+
+
 def roughly_ahead_by(gap: float) -> float:
     """From two hosts' times for about the same moment."""
     return gap if abs(gap) > _SLACK else 0
@@ -55,11 +60,11 @@ class Comparison(NamedTuple):
         return bool(middle) and middle[-1] - middle[0] < max(self.seconds_per_step, _SAME_MOMENT)
 
     def is_out_of_step(self, clock_ahead_by: float) -> bool:
-        """Whether it is nearly always ahead, or nearly always behind."""
+        """Whether it is mostly ahead, or mostly behind."""
         slack = max(self.seconds_per_step / 10, _SAME_MOMENT)
         ahead = sum(gap < clock_ahead_by - slack for gap in self.gaps)
         behind = sum(gap > clock_ahead_by + slack for gap in self.gaps)
-        return max(ahead, behind) > 0.8 * len(self.gaps)
+        return abs(ahead - behind) > 0.6 * len(self.gaps)
 
 
 class Reference:

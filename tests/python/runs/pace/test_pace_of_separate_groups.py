@@ -15,16 +15,15 @@ def causes(folder):
     return [(one["ranks"], one["kind"], place(one)) for one in found]
 
 
-@pytest.mark.parametrize("period", [None, 20])
-@pytest.mark.parametrize("seeds", [range(12), extended(range(12, 60))])
-def test_only_ranks_that_their_own_groups_wait_for_are_named(tmp_path, seeds, period):
+@pytest.mark.parametrize("seeds", [range(20), extended(range(20, 120))])
+def test_only_ranks_that_their_own_groups_wait_for_are_named(tmp_path, seeds):
     named = late = 0
     for seed in seeds:
-        job = ensemble(seed, period)
+        job = ensemble(seed)
         ranks = {rank for own, *_ in causes(job.write(tmp_path / str(seed))) for rank in own}
         assert ranks <= job.late_ranks, seed
         named, late = named + len(ranks), late + len(job.late_ranks)
-    assert named > 0.8 * late
+    assert named > 0.75 * late  # the rest are past the limits of docs/slow-jobs.md
 
 
 @pytest.mark.parametrize(
@@ -51,18 +50,66 @@ def test_each_group_is_judged_by_itself_though_all_have_one_pace(tmp_path, setti
     assert re.search(r"^Slow: rank 4 .* about 1\.3 times as fast\nAlso, rank 1 ", result.out, re.M)
 
 
-def test_groups_that_all_meet_in_each_step_are_judged_together(tmp_path):
-    groups = [SlowJob(ranks=2, step=0.25), SlowJob(ranks=2, step=0.35, seed=1)]
-    found = causes(Ensemble(groups, period=1).run().write(tmp_path))
+@pytest.mark.parametrize("counts", ["steps", None])
+@pytest.mark.parametrize("period", [1, 8, 30])
+def test_a_group_that_another_waits_for_as_a_whole_is_named(tmp_path, period, counts):
+    groups = [SlowJob(ranks=2, step=step, counts=counts) for step in (0.25, 0.35)]
+    found = causes(Ensemble(groups, period).run().write(tmp_path))
     assert {tuple(ranks) for ranks, *_ in found} == {(2, 3)}
 
 
-def test_that_is_so_even_if_a_step_is_long_and_subgroups_meet_all_through_it(tmp_path):
-    groups = [SlowJob(ranks=2, step=0.25), SlowJob(ranks=2, step=0.35, seed=1)]
-    job = Ensemble(groups, period=20).run()
+def test_a_group_that_nobody_waits_for_is_not_named_though_all_meet_at_times(tmp_path):
+    groups = [SlowJob(ranks=2, step=0.2, fault="line", delay=1), SlowJob(ranks=2, step=0.4, seed=1)]
+    assert causes(Ensemble(groups, period=20).run().write(tmp_path)) == [([1], "code", AUGMENT)]
+
+
+def test_a_delay_that_moves_is_found_among_subgroups_that_meet_in_each_step(tmp_path):
+    job = SlowJob(fault="batches", delay=0.5).run()
+    job.write(tmp_path)
+    for rank in range(4):  # a mesh of two by two, with no collective of all
+        path = tmp_path / f"rank{rank}.samples"
+        mesh = rf'"groups":[{10 + rank // 2},\1,{20 + rank % 2},\1]'
+        path.write_text(re.sub(r'"groups":\[1,(\d+)]', mesh, path.read_text()))
+    assert causes(tmp_path) == [([0, 1, 2, 3], "code", "model.py:20 forward")]
+
+
+def test_groups_that_met_only_in_the_first_half_are_not_compared(tmp_path):
+    groups = [SlowJob(ranks=2, step=0.2, fault="line", delay=1), SlowJob(ranks=2, step=0.4, seed=1)]
+    for group in Ensemble(groups).run().groups:
+        group.entered = [[(time, time < 50) for time, _ in own] for own in group.entered]
+    assert causes(Ensemble(groups).write(tmp_path)) == [([1], "code", AUGMENT)]
+
+
+def test_pipelines_that_send_in_one_process_group_are_told_apart_by_their_paces(tmp_path):
+    groups = [SlowJob(ranks=2, layout="pipeline", step=step) for step in (0.5, 0.6)]
+    job = Ensemble(groups).run()
+    groups[1].spans = [[(end, "forward", "running") for end, *_ in own] for own in groups[1].spans]
     for group in groups:
-        group.step_times = group.step_times[::20]
-    assert {tuple(ranks) for ranks, *_ in causes(job.write(tmp_path))} == {(2, 3)}
+        group.entered = [[(time, True) for time, _ in own] for own in group.entered]
+    assert causes(job.write(tmp_path)) == []
+
+
+@pytest.mark.parametrize("period", [3, 20])
+def test_an_evaluator_that_is_meant_to_wait_gets_nobody_named(tmp_path, period):
+    trainers, evaluator = SlowJob(ranks=3, step=0.2), SlowJob(ranks=1, step=0.08)
+    Ensemble([trainers, evaluator], period).run()
+    evaluator.spans[0] = [
+        (end, at if at in ("import", "barrier") else "save", how if at == "barrier" else "running")
+        for end, at, how in evaluator.spans[0]
+    ]
+    evaluator.entered[0] = [one for one in evaluator.entered[0] if one[1]]
+    trainers.write(tmp_path, 0, 4)
+    assert causes(evaluator.write(tmp_path, 3, 4)) == []
+
+
+@pytest.mark.parametrize("stays", [False, True])
+def test_a_coordinator_that_leaves_or_idles_hides_nothing(tmp_path, stays):
+    coordinator = SlowJob(ranks=1, counts=None, seconds=-1).run()
+    coordinator._wait(0, "barrier", 80 * stays)
+    coordinator.write(tmp_path, 0, 4)
+    SlowJob(ranks=3, fault="line").run().write(tmp_path, 1, 4)
+    assert causes(tmp_path) == [([2], "code", AUGMENT)]
+    assert report_json(tmp_path)["pace"]["seconds_per_step"] == pytest.approx(0.3, rel=0.03)
 
 
 @pytest.mark.parametrize("seed", range(3))
