@@ -84,9 +84,8 @@ def hold_back(handler: Any, record: logging.LogRecord) -> bool:
 
 
 def _copy(record: Any) -> Any:
-    return parts.record_of(
-        type(record), vars(record).copy()
-    )  # copy.copy() takes many times as long
+    # copy.copy() takes many times as long.
+    return parts.record_of(type(record), vars(record).copy())
 
 
 def _note(handler: object, name: str, record: object, result: object) -> object:
