@@ -1,8 +1,11 @@
 """Listens to what is written to a stream, for a short while."""
 
+import os
 import re
+import sys
+import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 _Write = Callable[[Any], object]
@@ -10,6 +13,22 @@ _Through = Callable[[_Write, Any], object]
 
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _LAYOUT = re.compile(r"[\s|\u2500-\u257f]+")
+
+# Held only to put a tap in or take it out. A signal handler may log meanwhile.
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+def _locked() -> AbstractContextManager[object]:
+    """At the very end no other thread runs, and one may have been stopped with the lock."""
+    return nullcontext() if sys.is_finalizing() else _lock
 
 
 def bare(text: str) -> str:
@@ -36,22 +55,19 @@ def intercept(stream: Any, through: _Through) -> Callable[[], None]:
     """Has `through(write, data)` do the stream's writing, and returns the function that ends that.
     Raises AttributeError if the stream takes no tap."""
     attributes, tap = stream.__dict__, _Tap(through)
-    # With no call or jump between a look and its change, where another thread could get the GIL.
-    tap.write, tap.is_over_patch = stream.write, "write" in attributes
-    attributes["write"] = tap
+    with _locked():
+        tap.write, tap.is_over_patch = stream.write, "write" in attributes
+        attributes["write"] = tap
 
     def stop() -> None:
         # Threads stop in any order, so a tap that is not the outermost leaves with that one.
-        tap.through = None
-        with suppress(KeyError):
-            while True:  # a condition here would put a jump between the look and the change
-                top = attributes["write"]
-                if top.__class__ is not _Tap or top.through is not None:
-                    break
+        with _locked():
+            tap.through = None
+            while type(top := attributes.get("write")) is _Tap and top.through is None:
                 if top.is_over_patch:
                     attributes["write"] = top.write
                 else:
-                    del attributes["write"]
+                    attributes.pop("write", None)
 
     return stop
 
