@@ -21,9 +21,9 @@ from hybridlog._evidence.distributed_calls import C10D
 class _Counter:
     """Of one backend. It lets go of that as soon as the program lets go of the group."""
 
-    def __init__(self, group: Any, number: int, read: Callable[[], int], seen: int) -> None:
+    def __init__(self, group: Any, read: Callable[[], int], seen: int) -> None:
         self.group = weakref.ref(group, self._release)
-        self.number, self.read, self.seen = number, read, seen
+        self.number, self.read, self.seen = _number_of(group), read, seen
 
     def _release(self, _: object) -> None:
         self.read = int
@@ -38,7 +38,7 @@ def count() -> int:
     total, at, noted = 0, 0, -1
     try:
         if _have_groups_changed():
-            find_groups()
+            _find_groups()
         counters = _counters
         while at < len(counters):
             counter, at = counters[at], at + 1
@@ -58,15 +58,14 @@ def _have_groups_changed() -> bool:
     return not at == len(known) == len(present)
 
 
-def find_groups() -> None:
+def _find_groups() -> None:
     global _groups, _counters
     with suppress(Exception):
         groups = list(map(weakref.ref, sys.modules[C10D]._world.pg_map))
         seen = {one.read: one.seen for one in _counters}
         counters = [
-            _Counter(one.group, _number_of(one.group), read, seen.get(read, 0))
+            _Counter(one.group, one.read_sequence, seen.get(one.read_sequence, 0))
             for one in collectives.backends()
-            for read in [one.read_sequence]
         ]
         _groups, _counters = groups, sorted(counters, key=lambda one: one.number)
 

@@ -80,6 +80,11 @@ class Grid:
         return [known.get(one) or known.setdefault(one, Tally(*one)) for one in counts]
 
     @cached_property
+    def work(self) -> dict[int, int]:
+        """Each rank's instants of it."""
+        return dict(zip(self.ranks, self.count(Doing.WORK, 0, self.length), strict=True))
+
+    @cached_property
     def has_gpus(self) -> bool:
         return Doing.GPU_WAIT in self._doing
 

@@ -9,7 +9,6 @@ from heapq import nlargest
 from statistics import fmean, median_low
 
 from hybridlog._runs.files.samples import PERIOD
-from hybridlog._runs.pace.activities import Doing
 from hybridlog._runs.pace.causes import LEAST_SHARE
 from hybridlog._runs.pace.grid import Grid
 from hybridlog._runs.pace.lateness import Meetings, may_wait_in_sends
@@ -25,7 +24,7 @@ _MOST_TEAMS = 16
 
 def teams_in(job: Loaded) -> list[Team]:
     """Close teams that meet now and then are one, if one of them waits as a whole."""
-    close, work = _close_teams(job), _work_in(job.grid)
+    close, work = _close_teams(job), job.grid.work
     team_of = {rank: team for team in close for rank in team}
     teams = []
     for loose in _joined(
@@ -41,10 +40,9 @@ def teams_in(job: Loaded) -> list[Team]:
 
 def most_uneven(grid: Grid, teams: list[Team]) -> list[Team]:
     """Those that are worth judging, since each takes as long as a whole job."""
-    work = _work_in(grid)
 
     def excess(team: Team) -> float:
-        return max(work[rank] for rank in team) - fmean(work[rank] for rank in team)
+        return max(grid.work[rank] for rank in team) - fmean(grid.work[rank] for rank in team)
 
     return nlargest(_MOST_TEAMS, _without_singles(teams), key=excess)
 
@@ -110,10 +108,6 @@ def _paces(job: Loaded) -> dict[int, float]:
             pace, before = own if own > _OTHER_PACE * before else pace, own
             paces[rank] = pace
     return paces
-
-
-def _work_in(grid: Grid) -> dict[int, int]:
-    return dict(zip(grid.ranks, grid.count(Doing.WORK, 0, grid.length), strict=True))
 
 
 def _without_singles(teams: list[Team]) -> list[Team]:
