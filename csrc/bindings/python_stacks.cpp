@@ -77,6 +77,8 @@ struct Frame {
 
 #if PY_VERSION_HEX < 0x030B0000
 
+constexpr std::size_t kFrameSize = offsetof(PyFrameObject, f_localsplus);
+
 std::optional<Frame> frame_at(Address address) {
   PyFrameObject frame{};
   if (!peek_object(address, frame, PyFrame_Type)) return {};
@@ -174,6 +176,22 @@ void visit_frame(core::PythonFrame frame, core::PythonStackVisitor& visitor) {
   if (file && function) visitor.frame(*file, line_of(code, frame.offset, visitor), *function);
 }
 
+std::optional<std::uint32_t> read_argument(core::PythonFrame frame, std::size_t index) {
+  Address value = 0;
+  PyLongObject number{};
+  peek(frame.variables + (index * sizeof(Address)), value);
+  if (!peek_object(value & ~Address{3}, number, PyLong_Type)) return {};  // 3.14 has tags there
+#if PY_VERSION_HEX >= 0x030C0000
+  if (!PyUnstable_Long_IsCompact(&number)) return {};
+  const Py_ssize_t small = PyUnstable_Long_CompactValue(&number);
+#else
+  const Py_ssize_t size = number.ob_base.ob_size;
+  const Py_ssize_t small = size > 1 ? -1 : size * static_cast<Py_ssize_t>(number.ob_digit[0]);
+#endif
+  if (small < 0) return {};
+  return static_cast<std::uint32_t>(small);
+}
+
 Address innermost_frame(const PyThreadState& thread) {
 #if PY_VERSION_HEX >= 0x030D0000
   return address_of(thread.current_frame);
@@ -204,7 +222,7 @@ Address list_frames(const core::PythonThread& known, core::PythonFrames& frames)
     if (!frame) break;
     if (frame->code == 0 && native == 0) native = at;
     if (depth < kMostFrames && frame->code != 0)
-      frames.frames[frames.count++] = {frame->code, frame->offset};
+      frames.frames[frames.count++] = {frame->code, frame->offset, at + kFrameSize};
     at = frame->previous;
   }
   return native;
@@ -332,7 +350,7 @@ Address visit(const core::PythonThread& thread, core::PythonStackVisitor& visito
 }  // namespace
 
 const core::PythonStacks kPythonStacks{first_thread,  read_thread, hash_frames, visit,
-                                       visit_handled, list_frames, visit_frame};
+                                       visit_handled, list_frames, visit_frame, read_argument};
 #else
 // A CPython that is newer than this code gets native stacks alone.
 const core::PythonStacks kPythonStacks{};

@@ -56,6 +56,12 @@ bool NativeOutline::read_in_driver(Address end) {
   return false;
 }
 
+bool NativeOutline::is_in_driver() const {
+  return std::any_of(frames_.begin(), frames_.begin() + count_, [this](const auto& frame) {
+    return frame.second >= driver_.first && frame.second < driver_.second;
+  });
+}
+
 void NativeOutline::append_json(Buffer& out) {
   const auto append_each = [&](const auto& append) {
     for (std::size_t i = 0; i < count_; ++i) {
@@ -74,7 +80,7 @@ void NativeOutline::append_json(Buffer& out) {
   out.append(R"(],"libraries":[)");
   append_each([&](std::size_t, const Library& library, Address) { library.append_json(out); });
   out.append(']');
-  if (driver_.first != 0) out.append(R"(,"has_gpu":true)");
+  if (has_gpu()) out.append(R"(,"has_gpu":true)");
 }
 
 // The list takes milliseconds to read, and a program loads most of its libraries as it starts.

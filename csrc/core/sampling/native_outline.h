@@ -18,6 +18,9 @@ class NativeOutline {
   void read_sleeping(const Registers& registers, Address end);
   // False if the thread is not inside a GPU's driver.
   bool read_in_driver(Address end);
+  // These two are of the last reading.
+  bool has_gpu() const { return driver_.first != 0; }
+  bool is_in_driver() const;
   // The keys `native`, `libraries` and `has_gpu`.
   void append_json(Buffer& out);
   void forget_libraries() {

@@ -1,5 +1,8 @@
 #include "core/sampling/python_outline.h"
 
+#include <algorithm>
+
+#include "core/format/numbers.h"
 #include "core/sampling/hash.h"
 
 namespace hybridlog::core {
@@ -9,6 +12,8 @@ namespace {
 constexpr std::array<std::string_view, 3> kHideCallees{"<frozen importlib._bootstrap",
                                                        "/torch/_dynamo/convert_frame.py",
                                                        "/torch/_inductor/compile_fx.py"};
+constexpr std::array<std::string_view, 4> kRunModel{"/torch/nn/modules/", "/torch/autograd/",
+                                                    "/torch/optim/", "/torch/_inductor/"};
 
 std::uint64_t hash_of(PythonFrame frame) {
   return mix(mix(frame.code) + static_cast<std::uint64_t>(frame.offset));
@@ -31,8 +36,10 @@ void PythonOutline::append_json(Buffer& out, const PythonStacks& python, bool wa
   const std::size_t start = out.size();
   std::array<std::uint64_t, PythonFrames::kMost> folders{};
   auto* end = folders.begin();
+  std::optional<std::uint32_t> peer;
   for (const PythonFrame frame : frames_) {
     const Known& known = look_up(python, frame);
+    if (waits && known.is_transfer && !peer) peer = python.read_argument(frame, 1);
     if (known.hides_callees) {
       out.resize(start);
       end = folders.begin();
@@ -44,6 +51,30 @@ void PythonOutline::append_json(Buffer& out, const PythonStacks& python, bool wa
     out.append({json_.data() + known.json_at, known.json_size});
   }
   out.append(']');
+  if (!peer) return;
+  out.append(R"(,"peer":)");
+  append_decimal(out, *peer);
+}
+
+void PythonOutline::append_position(Buffer& out, const PythonStacks& python, bool waits_for_gpu) {
+  if (frames_.count == PythonFrames::kMost) return;  // the outermost are missing
+  const auto outermost = std::make_reverse_iterator(frames_.end());
+  const auto past = std::make_reverse_iterator(frames_.begin());
+  const auto end = std::find_if(outermost, past, [&](PythonFrame frame) {
+    const Known& known = look_up(python, frame);
+    return known.runs_model || known.hides_callees;
+  });
+  const bool is_in_model = end != past && look_up(python, *end).runs_model;
+  out.append(R"(,"position":[)");
+  for (auto frame = outermost; frame != end; ++frame) {
+    if (std::find(in_loop_.begin(), in_loop_.end(), frame->code) == in_loop_.end()) {
+      if (!is_in_model && !waits_for_gpu) break;
+      in_loop_[added_to_loop_++ % in_loop_.size()] = frame->code;
+    }
+    if (frame != outermost) out.append(',');
+    append_decimal(out, frame->offset);
+  }
+  out.append(is_in_model ? R"(],"in_model":true)" : "]");
 }
 
 void PythonOutline::forget() {
@@ -72,6 +103,11 @@ void PythonOutline::frame(PythonText file, int line, PythonText function) {
   const bool is_platforms = has("-packages/torch/") || has("/hybridlog/_") || has("<frozen runpy>");
   reading_->tells_of_work =
       reading_->hides_callees || !is_platforms || has("/utils/data/") || is_call_of_peers;
+  reading_->runs_model = std::any_of(kRunModel.begin(), kRunModel.end(), has);
+  if (has("/distributed/distributed_c10d.py")) {
+    const std::string_view verb = utf8_of(function).substr(0, 4);
+    reading_->is_transfer = verb == "send" || verb == "recv";
+  }
   reading_->json_at = static_cast<std::uint32_t>(json_.size());
   append_frame(json_, file, line, function);
   if (!json_.failed())

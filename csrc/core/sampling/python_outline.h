@@ -18,9 +18,12 @@ class PythonOutline final : private FrameJson {
   Address read(const PythonStacks& python, const PythonThread& thread);
   // The same for two readings at the same instructions.
   std::uint64_t hash() const;
-  // The key `python`. Where in torch a thread is tells what it waits for, but not whose work it
-  // does.
+  // The keys `python` and `peer`. Where in torch a thread is tells what it waits for, but not whose
+  // work it does.
   void append_json(Buffer& out, const PythonStacks& python, bool waits);
+  // The keys `position` and `in_model`. They show the order of a loop that is too quick for that to
+  // be seen from one sample to the next.
+  void append_position(Buffer& out, const PythonStacks& python, bool waits_for_gpu);
   // Call it now and then, since another code object may get the address of one that is freed.
   void forget();
 
@@ -32,6 +35,8 @@ class PythonOutline final : private FrameJson {
     std::uint32_t json_size = 0;  // 0 if it could not be read
     bool hides_callees = false;
     bool tells_of_work = true;
+    bool is_transfer = false;
+    bool runs_model = false;
   };
 
   const Known& look_up(const PythonStacks& python, PythonFrame frame);
@@ -40,6 +45,10 @@ class PythonOutline final : private FrameJson {
 
   PythonFrames frames_;
   std::array<Known, 1024> known_;
+  // The latest functions that were seen to run the model or to wait for the GPU, or their callers.
+  // To follow others would give a position to each path through a library.
+  std::array<Address, 64> in_loop_{};
+  std::size_t added_to_loop_ = 0;
   Known* reading_ = nullptr;
   Buffer json_;
 };

@@ -108,9 +108,12 @@ void Sampler::look(const PythonStacks& python) {
   const bool waits = registers || (!is_collecting && native_.read_in_driver(end));
   work_.clear();
   python_.append_json(work_, python, false);
+  const std::size_t position = work_.size();
+  if (native_.has_gpu()) python_.append_position(work_, python, waits && native_.is_in_driver());
   if (!waits) return is_collecting ? add("collecting", work_.view()) : add_work();
   stacks_.clear();
   python_.append_json(stacks_, python, true);
+  stacks_.append(work_.view().substr(position));
   native_.append_json(stacks_);
   if (is_collecting) return add("collecting", stacks_.view());
   wait_ = {registers.has_value(), python_.hash()};

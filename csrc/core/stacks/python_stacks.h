@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "core/stacks/peek.h"
@@ -28,6 +29,7 @@ struct PythonThread {
 struct PythonFrame {
   Address code = 0;
   std::int64_t offset = 0;  // of the instruction that it is at, in bytes
+  Address variables = 0;    // its arguments come first
 };
 
 // Innermost first.
@@ -65,6 +67,8 @@ struct PythonStacks {
   // The two halves of visit(), less the exceptions.
   Address (*list_frames)(const PythonThread& thread, PythonFrames& frames);
   void (*visit_frame)(PythonFrame frame, PythonStackVisitor& visitor);
+  // Nothing unless it is an int from 0 to about a billion.
+  std::optional<std::uint32_t> (*read_argument)(PythonFrame frame, std::size_t index);
 };
 
 }  // namespace hybridlog::core
