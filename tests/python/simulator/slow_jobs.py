@@ -29,7 +29,10 @@ PLACES = {
     "recv": (in_collective("recv", "train.py:30 main"), [LIBC, LIBTORCH]),
     "wait": (["train.py:50 main"], [LIBC, LIBTORCH]),
     "item": (["train.py:55 main"], [LIBCUDA]),
+    "fetch": (["data.py:35 fetch"], []),
 }
+# In a step on GPUs.
+ORDER = ["load", "augment", "forward", "backward", "save", "fetch", "item"]
 # The kind and the place that the report should give. No place is due where any is right.
 FAULTS = {
     "line": ("code", "data.py:60 augment"),
@@ -60,7 +63,7 @@ class SlowJob:
     seconds: float = 60
     counts: str | None = "steps"  # or "optimizer_steps"
     clock_errors: tuple[float, ...] = (0,)  # of each host
-    prefetches: bool = False  # the slow rank's host works while its GPU does
+    prefetcher: int | None = None  # a rank whose host has more work while its GPU is busy
     is_asynchronous: bool = False  # ranks wait in work.wait(), whatever the call
     epoch: int = 10**9  # after so many steps their number starts again
     seed: int = 0
@@ -111,10 +114,11 @@ class SlowJob:
         seconds *= self.random.uniform(0.97, 1.03)
         self.spans[rank].append((self._now(rank) + seconds, place, state))
 
-    def _wait(self, rank, place, until):
+    def _wait(self, rank, place, until, peer=None):
         place = "wait" if self.is_asynchronous and place != "item" else place
         if until > self._now(rank):
-            self.spans[rank].append((until, place, "spinning" if place == "item" else "sleeping"))
+            state = "spinning" if place == "item" else "sleeping"
+            self.spans[rank].append((until, (place, peer) if place == "recv" else place, state))
 
     def _meet(self, place, seconds, is_of_all=False):
         until = max(map(self._now, range(self.ranks))) + seconds
@@ -148,7 +152,7 @@ class SlowJob:
             for _ in range(4):
                 ready = 0
                 for rank in order:
-                    self._wait(rank, "recv", ready)
+                    self._wait(rank, "recv", ready, rank - 1 if place == "forward" else rank + 1)
                     extra = self._extra("stage", rank) / 4 * (place == "forward")
                     self._work(rank, place, units * unit + extra)
                     ready = self._now(rank)
@@ -166,7 +170,8 @@ class SlowJob:
             self._work(rank, "forward", 0.1 * self.step)
             self._work(rank, "backward", 0.15 * self.step)
             self.entered[rank].append((self._now(rank), False))
-            self._work(rank, "save", 0.4 * self.step * (self.prefetches and rank == self.slow_rank))
+            self._work(rank, "save", 0.4 * self.step * (rank == self.prefetcher))
+            self._work(rank, "fetch", 0.2 * self.step)
         for rank in range(self.ranks):
             self._wait(rank, "item", done)
 
@@ -178,14 +183,13 @@ class SlowJob:
             size = world_size or self.ranks
             writer = Writer(folder, own, size, host=f"node{host}", clock_error=error)
             writer.start(version=3, status_file=f"rank{own}.1.status").end(self._now(rank))
-            lines = self._lines(
-                rank, BEGAN.timestamp() + error, WORLD + (size > self.ranks) + first
-            )
+            group = WORLD + (size > self.ranks) + first
+            lines = self._lines(rank, BEGAN.timestamp() + error, group, first)
             texts = (json.dumps({"id": "1"} | one, separators=(",", ":")) + "\n" for one in lines)
             writer.path.with_suffix(".samples").write_text("".join(texts))
         return folder
 
-    def _lines(self, rank, began, own_group):
+    def _lines(self, rank, began, own_group, first):
         yield {"version": 1}
         spans, keys = self.spans[rank], {}
         ends = [end for end, _, _ in spans]
@@ -207,7 +211,7 @@ class SlowJob:
                     state = "waking"
                 if (place, state) not in keys:
                     keys[place, state] = len(keys) + 1
-                    yield {"key": len(keys), "state": state} | _stacks(*PLACES[place])
+                    yield {"key": len(keys), "state": state} | self._definition(place, first)
                 samples += chr(256 + keys[place, state] * (self.random.random() > 0.005))
             line = {"at": part.start, "samples": samples}
             own = [mark for mark in marks if mark[1] // 50 in part]
@@ -217,6 +221,15 @@ class SlowJob:
             if uses := Counter(group for second, group in looks if second * 20 in part):
                 line["groups"] = [number for pair in uses.items() for number in pair]
             yield line
+
+    def _definition(self, place, first):
+        if isinstance(place, tuple):
+            return _stacks(*PLACES[place[0]]) | {"peer": first + place[1]}
+        keys = _stacks(*PLACES[place])
+        if self.layout == "gpus" and place in ORDER:
+            keys["position"] = [40, 2 * ORDER.index(place)]
+            keys |= {"in_model": True} if place in ("forward", "backward") else {}
+        return keys
 
 
 @lru_cache(maxsize=4096)
@@ -248,11 +261,9 @@ def slow_job(seed):
         step=choose.uniform(1.2, 2) if is_hard else choose.choice([0.15, 0.25, 0.6, 1]),
         counts=choose.choice(["steps", "optimizer_steps", "steps" if needs_steps else None]),
         clock_errors=(0, choose.choice([0.001, -0.03, 0.4, 700]))[:hosts],
-        prefetches=layout == "gpus" and fault is None and choose.random() < 0.5,
+        prefetcher=choose.choice([None, choose.randrange(ranks)]) if layout == "gpus" else None,
         seed=seed,
     )
-    if layout == "gpus" and fault and job.step < 0.25:
-        job.counts = job.counts or "steps"
     is_unseen = fault in ("garbage", "batches") and (not job.counts or job.step < 0.25)
     job.is_asynchronous = choose.random() < 0.3 and not is_unseen
     return job.run()

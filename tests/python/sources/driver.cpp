@@ -1,5 +1,8 @@
 // Stands in for a GPU's driver if it is built as libcuda.so.1, and waits as that does, by spinning.
 #include <time.h>
+#include <unistd.h>
+
+#include <cmath>
 
 namespace {
 
@@ -18,4 +21,10 @@ extern "C" void synchronize(int milliseconds) {
   const double end = now() + (milliseconds * 1e-3);
   while (now() < end) {
   }
+}
+
+// A driver can also be set to sleep.
+extern "C" void sleep_until_multiple_of(int milliseconds) {
+  const double period = milliseconds * 1e-3;
+  usleep(static_cast<useconds_t>((period - std::fmod(now(), period)) * 1e6));
 }

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hybridlog._runs.files.samples import SampleFile
 from hybridlog._runs.stacks.collectives import BACKWARD, BARRIER, GPU, Call, waits_in
@@ -13,6 +13,7 @@ from hybridlog._runs.stacks.snapshots import SnapshotReader, Thread
 from hybridlog._runs.text.notes import Notes
 
 Kind = Literal["code", "data", "gc", "cpu", "communication", "device"]
+Position = tuple[int, ...]  # these sort as the program's loop runs; empty if it is not known
 
 _START_UP = re.compile(r"^<frozen importlib|/torch/_dynamo/convert_frame\.py$")
 _PICKLING = ("_object_to_tensor", "_tensor_to_object")  # in gather_object and its like
@@ -35,6 +36,9 @@ class Activity(NamedTuple):
     thread: Thread = Thread(())  # one of the stacks that it was seen with
     is_start_up: bool = False
     is_running: bool = False  # on a processor
+    position: Position = ()
+    is_in_model: bool = False  # forward, backward or the optimizer; known only beside a GPU
+    peer: int | None = None  # of the send or receive that it waits in
 
     @property
     def place(self) -> Hashable:
@@ -70,6 +74,11 @@ class Activities:
             if len(self._by_definition) > _MOST_ACTIVITIES:
                 self._by_definition.clear()
             activity = _activity(keys["state"], self._stacks.read_thread(keys), "has_gpu" in keys)
+            activity = activity._replace(
+                position=_position_in(keys),
+                is_in_model="in_model" in keys,
+                peer=peer if type(peer := keys.get("peer")) is int else None,
+            )
             self._by_definition[definition] = self._add(activity)
         return self._by_definition[definition]
 
@@ -79,6 +88,12 @@ class Activities:
             self._by_identity[identity] = len(self.all)
             self.all.append(activity)
         return self._by_identity.get(identity, 0)
+
+
+def _position_in(keys: dict[str, Any]) -> Position:
+    offsets = keys.get("position")
+    is_whole = isinstance(offsets, list) and all(type(one) is int for one in offsets)
+    return tuple(keys["position"]) if is_whole else ()
 
 
 def _activity(state: str, thread: Thread, has_gpu: bool) -> Activity:

@@ -1,24 +1,23 @@
 """Decides which losses of time are large and certain enough to be called causes."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress, pairwise
 from typing import NamedTuple
 
 from hybridlog._runs.pace.activities import Doing, Kind
+from hybridlog._runs.pace.gpus import Loop, slower_on_gpus
 from hybridlog._runs.pace.grid import Grid, mask_of
 from hybridlog._runs.pace.lateness import Lateness
-from hybridlog._runs.pace.steps import Stretch, seconds_per_step
+from hybridlog._runs.pace.steps import Stretch
 from hybridlog._runs.stacks.frames import user_frame
 from hybridlog._runs.stacks.snapshots import Thread
 
 # Shares of the job's time: of all late ranks together, and of each cause after the costliest.
 LEAST_SHARE, _LEAST_FURTHER_SHARE = 0.08, 0.05
 _LEAST_INSTANTS = 20
-_MOST_NAMED_IN_TURN = 8
+_MOST_NAMED_IN_TURN = _MOST_COMPARED = 8
 _NEARBY_LINES = 5
-_LIKELY_STEP, _SHORTEST_STEP_SEEN = 100, 2.5  # in instants
 
 
 class Cause(NamedTuple):
@@ -37,15 +36,12 @@ def late_causes(grid: Grid, lateness: Lateness, step_length: float | None) -> li
 
     def is_real(cause: Cause, activities: list[str]) -> bool:
         rows = [grid.ranks.index(rank) for rank in cause.ranks[:_MOST_NAMED_IN_TURN]]
-        if not cause.moves and any(_works_apart(grid, row) for row in rows):
-            return False
-        rest = set(grid.ranks).difference(cause.ranks)
-        if len(rest) == 1 < len(rows) and _works_apart(grid, grid.ranks.index(*rest)):
+        if not cause.moves and any(works_apart(grid, row) for row in rows):
             return False
         if cause.kind == "cpu":  # on a busy machine all ranks queue, and some by chance for longer
             others = set(range(len(grid.rows))).difference(rows)
             return not cause.moves and _queueing(grid, rows) > 3 * _queueing(grid, others)
-        return not all(_is_hidden_by_gpu(grid, row, activities, step_length) for row in rows)
+        return not _is_hidden(grid, cause, activities, step_length)
 
     causes = [cause for cause, activities in found if is_real(cause, activities)]
     # A rank that has queued for a processor is late wherever it is next seen.
@@ -55,6 +51,29 @@ def late_causes(grid: Grid, lateness: Lateness, step_length: float | None) -> li
         return []
     further = (_LEAST_FURTHER_SHARE + usual) * grid.length
     return causes[:1] + [one for one in causes[1:] if one.cost >= further]
+
+
+def without_hidden_work(grid: Grid, lateness: Lateness, step_length: float | None) -> Grid:
+    """The busiest host may cost nothing, and would hide one that does."""
+    waits = [one for one in grid.totals if grid.activities[one].doing == Doing.GPU_WAIT]
+    rows = dict(zip(grid.ranks, grid.rows, strict=True))
+    for cause, activities in _by_place(grid, lateness) if waits else []:
+        is_large = cause.cost >= _LEAST_FURTHER_SHARE * grid.length
+        if is_large and _is_hidden(grid, cause, activities, step_length):
+            table = dict.fromkeys(map(ord, activities), max(waits, key=grid.totals.__getitem__))
+            rows.update({rank: rows[rank].translate(table) for rank in cause.ranks})
+    return grid.with_rows(rows)
+
+
+def _is_hidden(grid: Grid, cause: Cause, activities: list[str], step_length: float | None) -> bool:
+    """By a GPU that was busy meanwhile."""
+    if not grid.has_gpus or cause.kind == "cpu":
+        return False
+    late = set(cause.ranks)
+    rows = [row for row, rank in enumerate(grid.ranks) if rank in late][:_MOST_COMPARED]
+    others = [row for row, rank in enumerate(grid.ranks) if rank not in late][:_MOST_COMPARED]
+    loop = Loop(grid, others or rows)
+    return 2 * sum(loop.hides(row, activities, step_length) for row in rows) >= len(rows)
 
 
 def _by_place(grid: Grid, lateness: Lateness) -> list[tuple[Cause, list[str]]]:
@@ -118,7 +137,7 @@ def _queueing(grid: Grid, rows: Iterable[int]) -> float:
     return starved / (starved + sum(n for activity, n in seen if activity.is_running) + 5)
 
 
-def _works_apart(grid: Grid, row: int) -> bool:
+def works_apart(grid: Grid, row: int) -> bool:
     """Whether it runs other code than the rest and is never seen to meet them, as an evaluator."""
     own = {grid.activities[one].place for one in grid.counts[row]}
     others = [(grid.activities[one], n) for one, n in (grid.totals - grid.counts[row]).items()]
@@ -129,44 +148,13 @@ def _works_apart(grid: Grid, row: int) -> bool:
     return is_busy and 20 * sum(n for one, n in others if one.place in own) < grid.totals.total()
 
 
-def _is_hidden_by_gpu(
-    grid: Grid, row: int, activities: list[str], step_length: float | None
-) -> bool:
-    """Work that ends in a wait for the GPU ran beside its kernels, and may have cost nothing.
-
-    Work that follows such a wait leaves the GPU idle, and so does work that outlasts a step.
-    """
-    doing = grid.doing(row)
-    if Doing.GPU_WAIT not in doing:
-        return False
-    pattern = f"[{re.escape(''.join(activities))}]+"
-    runs = [match.span() for match in re.finditer(pattern, grid.rows[row])]
-    runs = [(start, end) for start, end in runs if start > 0 and end < grid.length]
-    if sum(end - start for start, end in runs) >= len(runs) * max(step_length or _LIKELY_STEP, 4):
-        return False
-    if not _shows_order(doing, step_length):  # a host that hardly waits is what its GPU waits for
-        return 20 * doing.count(Doing.GPU_WAIT) > grid.length
-    before = sum(doing[end] == Doing.GPU_WAIT for _, end in runs)
-    after = sum(doing[start - 1] == Doing.GPU_WAIT for start, _ in runs)
-    return before >= max(after, len(runs) / 2)
-
-
-def _shows_order(doing: bytes, step_length: float | None) -> bool:
-    """Whether a sample's neighbours tell what came before and after it. Quick steps mix them up."""
-    if step_length:
-        return step_length >= _SHORTEST_STEP_SEEN
-    waits = doing.translate(mask_of(Doing.GPU_WAIT))
-    ends_by_chance = waits.count(1) * waits.count(0) / len(waits)
-    return waits.count(b"\1\0") < 0.8 * ends_by_chance
-
-
 def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
     """The time in which all ranks waited, if that is a cause."""
     count = len(grid.rows)
     kind: Kind = "communication"
     if grid.has_gpus:
         waits = [not one.work and 4 * one.gpu >= 3 * count for one in grid.tallies]
-        cost, least, kind = _slower_on_gpus(grid, waits, stretches), LEAST_SHARE, "device"
+        cost, least, kind = slower_on_gpus(grid, waits, stretches), LEAST_SHARE, "device"
     else:
         # A short transfer that keeps gloo's threads busy is ordinary work.
         inside = [not one.work and 2 * one.long >= count for one in grid.tallies]
@@ -185,24 +173,3 @@ def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:
     seen = Counter(one for row in grid.rows[:8] for one, w in zip(row, waits, strict=True) if w)
     thread = grid.activities[seen.most_common(1)[0][0]].thread
     return [Cause([], kind, thread, cost, cost)]
-
-
-def _slower_on_gpus(grid: Grid, waits: list[bool], stretches: Sequence[Stretch]) -> float:
-    """Hosts wait for healthy GPUs too. So only what exceeds the run's best part counts."""
-    placed = [(at, one) for one in stretches if (at := grid.index_of(one.ended)) is not None]
-    size = max(len(placed) // 10, 15)
-    parts = []
-    for first in range(0, len(placed) - size, size):
-        start, end = placed[first][0], placed[first + size][0]
-        steps = [one for _, one in placed[first + 1 : first + size + 1]]
-        quartiles = [seconds_per_step(steps, quantile) for quantile in (0.5, 0.25, 0.75)]
-        if end > start and quartiles[0] > 0:
-            parts.append((*quartiles, sum(waits[start:end]) / (end - start), end - start))
-    if not parts:
-        return 0
-    best, _, best_slow, best_share, _ = min(parts)
-    return sum(
-        max(min(usual - best, usual * share - best * best_share), 0) / usual * length
-        for usual, quick, _, share, length in parts
-        if quick > best_slow
-    )

@@ -127,8 +127,12 @@ class Grid:
 
     def of_ranks(self, ranks: Sequence[int]) -> "Grid":
         rows = dict(zip(self.ranks, self.rows, strict=True))
-        own = {rank: rows[rank] for rank in ranks}
-        return self if own == rows else Grid(own, self.windows, self.activities, self.clock_error)
+        return self.with_rows({rank: rows[rank] for rank in ranks})
+
+    def with_rows(self, rows: dict[int, str]) -> "Grid":
+        if (list(rows), list(rows.values())) == (self.ranks, self.rows):
+            return self
+        return Grid(rows, self.windows, self.activities, self.clock_error)
 
     def cut(self, spans: Sequence[tuple[int, int]]) -> "Grid":
         """Keeps those spans of indexes."""

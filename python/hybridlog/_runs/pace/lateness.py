@@ -19,6 +19,7 @@ from hybridlog._runs.stacks.collectives import UNNAMED, Call
 
 _SHORTEST_ROUND_OF_STEPS = 20
 _MOST_STEPS_LOOKED_AT = 2000
+_MUCH_MORE = 1.25
 _FEW = 0.1  # of the waits
 
 
@@ -88,7 +89,8 @@ def lateness_in(grid: Grid, step_indexes: Sequence[int], meetings: Meetings) -> 
         for start, end in _until_releases(grid):
             waited = sum(one.long for one in grid.tallies[start:end] if one.work)
             short.add_round(grid, start, end, grid.clock_error, waited / len(grid.rows))
-    return max(whole, short, key=lambda one: one.lost)
+    # Rounds of a sample or two overstate whatever a late rank does last.
+    return short if short.lost > _MUCH_MORE * whole.lost else whole
 
 
 def _noise(grid: Grid, start: int, end: int) -> float:

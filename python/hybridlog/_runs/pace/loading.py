@@ -14,9 +14,9 @@ from hybridlog._runs.pace.activities import Activities
 from hybridlog._runs.pace.grid import Grid, windows_in
 from hybridlog._runs.pace.process_samples import ProcessSamples, Step
 from hybridlog._runs.pace.steps import (
+    Comparison,
     Reference,
     Stretch,
-    mean_seconds_per_step,
     roughly_ahead_by,
     stretches_of,
 )
@@ -37,7 +37,7 @@ class Loaded(NamedTuple):
     overlaps: bool  # whether there is a time of which all ranks have samples
     step_indexes: list[int]
     group_uses: dict[int, list[Counter[int]]]  # by rank, phase and process group
-    seconds_per_step: dict[int, float]  # by rank, the mean of its last steps
+    comparisons: dict[int, Comparison]  # of each rank's steps with the first's
     is_in_step: bool  # false if many ranks are known to begin their steps at other moments
 
 
@@ -48,7 +48,7 @@ def load(processes: Sequence[Process], notes: Notes, parts: int = 1) -> Loaded |
     clocks: dict[str, float] = {}  # by how much each host's clock is ahead
     steps: list[Step] = []
     groups: dict[int, list[tuple[float, int, int]]] = {}
-    paces: dict[int, float] = {}
+    comparisons: dict[int, Comparison] = {}
     out_of_step = 0
     whole, span, windows, has_steps, is_rough = range(0), range(0), [range(0)], False, False
     for process, samples in _with_samples(processes, notes):
@@ -59,9 +59,7 @@ def load(processes: Sequence[Process], notes: Notes, parts: int = 1) -> Loaded |
             most = min(_MOST_SAMPLES // len(processes), _MOST_INSTANTS) // parts
             windows = windows_in(span, most, [round(step.time / PERIOD) for step in steps])
             reference = Reference(steps)
-        comparison = reference.compare(own := samples.last_steps())
-        if stretches := stretches_of(own):
-            paces[process.rank] = mean_seconds_per_step(stretches)
+        comparison = comparisons[process.rank] = reference.compare(samples.last_steps())
         if process.host not in clocks and comparison.is_steady:
             clocks[process.host] = median(comparison.gaps)
         elif process.host not in clocks:  # ranks begin at about the same moment, or else end at it
@@ -89,7 +87,7 @@ def load(processes: Sequence[Process], notes: Notes, parts: int = 1) -> Loaded |
         overlaps=common is not None,
         step_indexes=[at for at in indexes if at is not None],
         group_uses={rank: _uses_within(grid, groups[rank]) for rank in rows},
-        seconds_per_step={rank: paces[rank] for rank in rows if rank in paces},
+        comparisons={rank: comparisons[rank] for rank in rows},
         is_in_step=3 * out_of_step < len(rows),
     )
 

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 from math import inf
 from operator import attrgetter
+from random import Random
+from statistics import median
 from typing import NamedTuple
 
 from hybridlog._runs.pace.process_samples import Step
 
 _SLACK = 10  # seconds
-_SAME_MOMENT = 0.03
-_MOST_KEPT, _MOST_COMPARED, _MOST_EPOCHS = 2000, 30, 20
+_SAME_MOMENT, _LEAST_SLACK = 0.03, 0.01
+_MOST_KEPT, _MOST_COMPARED, _MOST_EPOCHS = 2000, 60, 20
 _FEWEST_COMPARED = 6
 
 
@@ -50,7 +52,7 @@ def roughly_ahead_by(gap: float) -> float:
 class Comparison(NamedTuple):
     """Of a rank's last steps with the reference's."""
 
-    gaps: list[float]  # by how much later it came to the same steps
+    gaps: list[float]  # by how much later it came to the same steps, in their order
     seconds_per_step: float = inf  # infinite if the steps are too few to compare
 
     @property
@@ -58,6 +60,22 @@ class Comparison(NamedTuple):
         """Not if it numbers its steps in its own way, or runs at its own pace."""
         middle = sorted(self.gaps)[len(self.gaps) // 4 :][: len(self.gaps) // 2 + 1]
         return bool(middle) and middle[-1] - middle[0] < max(self.seconds_per_step, _SAME_MOMENT)
+
+    @property
+    def keeps_pace(self) -> bool:
+        if self.seconds_per_step == inf:
+            return False
+        third = len(self.gaps) // 3
+        drift = median(self.gaps[-third:]) - median(self.gaps[:third])
+        return abs(drift) < max(self.seconds_per_step / 4, _SAME_MOMENT)
+
+    @property
+    def is_in_lockstep(self) -> bool:
+        """Whether nearly all gaps are the same, as they are if the two meet in each step."""
+        if self.seconds_per_step == inf:
+            return False
+        usual, slack = median(self.gaps), max(self.seconds_per_step / 20, _LEAST_SLACK)
+        return 4 * sum(abs(gap - usual) > slack for gap in self.gaps) < len(self.gaps)
 
     def is_out_of_step(self, clock_ahead_by: float) -> bool:
         """Whether it is mostly ahead, or mostly behind."""
@@ -93,7 +111,9 @@ class Reference:
         # An earlier epoch would be taken for the first of these.
         own = own[-len(self._steps) :] if len(self._epochs) > 1 else own
         gaps = []
-        for step in own[:: len(own) // _MOST_COMPARED + 1]:
+        # At a fixed stride, they might all be the steps after which subgroups meet.
+        for at in sorted(Random(0).sample(range(len(own)), min(len(own), _MOST_COMPARED))):
+            step = own[at]
             times = (_time_of(step.number, epoch) for epoch in self._epochs)
             if choices := [step.time - time for time in times if time is not None]:
                 gaps.append(min(choices, key=lambda gap: abs(gap - rough)))

@@ -9,7 +9,7 @@ from heapq import nlargest
 from statistics import fmean, median_low
 
 from hybridlog._runs.files.samples import PERIOD
-from hybridlog._runs.pace.causes import LEAST_SHARE
+from hybridlog._runs.pace.causes import LEAST_SHARE, works_apart
 from hybridlog._runs.pace.grid import Grid
 from hybridlog._runs.pace.lateness import Meetings, may_wait_in_sends
 from hybridlog._runs.pace.loading import PHASES, Loaded
@@ -18,7 +18,7 @@ Team = list[int]  # of ranks
 
 _FEWEST_USES = 3  # a job may begin and end with a barrier
 _FEWEST_USES_IN_PHASE = 6
-_OTHER_PACE = 1.05
+_MOST_RARE_WAITS = 6
 _MOST_TEAMS = 16
 
 
@@ -35,7 +35,9 @@ def teams_in(job: Loaded) -> list[Team]:
         least = min(max(map(work.__getitem__, one)) for one in _without_singles(parts) or parts)
         is_one = max(map(work.__getitem__, loose)) - least > LEAST_SHARE * job.grid.length
         teams += [loose] if is_one else parts
-    return _split(teams, _paces(job)) if may_wait_in_sends(job.grid) else teams
+    if may_wait_in_sends(job.grid):
+        teams = [part for team in teams for part in _by_peers(job, team)]
+    return [part for team in teams for part in _apart_from_idle(job.grid, team)]
 
 
 def most_uneven(grid: Grid, teams: list[Team]) -> list[Team]:
@@ -58,9 +60,12 @@ def meetings_of(team: Loaded) -> Meetings:
         return Meetings.AT_WAITS if is_one else Meetings.UNKNOWN
     if not has_subgroups:
         return Meetings.AT_WAITS if team.is_in_step else Meetings.AT_STEPS
-    if len(_close_teams(team)) > 1 or not (team.is_in_step or may_wait_in_sends(grid)):
+    # The counts do not tell a group that is used in each step from one used in every other.
+    in_lockstep = sum(one.is_in_lockstep for one in team.comparisons.values())
+    is_in_step = team.is_in_step and 8 * in_lockstep > 7 * len(grid.ranks)
+    if len(_close_teams(team)) > 1 or not (is_in_step or may_wait_in_sends(grid)):
         return Meetings.UNKNOWN
-    return Meetings.AT_WAITS if team.is_in_step and len(_joined(links)) == 1 else Meetings.AT_STEPS
+    return Meetings.AT_WAITS if is_in_step and len(_joined(links)) == 1 else Meetings.AT_STEPS
 
 
 def _close_teams(job: Loaded) -> list[Team]:
@@ -78,7 +83,54 @@ def _close_teams(job: Loaded) -> list[Team]:
             if median_low(map(busiest.__getitem__, team)) < _FEWEST_USES_IN_PHASE:
                 firsts.update(dict.fromkeys(team, 0))
         teams = _split(teams, firsts)
-    return teams
+    # Brief groups, NCCL's sends and CUDA graphs are not counted, but they keep ranks in lockstep.
+    unseen = {rank for rank in ranks if not links[rank] and job.comparisons[rank].is_in_lockstep}
+    first = {rank: team[0] for team in teams for rank in team}
+    return _joined({rank: [first[rank], *[ranks[0]] * (rank in unseen)] for rank in ranks})
+
+
+def may_be_several(team: Loaded) -> bool:
+    """Whether it may be separate pipelines, for all that the samples show."""
+    grid = team.grid
+    keeps_pace = all(one.keeps_pace for one in team.comparisons.values())
+    if keeps_pace or len(grid.ranks) < 4 or grid.has_gpus:
+        return False
+    return may_wait_in_sends(grid) and len(_pipelines(team, grid)) > 1
+
+
+def _by_peers(job: Loaded, team: Team) -> list[Team]:
+    """Ranks that wait only for known peers meet nobody else."""
+    grid, members = job.grid.of_ranks(team), set(team)
+    if members.isdisjoint(grid.activities[one].peer for one in grid.totals):
+        return [team]
+    known = grid.activities.all[1:]
+    table = [
+        int(bool(one.call and one.peer not in members and not one.is_start_up)) for one in known
+    ]
+    rows = (row.translate([None, *table]) for row in grid.rows)
+    has_others = any(row.count("\0\1") > _MOST_RARE_WAITS for row in rows)
+    return [team] if has_others else _pipelines(job, grid)
+
+
+def _pipelines(job: Loaded, grid: Grid) -> list[Team]:
+    """Gloo counts sends as uses. So a group that all use may not join them, but peers do."""
+    groups = {rank: set(_regular(_total(job, rank))) for rank in grid.ranks}
+    shared = set.intersection(*groups.values())
+    links: dict[int, list[Hashable]] = {}
+    for rank, counts in zip(grid.ranks, grid.counts, strict=True):
+        peers = {grid.activities[one].peer for one in counts} - {None}
+        links[rank] = [rank, *peers, *(("group", one) for one in groups[rank] - shared)]
+    return _joined(links)
+
+
+def _apart_from_idle(grid: Grid, team: Team) -> list[Team]:
+    """One rank that runs other code than the rest, such as an evaluator, may be meant to wait."""
+    idlest = min(team, key=grid.work.__getitem__)
+    rest = [rank for rank in team if rank != idlest]
+    is_idle = max(map(grid.work.__getitem__, team)) - grid.work[idlest] > LEAST_SHARE * grid.length
+    if len(rest) > 1 and is_idle and works_apart(grid.of_ranks(team), team.index(idlest)):
+        return [rest, [idlest]]
+    return [team]
 
 
 def _total(job: Loaded, rank: int) -> Counter[int]:
@@ -97,17 +149,6 @@ def _recurring(job: Loaded, rank: int) -> list[int]:
     phases = list(filter(None, job.group_uses[rank]))
     often = (group for group, count in _total(job, rank).items() if count >= _FEWEST_USES)
     return [group for group in often if all(group in uses for uses in phases)]
-
-
-def _paces(job: Loaded) -> dict[int, float]:
-    """Gloo counts sends too, so separate pipelines share a group. Only their paces differ."""
-    paces = dict.fromkeys(job.grid.ranks, 0.0)
-    if job.seconds_per_step.keys() == paces.keys():
-        pace = before = 0.0
-        for rank, own in sorted(job.seconds_per_step.items(), key=lambda pair: pair[1]):
-            pace, before = own if own > _OTHER_PACE * before else pace, own
-            paces[rank] = pace
-    return paces
 
 
 def _without_singles(teams: list[Team]) -> list[Team]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import run_script, torchrun
+from harness import SOURCES, build_library, run_script, torchrun
 from run_files import hybridlog, report_json
 
 THREE_CAUSES = """
@@ -89,5 +89,70 @@ def test_a_pair_is_not_blamed_for_another_that_has_its_pace_and_no_steps(tmp_pat
     check_pairs(tmp_path / "logs")
 
 
-def test_the_stored_samples_of_those_pairs_give_the_same():
-    check_pairs(Path(__file__).parents[2] / "samples/samples_v1_pairs")
+PIPELINES = """
+import time
+import torch, torch.distributed as dist
+
+dist.init_process_group("gloo")
+rank, x = dist.get_rank(), torch.ones(4)
+for _ in range(70):
+    if rank % 2:
+        dist.recv(x, src=rank - 1)
+    time.sleep(0.03 if rank < 2 else 0.1)
+    time.sleep(0.07 if rank == 1 else 0)
+    if rank % 2 == 0:
+        dist.send(x, rank + 1)
+dist.destroy_process_group()
+"""
+
+
+@pytest.mark.torch
+@pytest.mark.extended
+def test_a_pipeline_is_not_blamed_for_another_that_has_its_pace_and_its_group(tmp_path):
+    run_script(tmp_path, PIPELINES, launcher=(*torchrun(4), "-m", "hybridlog", "run"))
+    check_pairs(tmp_path / "logs")
+
+
+# The clock stands in for GPUs that meet every 120 ms.
+HOSTS = """
+import ctypes, time
+driver = ctypes.CDLL("./libcuda.so.1")
+import torch, torch.distributed as dist
+
+class Model(torch.nn.Module):
+    def forward(self):
+        time.sleep(0.01)
+
+def finish():
+    driver.sleep_until_multiple_of(120)
+
+dist.init_process_group("gloo")
+rank, model = dist.get_rank(), Model()
+for _ in range(80):
+    time.sleep(0.045 * (rank == 1))
+    model()
+    dist.all_reduce(torch.ones(4), async_op=True)
+    time.sleep(0.065 * (rank == 2)), finish()
+dist.barrier()
+dist.destroy_process_group()
+"""
+
+
+def check_hosts(folder):
+    (cause,) = report_json(folder)["pace"]["causes"]
+    assert (cause["ranks"], cause["where"]["line"]) == ([1], 16)
+
+
+@pytest.mark.torch
+@pytest.mark.extended
+def test_a_host_is_late_if_it_works_before_its_model_and_not_if_after(tmp_path):
+    build_library(SOURCES / "driver.cpp", tmp_path / "libcuda.so.1", "-O1")
+    run_script(tmp_path, HOSTS, launcher=(*torchrun(3), "-m", "hybridlog", "run"))
+    check_hosts(tmp_path / "logs")
+
+
+@pytest.mark.parametrize(
+    ("name", "check"), [("pairs", check_pairs), ("pipelines", check_pairs), ("hosts", check_hosts)]
+)
+def test_the_stored_samples_of_those_jobs_give_the_same(name, check):
+    check(Path(__file__).parents[2] / f"samples/samples_v1_{name}")

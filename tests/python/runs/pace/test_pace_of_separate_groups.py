@@ -23,7 +23,7 @@ def test_only_ranks_that_their_own_groups_wait_for_are_named(tmp_path, seeds):
         ranks = {rank for own, *_ in causes(job.write(tmp_path / str(seed))) for rank in own}
         assert ranks <= job.late_ranks, seed
         named, late = named + len(ranks), late + len(job.late_ranks)
-    assert named > 0.75 * late  # the rest are past the limits of docs/slow-jobs.md
+    assert named > 0.8 * late  # the rest are past the limits of docs/slow-jobs.md
 
 
 @pytest.mark.parametrize(
@@ -80,13 +80,46 @@ def test_groups_that_met_only_in_the_first_half_are_not_compared(tmp_path):
     assert causes(Ensemble(groups).write(tmp_path)) == [([1], "code", AUGMENT)]
 
 
-def test_pipelines_that_send_in_one_process_group_are_told_apart_by_their_paces(tmp_path):
-    groups = [SlowJob(ranks=2, layout="pipeline", step=step) for step in (0.5, 0.6)]
-    job = Ensemble(groups).run()
-    groups[1].spans = [[(end, "forward", "running") for end, *_ in own] for own in groups[1].spans]
-    for group in groups:
+def two_pipelines(other_step, **settings):
+    """They send in one process group. One has a slow stage, and the other's stages never wait."""
+    uneven = SlowJob(ranks=2, layout="pipeline", fault="stage", delay=1, **settings)
+    busy = SlowJob(ranks=2, layout="pipeline", step=other_step, **settings)
+    job = Ensemble([uneven, busy]).run()
+    busy.spans = [[(end, "forward", "running") for end, *_ in own] for own in busy.spans]
+    for group in job.groups:
         group.entered = [[(time, True) for time, _ in own] for own in group.entered]
-    assert causes(job.write(tmp_path)) == []
+    return job
+
+
+@pytest.mark.parametrize("counts", ["steps", None])
+def test_pipelines_in_one_process_group_are_told_apart_by_their_peers(tmp_path, counts):
+    job = two_pipelines(0.5, counts=counts)
+    for own in job.groups[0].spans:  # it has no collective
+        own[:] = [(end, "forward" if at == "all_reduce" else at, how) for end, at, how in own]
+    assert causes(job.write(tmp_path)) == [([1], "code", "model.py:20 forward")]
+
+
+@pytest.mark.parametrize(("counts", "other_step"), [("steps", 0.51), (None, 0.5)])
+@pytest.mark.parametrize("is_asynchronous", [False, True])
+def test_ranks_that_may_be_a_pipeline_of_their_own_are_not_named(
+    tmp_path, is_asynchronous, counts, other_step
+):
+    job = two_pipelines(other_step, counts=counts, is_asynchronous=is_asynchronous)
+    assert {2, 3}.isdisjoint(rank for own, *_ in causes(job.write(tmp_path)) for rank in own)
+
+
+@pytest.mark.parametrize("seed", [2, 9, 11, 31, 50, 92])
+@pytest.mark.parametrize("period", [2, 3])
+def test_subgroups_that_meet_every_few_steps_get_no_innocent_rank_named(tmp_path, period, seed):
+    job = ensemble(seed, period)
+    assert {rank for own, *_ in causes(job.write(tmp_path)) for rank in own} <= job.late_ranks
+
+
+@pytest.mark.parametrize("layout", ["data", "gpus"])
+def test_ranks_in_lockstep_are_compared_though_their_groups_are_not_counted(tmp_path, layout):
+    job = SlowJob(layout=layout, fault="line", slow_rank=3).run()
+    job.entered[2:] = [], []
+    assert causes(job.write(tmp_path)) == [([3], "code", AUGMENT)]
 
 
 @pytest.mark.parametrize("period", [3, 20])
@@ -100,6 +133,7 @@ def test_an_evaluator_that_is_meant_to_wait_gets_nobody_named(tmp_path, period):
     evaluator.entered[0] = [one for one in evaluator.entered[0] if one[1]]
     trainers.write(tmp_path, 0, 4)
     assert causes(evaluator.write(tmp_path, 3, 4)) == []
+    assert report_json(tmp_path)["pace"]["slowdown"] < 1.02
 
 
 @pytest.mark.parametrize("stays", [False, True])

@@ -70,8 +70,26 @@ def test_a_healthy_job_has_no_such_line_and_one_without_samples_no_pace(tmp_path
 @pytest.mark.parametrize("step", [0.02, 0.05, 0.08, 0.13, 1])
 @pytest.mark.parametrize("counts", ["steps", None])
 def test_a_hosts_work_beside_its_busy_gpu_is_no_cause(tmp_path, counts, step):
-    pace = pace_of(tmp_path, layout="gpus", prefetches=True, step=step, counts=counts)
+    pace = pace_of(tmp_path, layout="gpus", prefetcher=1, step=step, counts=counts)
     assert (pace["causes"], pace["slowdown"]) == ([], 1)
+
+
+@pytest.mark.parametrize("step", [0.01, 0.05, 0.13, 1])
+@pytest.mark.parametrize("counts", ["steps", None])
+@pytest.mark.parametrize("prefetcher", [None, 2])
+def test_a_hosts_work_beside_its_idle_gpu_is_a_cause(tmp_path, prefetcher, counts, step):
+    pace = pace_of(
+        tmp_path, layout="gpus", fault="line", prefetcher=prefetcher, step=step, counts=counts
+    )
+    assert causes(pace) == [([1], "code", "data.py:60 augment")]
+    assert pace["slowdown"] == pytest.approx(1.2, rel=0.1)
+
+
+def test_a_wait_for_room_in_the_gpus_queue_does_not_empty_it(tmp_path):
+    SlowJob(layout="gpus", fault="line").run().write(tmp_path)
+    for path in tmp_path.glob("*.samples"):
+        path.write_text(path.read_text().replace("[40,12]", '[40,12],"in_model":true'))
+    assert causes(report_json(tmp_path)["pace"]) == []
 
 
 def test_a_host_that_hardly_waits_for_its_gpu_is_named_however_quick_the_steps(tmp_path):
