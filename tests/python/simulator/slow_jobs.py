@@ -115,10 +115,10 @@ class SlowJob:
         self.spans[rank].append((self._now(rank) + seconds, place, state))
 
     def _wait(self, rank, place, until, peer=None):
+        place = place if peer is None else (place, peer)
         place = "wait" if self.is_asynchronous and place != "item" else place
         if until > self._now(rank):
-            state = "spinning" if place == "item" else "sleeping"
-            self.spans[rank].append((until, (place, peer) if place == "recv" else place, state))
+            self.spans[rank].append((until, place, "spinning" if place == "item" else "sleeping"))
 
     def _meet(self, place, seconds, is_of_all=False):
         until = max(map(self._now, range(self.ranks))) + seconds

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.pace.charts import HeatMap, heat_map, step_times
+from hybridlog._runs.pace.gpus import Loop
 from hybridlog._runs.pace.loading import Loaded, load, past_start_up
 from hybridlog._runs.pace.losses import Loss, losses_of, waiting_in
 from hybridlog._runs.pace.pauses import Pause, pauses_of
@@ -65,7 +66,7 @@ def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
         if team and team.grid.length >= _SHORTEST:
             found.append(losses_of(team, team is job))
             stretches = stretches or team.stretches
-    grids = list(map(job.grid.of_ranks, chosen))
+    grids = [Loop(job.grid.of_ranks(team), stretches).without_hidden_work() for team in chosen]
     waiting = sum(waiting_in(grid, set()) * len(grid.rows) for grid in grids)
     return Pace(
         seconds_per_step=seconds_per_step(stretches) if stretches else None,

@@ -16,7 +16,7 @@ from hybridlog._runs.stacks.snapshots import Thread
 # Shares of the job's time: of all late ranks together, and of each cause after the costliest.
 LEAST_SHARE, _LEAST_FURTHER_SHARE = 0.08, 0.05
 _LEAST_INSTANTS = 20
-_MOST_NAMED_IN_TURN = _MOST_COMPARED = 8
+_MOST_NAMED_IN_TURN = 8
 _NEARBY_LINES = 5
 
 
@@ -29,8 +29,7 @@ class Cause(NamedTuple):
     moves: bool = False  # from rank to rank
 
 
-def late_causes(grid: Grid, lateness: Lateness, step_length: float | None) -> list[Cause]:
-    """`step_length` is in instants, if there are steps."""
+def late_causes(grid: Grid, lateness: Lateness, loop: Loop) -> list[Cause]:
     found = _by_place(grid, lateness)
     usual = grid.starved_share
 
@@ -41,7 +40,7 @@ def late_causes(grid: Grid, lateness: Lateness, step_length: float | None) -> li
         if cause.kind == "cpu":  # on a busy machine all ranks queue, and some by chance for longer
             others = set(range(len(grid.rows))).difference(rows)
             return not cause.moves and _queueing(grid, rows) > 3 * _queueing(grid, others)
-        return not _is_hidden(grid, cause, activities, step_length)
+        return 2 * sum(loop.hides(row, activities) for row in rows) < len(rows)
 
     causes = [cause for cause, activities in found if is_real(cause, activities)]
     # A rank that has queued for a processor is late wherever it is next seen.
@@ -51,29 +50,6 @@ def late_causes(grid: Grid, lateness: Lateness, step_length: float | None) -> li
         return []
     further = (_LEAST_FURTHER_SHARE + usual) * grid.length
     return causes[:1] + [one for one in causes[1:] if one.cost >= further]
-
-
-def without_hidden_work(grid: Grid, lateness: Lateness, step_length: float | None) -> Grid:
-    """The busiest host may cost nothing, and would hide one that does."""
-    waits = [one for one in grid.totals if grid.activities[one].doing == Doing.GPU_WAIT]
-    rows = dict(zip(grid.ranks, grid.rows, strict=True))
-    for cause, activities in _by_place(grid, lateness) if waits else []:
-        is_large = cause.cost >= _LEAST_FURTHER_SHARE * grid.length
-        if is_large and _is_hidden(grid, cause, activities, step_length):
-            table = dict.fromkeys(map(ord, activities), max(waits, key=grid.totals.__getitem__))
-            rows.update({rank: rows[rank].translate(table) for rank in cause.ranks})
-    return grid.with_rows(rows)
-
-
-def _is_hidden(grid: Grid, cause: Cause, activities: list[str], step_length: float | None) -> bool:
-    """By a GPU that was busy meanwhile."""
-    if not grid.has_gpus or cause.kind == "cpu":
-        return False
-    late = set(cause.ranks)
-    rows = [row for row, rank in enumerate(grid.ranks) if rank in late][:_MOST_COMPARED]
-    others = [row for row, rank in enumerate(grid.ranks) if rank not in late][:_MOST_COMPARED]
-    loop = Loop(grid, others or rows)
-    return 2 * sum(loop.hides(row, activities, step_length) for row in rows) >= len(rows)
 
 
 def _by_place(grid: Grid, lateness: Lateness) -> list[tuple[Cause, list[str]]]:

@@ -1,64 +1,88 @@
 """What a host's samples tell of its GPU, which works through a queue while the host goes on."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from functools import cache
 
+from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.pace.activities import Activity, Doing, Position
 from hybridlog._runs.pace.grid import Grid
 from hybridlog._runs.pace.steps import Stretch, seconds_per_step
 
-_LIKELY_STEP = 100  # in instants
+_LIKELY_STEP = 5  # seconds
+_LEAST_WORK = 0.02  # of the time
 
 
 class Loop:
-    """The order of a step, from the samples of some ranks. Its end is followed by its beginning."""
+    """The order of a step. Its end is followed by its beginning."""
 
-    def __init__(self, grid: Grid, rows: Collection[int]) -> None:
+    def __init__(self, grid: Grid, stretches: Sequence[Stretch]) -> None:
         self._grid = grid
-        counts: Counter[str] = Counter()
-        for row in rows:
-            counts.update(grid.counts[row])
-        seen = [(grid.activities[one], n / len(rows)) for one, n in counts.items()]
-        self._launches = _by_position(pair for pair in seen if _launches(pair[0]))
-        self._waits = sum(n for one, n in seen if one.doing == Doing.GPU_WAIT)
-        syncs = _by_position(pair for pair in seen if _empties_queue(pair[0]))
+        self._step = (seconds_per_step(stretches) if stretches else _LIKELY_STEP) / PERIOD
+        usual = [(grid.activities[one], n / len(grid.rows)) for one, n in grid.totals.items()]
+        self._launches = _by_position(pair for pair in usual if _launches(pair[0]))
+        self._waits = [one for one in grid.totals if grid.activities[one].doing == Doing.GPU_WAIT]
+        self._waited = sum(grid.totals[one] for one in self._waits) / len(grid.rows)
+        syncs = _by_position(pair for pair in usual if _empties_queue(pair[0]))
         # A rare one may be no more than a slow call of the driver.
-        self._syncs = {at: n for at, n in syncs.items() if 5 * n >= self._waits}
+        self._syncs = {at: n for at, n in syncs.items() if 5 * n >= self._waited}
+        self._around = cache(self._find_around)
 
-    def hides(self, row: int, activities: Collection[str], step_length: float | None) -> bool:
+    def without_hidden_work(self) -> Grid:
+        """It becomes a wait for the GPU, since nobody waits for it."""
+        grid = self._grid
+        if not self._waits:
+            return grid
+        places: defaultdict[Hashable, list[str]] = defaultdict(list)
+        for one in grid.totals:
+            activity = grid.activities[one]
+            if activity.doing == Doing.WORK and not _launches(activity) and activity.kind != "cpu":
+                places[activity.place].append(one)
+        wait, table = max(self._waits, key=grid.totals.__getitem__), {}
+        for group in places.values():
+            if sum(grid.totals[one] for one in group) <= _LEAST_WORK * grid.length:
+                continue
+            work = (sum(counts[one] for one in group) for counts in grid.counts)
+            rows = [row for row, own in enumerate(work) if own > _LEAST_WORK * grid.length]
+            # For all ranks or for none, or those that keep it would seem late.
+            if rows and all(self.hides(row, group) for row in rows):
+                table.update(dict.fromkeys(map(ord, group), wait))
+        texts = (row.translate(table) for row in grid.rows)
+        return grid.with_rows(dict(zip(grid.ranks, texts, strict=True)))
+
+    def hides(self, row: int, activities: Collection[str]) -> bool:
         """Whether the GPU had enough in its queue to outlast most of that work of a rank's."""
         grid, counts = self._grid, self._grid.counts[row]
         if not (self._waits and (work := sum(counts[one] for one in activities))):
             return False
-        # Work that comes in few steps is longer there than its share of the time says.
-        runs = len(re.findall(f"[{re.escape(''.join(activities))}]+", grid.rows[row]))
-        run = work / runs - 2 * grid.length / max(grid.length - work, 1)  # less what chance gives
-        delay = max(work, grid.length * run / (step_length or _LIKELY_STEP))
-        if delay >= grid.length:
+        # Samples of quick steps fall on it several times in a row by chance.
+        longest = round(min(self._step + 3 * grid.length / max(grid.length - work, 1), grid.length))
+        runs = re.findall(f"[{re.escape(''.join(activities))}]{{{longest},}}", grid.rows[row])
+        if 3 * sum(map(len, runs)) > work:
             return False
-        waits = [(grid.activities[one], n) for one, n in counts.items()]
-        waits = [(one, n) for one, n in waits if one.doing == Doing.GPU_WAIT]
-        hidden = (
-            counts[one]
-            for one in activities
-            if self._outlasts(grid.activities[one].position, delay, waits)
-        )
-        return 2 * sum(hidden) >= work
+        seen = ((grid.activities[one].position, counts[one]) for one in activities if counts[one])
+        return 2 * sum(n for at, n in seen if self._outlasts(row, at, work)) >= work
 
-    def _outlasts(self, at: Position, delay: float, waits: list[tuple[Activity, int]]) -> bool:
-        """The host gains on its GPU as it launches kernels, and gives that up as it next waits."""
-        syncs = sorted(self._syncs, key=lambda sync: (sync < at, sync)) if at else []
-        own = sum(n for one, n in waits if not syncs or one.position == syncs[0])
-        if 10 * own < (self._syncs[syncs[0]] if syncs else self._waits):
-            return False  # a host that hardly waits is what the GPUs wait for
-        if not syncs:
-            return True
-        launches = self._launches.items()
-        tied = self._launches.get(at, 0) / 2
-        before = tied + sum(n for launch, n in launches if _is_between(syncs[-1], launch, at))
-        after = tied + sum(n for launch, n in launches if _is_between(at, launch, syncs[0]))
-        return 2 * before * own >= after * delay
+    def _outlasts(self, row: int, at: Position, work: int) -> bool:
+        """A host gains on its GPU as it launches kernels, and gives that up as it next waits."""
+        waits, before, after = self._around(at)
+        own = sum(self._grid.counts[row][one] for one in waits)
+        usual = sum(self._grid.totals[one] for one in waits) / len(self._grid.rows)
+        # A host that hardly waits is what the GPUs wait for.
+        return 8 * own >= usual and 2 * before * own >= after * work
+
+    def _find_around(self, at: Position) -> tuple[list[str], float, float]:
+        """The next wait, and the launches since the last one and until that."""
+        if not (at and self._syncs):
+            return self._waits, 1, 0
+        syncs = sorted(self._syncs, key=lambda sync: (sync < at, sync))
+        launches, tied = self._launches.items(), self._launches.get(at, 0) / 2
+        return (
+            [one for one in self._waits if self._grid.activities[one].position == syncs[0]],
+            tied + sum(n for launch, n in launches if _is_between(syncs[-1], launch, at)),
+            tied + sum(n for launch, n in launches if _is_between(at, launch, syncs[0])),
+        )
 
 
 def _launches(activity: Activity) -> bool:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.pace.activities import Doing
-from hybridlog._runs.pace.causes import Cause, late_causes, shared_cause, without_hidden_work
+from hybridlog._runs.pace.causes import Cause, late_causes, shared_cause
+from hybridlog._runs.pace.gpus import Loop
 from hybridlog._runs.pace.grid import WAITS, Grid, bits_of, mask_of
-from hybridlog._runs.pace.lateness import Meetings, lateness_in
+from hybridlog._runs.pace.lateness import lateness_in
 from hybridlog._runs.pace.loading import Loaded
-from hybridlog._runs.pace.steps import seconds_per_step
 from hybridlog._runs.pace.teams import may_be_several, meetings_of
 
 
@@ -25,22 +25,18 @@ class Loss(NamedTuple):
 
 def losses_of(team: Loaded, is_whole_job: bool) -> tuple[float, list[Loss]]:
     """With the team's slowdown."""
-    grid, stretches = team.grid, team.stretches
-    step_length = seconds_per_step(stretches) / PERIOD if stretches else None
-    meetings = meetings_of(team)
-    lateness = lateness_in(grid, team.step_indexes, meetings)
-    if (costly := without_hidden_work(grid, lateness, step_length)) is not grid:
-        # Its ranks now seem to wait in the middle of a step.
-        meetings = Meetings.AT_STEPS if meetings == Meetings.AT_WAITS else meetings
-        lateness = lateness_in(costly, team.step_indexes, meetings)
-    causes = late_causes(costly, lateness, step_length)
+    loop = Loop(team.grid, team.stretches)
+    grid = loop.without_hidden_work()
+    lateness = lateness_in(grid, team.step_indexes, meetings_of(team))
+    causes = late_causes(grid, lateness, loop)
     # Beside a GPU, a host's extra work need not cost anything.
     lost = sum(one.lost for one in causes) if grid.has_gpus else lateness.lost
     # One late rank is busier than its peers, whoever they are. More may be a pipeline of their own.
     if len({rank for one in causes for rank in one.ranks}) > 1 and may_be_several(team):
         causes, lost = [], 0
     # If all of a team wait, that may be for a rank outside it.
-    shared = shared_cause(grid, stretches) if is_whole_job and grid.clock_error is not None else []
+    is_known = is_whole_job and grid.clock_error is not None
+    shared = shared_cause(team.grid, team.stretches) if is_known else []
     lost += sum(one.lost for one in shared)
     causes += shared
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 import shutil
 import tracemalloc
 
@@ -72,6 +73,22 @@ def test_a_healthy_job_has_no_such_line_and_one_without_samples_no_pace(tmp_path
 def test_a_hosts_work_beside_its_busy_gpu_is_no_cause(tmp_path, counts, step):
     pace = pace_of(tmp_path, layout="gpus", prefetcher=1, step=step, counts=counts)
     assert (pace["causes"], pace["slowdown"]) == ([], 1)
+    assert pace["waiting"] < 0.02
+    hybridlog("report", tmp_path, "--html", tmp_path / "a.html")
+    shares = re.findall(r">(\d+)% of the time</text>", (tmp_path / "a.html").read_text())
+    assert len(shares) == 4 and max(map(int, shares)) < 5
+
+
+@pytest.mark.parametrize("step", [0.05, 0.3])
+def test_a_checkpoint_that_outlasts_the_gpus_queue_is_a_cause(tmp_path, step):
+    job = SlowJob(layout="gpus", step=step, seconds=-1).run()
+    for number in range(round(40 / step)):
+        for rank in range(job.ranks):
+            job._work(rank, "forward", 0.3 * step)
+        job._work(0, "save", 10 * step * (number % 20 == 19))
+        job._meet("item", 0.7 * step)
+        job.step_times.append(job._now(0))
+    assert causes(report_json(job.write(tmp_path))["pace"]) == [([0], "code", "train.py:70 save")]
 
 
 @pytest.mark.parametrize("step", [0.01, 0.05, 0.13, 1])
