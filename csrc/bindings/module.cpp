@@ -79,18 +79,20 @@ void bind_package(py::module_& module) {
   using Object = const py::object&;
   Package& package = state->package;
   module.attr("kept") = package.kept;
-  module.def("set_callbacks", [&](Object encode_json, Object keep_waiting, Object waits_for_reader,
-                                  Object may_have_moved_on, Object write_plainly,
-                                  Object report_write_error, Object follow, Object follow_levels) {
-    package.encode_json = encode_json;
-    package.keep_waiting = keep_waiting;
-    package.waits_for_reader = waits_for_reader;
-    package.may_have_moved_on = may_have_moved_on;
-    package.write_plainly = write_plainly;
-    package.report_write_error = report_write_error;
-    package.follow_patches = follow;
-    package.follow_levels = follow_levels;
-  });
+  module.def("set_callbacks",
+             [&](Object encode_json, Object keep_waiting, Object waits_for_reader,
+                 Object may_have_moved_on, Object write_plainly, Object report_write_error,
+                 Object follow, Object follow_streams, Object follow_levels) {
+               package.encode_json = encode_json;
+               package.keep_waiting = keep_waiting;
+               package.waits_for_reader = waits_for_reader;
+               package.may_have_moved_on = may_have_moved_on;
+               package.write_plainly = write_plainly;
+               package.report_write_error = report_write_error;
+               package.follow_patches = follow;
+               package.follow_streams = follow_streams;
+               package.follow_levels = follow_levels;
+             });
   module.attr("standard_handlers") = package.standard_handlers;
   module.def("tag_python_records", [&] { package.tags_python_records = true; });
   module.def("look_up_logging", [] { write_locked(state->logging, Logging()); });
@@ -116,6 +118,8 @@ void bind_package(py::module_& module) {
   module.def("handler_hook", make_handler_hook);
   module.def("adopt_list", adopt_list);
   module.def("track", track);
+  module.def("track_layer", track_layer);
+  module.def("track_sys_stream", track_sys_stream);
   module.def("follow_patches", follow_patches);
   module.def("track_stream", track_stream);
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "bindings/stream_layers.h"
+
 namespace hybridlog::bindings {
 namespace {
 
@@ -112,13 +114,44 @@ std::uint32_t settled_version(const Tracked& tracked) {
 std::vector<py::object> values_in(const Tracked& tracked) {
   std::vector<py::object> values;
   values.reserve(tracked.names.size());
-  for (const py::object& name : tracked.names)
-    values.push_back(py::reinterpret_borrow<py::object>(value_in(tracked, name)));
+  const bool may_be_layer = PyDict_CheckExact(tracked.owner.ptr()) && tracked.names.size() == 1;
+  for (const py::object& name : tracked.names) {
+    auto value = py::reinterpret_borrow<py::object>(value_in(tracked, name));
+    values.push_back(may_be_layer ? without_stand_ins(std::move(value)) : std::move(value));
+  }
   return values;
+}
+
+// Before 3.12 a dict's version counts any change, and a crash should not lose its values to a new
+// sys.excepthook. So this reads the one entry, with no GIL. It takes no reference, and the table
+// moves only in the rare moment that `sys` outgrows it.
+bool still_has_original_stream([[maybe_unused]] const Tracked& tracked) {
+#if PY_VERSION_HEX < 0x030C0000
+  Py_ssize_t place = tracked.place_in_dict;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  return tracked.had_original_stream &&
+         PyDict_Next(tracked.owner.ptr(), &place, &key, &value) != 0 &&
+         key == tracked.names.front().ptr() && value == tracked.original_stream;
+#else
+  return false;
+#endif
+}
+
+// Any other stream counts as new, since it may have the address of one that is gone.
+void take_in_sys_stream(Tracked& tracked) {
+  const std::uint32_t version = settled_version(tracked);
+  const bool is_original =
+      value_in(tracked, tracked.names.front()).ptr() == tracked.original_stream;
+  const Locked locked;
+  if (!is_original || !tracked.had_original_stream) ++state->patches.found;
+  tracked.had_original_stream = is_original;
+  note_version(tracked, version);
 }
 
 // If a slower thread then puts older values in their place, it puts the older version back too.
 void take_in(Tracked& tracked) {
+  if (tracked.original_stream != nullptr) return take_in_sys_stream(tracked);
   const std::uint32_t version = settled_version(tracked);
   std::vector<py::object> values = values_in(tracked);
   const auto is_same = [](const py::object& one, const py::object& other) { return one.is(other); };
@@ -127,6 +160,7 @@ void take_in(Tracked& tracked) {
       !std::equal(values.begin(), values.end(), tracked.values.begin(), is_same)) {
     state->patches.replaced.emplace_back().swap(tracked.values);
     tracked.values.swap(values);
+    if (!tracked.is_only_for_streams) state->patches.last_in_logging = state->patches.found + 1;
     ++state->patches.found;
   }
   note_version(tracked, version);
@@ -143,19 +177,56 @@ void take_in_streams(Tracked& sys) {
   note_version(sys, version);
 }
 
-}  // namespace
-
-// Two threads may each add the same owner, which does no harm.
-void track(const py::object& owner, const py::tuple& names) {
-  bool is_known = false;
-  for_each_tracked([&](const Tracked& one) { is_known = is_known || one.owner.is(owner); });
-  if (is_known) return;
-  Tracked* tracked = start_tracking(owner, names);
-  note_version(*tracked, settled_version(*tracked));
-  tracked->values = values_in(*tracked);
+void add(Tracked* tracked) {
   const Locked locked;
   tracked->next = state->patches.first.load();
   state->patches.first = tracked;
+}
+
+// Two threads may each add the same owner, which does no harm.
+void track_values(const py::object& owner, const py::tuple& names, bool is_only_for_streams) {
+  bool is_known = false;
+  for_each_tracked([&](Tracked& one) {
+    if (!one.owner.is(owner)) return;
+    is_known = true;
+    if (!is_only_for_streams) one.is_only_for_streams = false;
+  });
+  if (is_known) return;
+  Tracked* tracked = start_tracking(owner, names);
+  tracked->is_only_for_streams = is_only_for_streams;
+  note_version(*tracked, settled_version(*tracked));
+  tracked->values = values_in(*tracked);
+  add(tracked);
+}
+
+bool is_any_stale() {
+  std::uint32_t differences = 0;
+  for_each_tracked([&](const Tracked& one) { differences |= version_of(one) ^ one.seen_version; });
+  return differences != 0;
+}
+
+}  // namespace
+
+void track(const py::object& owner, const py::tuple& names) { track_values(owner, names, false); }
+
+void track_layer(const py::dict& attributes) {
+  track_values(attributes, py::make_tuple(Names::intern("write")), true);
+}
+
+void track_sys_stream(const py::str& name) {
+  const py::module_ sys = py::module_::import("sys");
+  const py::object key = Names::intern(std::string(name).c_str());
+  Tracked* tracked = start_tracking(sys.attr("__dict__"), py::make_tuple(key));
+  tracked->original_stream = py::getattr(sys, py::str("__{}__").format(name), py::none()).ptr();
+  note_version(*tracked, settled_version(*tracked));
+  tracked->had_original_stream = value_in(*tracked, key).ptr() == tracked->original_stream;
+#if PY_VERSION_HEX < 0x030C0000
+  PyObject* found = nullptr;
+  for (Py_ssize_t next = 0; PyDict_Next(tracked->owner.ptr(), &next, &found, nullptr) != 0;) {
+    if (found == key.ptr()) tracked->place_in_dict = next - 1;
+  }
+#endif
+  add(tracked);
 }
 
 void track_stream(int descriptor, py::handle expected) {
@@ -170,9 +241,13 @@ void track_stream(int descriptor, py::handle expected) {
 bool has_unfollowed_patches() { return state->patches.followed != state->patches.found; }
 
 bool may_have_changed() {
-  std::uint32_t differences = 0;
-  for_each_tracked([&](const Tracked& one) { differences |= version_of(one) ^ one.seen_version; });
-  return differences != 0 || has_unfollowed_patches();
+  bool may_differ = false;
+  if (is_any_stale()) {
+    for_each_tracked([&](const Tracked& one) {
+      may_differ = may_differ || (is_stale(one) && !still_has_original_stream(one));
+    });
+  }
+  return may_differ || has_unfollowed_patches();
 }
 
 template <int Descriptor>
@@ -188,7 +263,7 @@ template bool is_expected_stream<2>();
 bool look_for_patches() {
   Patches& patches = state->patches;
   if (Tracked* sys = patches.sys.load(); sys != nullptr && is_stale(*sys)) take_in_streams(*sys);
-  if (!may_have_changed()) return false;
+  if (!is_any_stale()) return has_unfollowed_patches();
   for_each_tracked([](Tracked& one) {
     if (is_stale(one)) take_in(one);
   });
@@ -201,8 +276,12 @@ void follow_patches() {
   Patches& patches = state->patches;
   const std::uint64_t found = patches.found;
   write_locked(patches.replaced, {});
-  state->parts.are_templates_outdated = true;  // they hold levels' names
-  call(state->package.follow_patches);
+  if (patches.last_in_logging > patches.followed) {
+    state->parts.are_templates_outdated = true;  // they hold levels' names
+    call(state->package.follow_patches);
+  } else {
+    call(state->package.follow_streams);
+  }
   const Locked locked;
   patches.followed = std::max(patches.followed.load(), found);
 }

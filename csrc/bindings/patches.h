@@ -13,6 +13,10 @@ namespace hybridlog::bindings {
 
 // `owner` is a class or a dict. With no names, any change of it counts.
 void track(const py::object& owner, const py::tuple& names);
+// These two tell of what may put a mask into a stream, which is quicker to follow: a new `write` in
+// a layer's dict, and a new sys.stdout or sys.stderr, by its name.
+void track_layer(const py::dict& attributes);
+void track_sys_stream(const py::str& name);
 // `descriptor` is 1 for sys.stdout and 2 for sys.stderr. The caller keeps `expected` alive, and
 // lets one thread in at a time.
 void track_stream(int descriptor, py::handle expected);

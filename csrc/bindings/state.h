@@ -94,6 +94,7 @@ struct Package {
   py::object report_write_error;
   py::dict standard_handlers;  // weak references, by their sinks
   py::object follow_patches;
+  py::object follow_streams;
   py::object follow_levels;
   py::object plain_make_record = py::none();    // locked
   py::object swap_frame_hook;                   // locked
@@ -192,6 +193,12 @@ struct Tracked {
   std::atomic<std::uint32_t> seen_version{UINT32_MAX};
   std::uint32_t dict_changes = 1;  // counted by a watcher, where CPython has those
   Tracked* next = nullptr;
+  std::atomic<bool> is_only_for_streams{false};  // a change needs no new look at `logging`
+
+  // For sys.stdout or sys.stderr. `values` is empty, since a program may count on a stream's end.
+  PyObject* original_stream = nullptr;  // only ever compared
+  std::atomic<bool> had_original_stream{false};
+  Py_ssize_t place_in_dict = 0;
 };
 
 // Any thread may read the atomics. What is found by looking is written under the lock.
@@ -200,6 +207,7 @@ struct Patches {
   // The package has not yet followed every patch while these differ.
   std::atomic<std::uint64_t> found{0};
   std::atomic<std::uint64_t> followed{0};
+  std::atomic<std::uint64_t> last_in_logging{0};  // the later ones are only of streams
   // Locked: the values from before those patches, whose ends may run Python.
   std::vector<std::vector<py::object>> replaced;
   std::atomic<bool> is_look_asked_for{false};  // of the delivery thread

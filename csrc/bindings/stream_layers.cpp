@@ -23,6 +23,10 @@ struct Layers {
 const Layers* layers = nullptr;
 
 // The class of a stand-in of ours has `_hybridlog_passes_on`, and its `write` is what it replaced.
+bool is_stand_in(py::handle write) {
+  return py::hasattr(py::type::handle_of(write), layers->is_ours);
+}
+
 bool has_patched_write(py::handle layer) {
   const py::object attributes = own(PyObject_GenericGetDict(layer.ptr(), nullptr));
   if (PyDict_GET_SIZE(attributes.ptr()) == 0) return false;
@@ -30,7 +34,7 @@ bool has_patched_write(py::handle layer) {
   if (!found) return false;
   auto write = py::reinterpret_borrow<py::object>(found);
   while (!py::type::handle_of(write).is(layers->recording_write)) {
-    if (!py::hasattr(py::type::handle_of(write), layers->is_ours))
+    if (!is_stand_in(write))
       return !PyCFunction_Check(write.ptr()) || PyCFunction_GET_SELF(write.ptr()) != layer.ptr();
     write = write.attr(layers->write);
   }
@@ -59,6 +63,14 @@ py::object plain_file_under(py::object buffer) {
   }
   if (!py::type::handle_of(layer).is(layers->file) || has_patched_write(layer)) return {};
   return layer;
+}
+
+py::object without_stand_ins(py::object write) {
+  while (write && is_stand_in(write)) {
+    write = write.attr(layers->write);
+    if (PyCFunction_Check(write.ptr())) return {};
+  }
+  return write;
 }
 
 void bind_stream_layers(py::module_& module) {

@@ -9,6 +9,10 @@ namespace hybridlog::bindings {
 // program's, which could mask a secret: a layer of another class, or a patched `write`.
 py::object plain_file_under(py::object buffer);
 
+// What a layer's dict would have as `write` without our own stand-ins, which hide nothing. Both
+// are null for none.
+py::object without_stand_ins(py::object write);
+
 // After bind_prints().
 void bind_stream_layers(py::module_& module);
 

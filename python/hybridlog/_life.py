@@ -15,6 +15,8 @@ from hybridlog._bridge import (
     hooks,
     late,
     levels,
+    masks,
+    mirror,
     modules,
     patch,
     plain_handlers,
@@ -22,6 +24,7 @@ from hybridlog._bridge import (
     threads,
 )
 from hybridlog._bridge.mirror_lock import mirror_lock
+from hybridlog._bridge.streams import may_mask
 from hybridlog._neighbours import ipython, pytest, torch, workers
 
 TYPE_CHECKING = False
@@ -134,8 +137,19 @@ def restore() -> None:
     patch.catch_up()
 
 
+def _masks_output(handler: logging.Handler) -> bool:
+    if not masks.overrides_emit(handler) and not may_mask(vars(handler).get("stream")):
+        return False
+    try:
+        from hybridlog._handlers.output_masks import has_mask
+    except ImportError:  # late in the interpreter's exit
+        return True
+    return has_mask(handler)
+
+
 @functools.cache
 def begin() -> None:
+    masks.masks_output = _masks_output
     _native.set_callbacks(
         _encode_json,
         delivery.keep_waiting,
@@ -144,6 +158,7 @@ def begin() -> None:
         plain_handlers.write,
         standard_handlers.report_error,
         hooks.follow_patches,
+        mirror.follow_streams,
         levels.follow_native,
     )
     context.begin(is_worker=workers.is_worker())

@@ -71,6 +71,7 @@ def set_callbacks(
     write_plainly: Callable[[logging.LogRecord, list[Any]], None],
     report_write_error: Callable[[logging.Handler, logging.LogRecord, Exception], None],
     follow_patches: Callable[[], None],
+    follow_streams: Callable[[], None],
     follow_levels: Callable[[], None],
     /,
 ) -> None: ...
@@ -110,6 +111,12 @@ def adopt_list(items: list[Any], /) -> None:
 
 def track(owner: type | dict[Any, Any], names: tuple[str, ...], /) -> None:
     """Has `follow_patches` called when one of the names changes; with none, when anything does."""
+
+def track_layer(attributes: dict[str, Any], /) -> None:
+    """Has `follow_streams` called when a layer of a stream gets another `write`."""
+
+def track_sys_stream(name: str, /) -> None:
+    """Has `follow_streams` called when `sys` gets another stream. Once for each name."""
 
 def follow_patches() -> None: ...
 def track_stream(descriptor: int, expected: object, /) -> None: ...

@@ -75,6 +75,12 @@ void Watcher::ask_for_collectives(bool in_detail) const {
   if (const PythonHooks* python = mirror_.python.load()) python->look_at_collectives(in_detail);
 }
 
+// Until Python has looked at a patch, such as a tee around sys.stderr, a crash withholds values.
+void Watcher::ask_about_patches() const {
+  const PythonHooks* python = mirror_.python.load();
+  if (python != nullptr && python->may_have_changed()) python->ask_about_patches();
+}
+
 void Watcher::watch(std::optional<WatcherSettings> settings) {
   is_in_worker_.store(settings && settings->is_worker);
   if (settings && settings->is_worker && settings->stall == kNever) settings.reset();
@@ -134,6 +140,7 @@ void Watcher::run() {
       thread_.sleep(std::min(next_look_, next_sample) - now);
     } else {
       look(now);
+      ask_about_patches();
       next_look_ = monotonic_now() + tick_of(*settings_);
     }
   }

@@ -81,6 +81,7 @@ class Watcher {
   void ask_for_collectives(bool in_detail) const;
   bool stop();
   void run();
+  void ask_about_patches() const;
   void take_settings();
   void close_files();
   void sample();

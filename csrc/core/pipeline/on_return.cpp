@@ -26,7 +26,8 @@ int find_on_return_level(const Registry& registry, const Mirror& mirror, const N
     const int floor = settings.share == Share::AllButHistory ? logger.shown_from.load() : INT_MIN;
     lowest = std::min(lowest, std::max(settings.level, floor));
   });
-  if (route.is_screened() || route.has_python_handlers() || !has_sinks) lowest = INT_MIN;
+  // A mask in a stream may be gone a moment later.
+  if (route.may_hide() || route.has_python_handlers() || !has_sinks) lowest = INT_MIN;
   logger.on_return.store((std::uint64_t{registry.tree.route_version().load()} << 32) |
                              static_cast<std::uint32_t>(lowest),
                          std::memory_order_relaxed);

@@ -124,8 +124,17 @@ def with_those_behind(handler: object) -> list[Any]:
     return found
 
 
+def overrides_emit(handler: object) -> bool:
+    return _overrides(handler, ("emit", "handle"))
+
+
 def writes_own_way(handler: object) -> bool:
-    return isinstance(handler, logging.StreamHandler) and _overrides(handler, ("emit", "handle"))
+    return isinstance(handler, logging.StreamHandler) and overrides_emit(handler)
+
+
+def masks_output(handler: Any) -> bool:
+    """Whether its `emit` or its stream may hide something. A higher layer replaces this."""
+    return False
 
 
 def has_mask_behind_queue() -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import weakref
 
 from hybridlog import _native
 from hybridlog._bridge import masks, methods, observed_list, standard_handlers
@@ -21,6 +22,8 @@ has_root_level = False
 # Whether the program has had a mask anywhere, or a patch that may be one. See when_masked().
 has_met_mask = False
 _mask_listeners: list[Callable[[], None]] = []
+# By a handler's id and its logger's name: whether the core was told that it masks its output.
+_output_masks: dict[tuple[int, str], tuple[weakref.ref[logging.Handler], bool]] = {}
 # Called after the core has been told of any change.
 listeners: list[Callable[[], None]] = []
 
@@ -112,7 +115,10 @@ def _traits(handlers: list[logging.Handler], name: str) -> tuple[bool, int, bool
             # That is also how a change of the handler itself finds its loggers.
             observed_list.observe(getattr(handler, "filters", None), name)
             has_own_code = has_own_code or masks.has_own_code(handler)
-            if sinks_before_mask is None and masks.has_mask(handler):
+            masks_output = masks.is_handler(handler) and masks.masks_output(handler)
+            if masks.is_handler(handler):
+                _output_masks[id(handler), name] = weakref.ref(handler), masks_output
+            if sinks_before_mask is None and (masks_output or masks.has_mask(handler)):
                 sinks_before_mask = sum(map(has_sink, handlers[:index]))
     if sinks_before_mask is not None:
         _meet_mask()
@@ -159,6 +165,22 @@ def push_logger(logger: logging.Logger, screens: bool = False) -> None:
         _notify()
 
 
+def push_changed_masks() -> None:
+    """Those in handlers' streams, of which no hook tells."""
+    with mirror_lock:
+        for key, (reference, had_mask) in _output_masks.copy().items():
+            if (handler := reference()) is None or masks.masks_output(handler) is not had_mask:
+                _output_masks.pop(key, None)
+                push_owners((key[1],))
+
+
+def follow_streams() -> None:
+    """After a stream has been replaced or patched."""
+    with mirror_lock:
+        push_changed_masks()
+        _notify()
+
+
 def before_level_change(logger: logging.Logger) -> None:
     global has_root_level
     has_root_level |= logger is logging.root
@@ -196,6 +218,7 @@ def push_everything() -> None:
     with mirror_lock:
         plain_classes.clear()
         masks.own_methods.clear()
+        _output_masks.clear()
         push_tree()
         for logger in (logging.root, *logging.root.manager.loggerDict.values()):
             if isinstance(logger, logging.Logger):

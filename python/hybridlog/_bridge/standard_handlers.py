@@ -12,7 +12,7 @@ import weakref
 
 from hybridlog import _native
 from hybridlog._bridge import layout, masks, methods
-from hybridlog._bridge.streams import descriptor_of, has_patched_write
+from hybridlog._bridge.streams import descriptor_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def _settings_of(handler: Any) -> tuple[Any, ...] | None:
     except (OSError, ValueError):
         return None
     sizes = [(vars(layer), len(vars(layer))) for layer in layers]
-    if any(map(has_patched_write, layers)):
+    if not _native.is_plain_stream(stream):  # it has been patched meanwhile
         return None
     if descriptor <= 2:  # trackers of experiments patch the console's
         _native.track(vars(stream), ("write",))

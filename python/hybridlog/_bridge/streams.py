@@ -13,11 +13,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def has_patched_write(stream: object) -> bool:
-    """The `write` that records prints changes nothing, and leaves handlers' lines alone."""
-    return "write" in vars(stream) and type(vars(stream).get("write")) is not _native.RecordingWrite
-
-
 def has_builtin_write(stream: Any) -> bool:
     return type(stream.write) in (BuiltinMethodType, _native.RecordingWrite)
 
@@ -31,17 +26,22 @@ def has_code_below(stream: Any) -> bool:
 
 
 def may_mask(stream: object) -> bool:
+    """Whether any code runs as it is written to, be it only a tee's."""
     if stream is None or _native.is_plain_stream(stream):
         return False
     is_file = issubclass(type(stream), io.TextIOBase) and has_builtin_write(stream)
     return not is_file or has_code_below(stream)
 
 
+def identity_of(stream: object) -> tuple[int, ...]:
+    """It changes when a wrapper is patched, which the core does not notice."""
+    own = getattr(stream, "__dict__", {}).get("write")
+    return id(stream), id(own), id(getattr(type(stream), "write", None))
+
+
 def plain_file_of(stream: Any) -> io.FileIO | None:
     """None unless what is written to the stream reaches a file as it is."""
-    if type(stream) is not io.TextIOWrapper or has_patched_write(stream):
-        return None
-    return _native.plain_file_under(stream.buffer)
+    return _native.plain_file_under(stream.buffer) if _native.is_plain_stream(stream) else None
 
 
 def descriptor_of(stream: Any) -> int:

@@ -13,10 +13,11 @@ from hybridlog import _native
 from hybridlog._bridge import masks
 from hybridlog._bridge.patch import as_part_of_logging
 from hybridlog._bridge.streams import may_mask
+from hybridlog._handlers import output_masks, tap
 from hybridlog._handlers import record_parts as parts
-from hybridlog._handlers import tap
 from hybridlog._handlers.own_output import own_output
 
+NOT_PRINTED = "[withheld: the program may mask what it prints, and has not printed this record]"
 _MOST_CAUSES = 20  # they can form a cycle
 # A wrapper may drop escape sequences, and our console shows control characters as text.
 _BETWEEN_WORDS = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|[\s\x00-\x1f\x7f-\x9f]")
@@ -66,13 +67,31 @@ def changed_text(
     return text
 
 
-def _as_printed(record: logging.LogRecord, printed: list[str], writer: Any) -> logging.LogRecord:
+def without_unprinted(printed: list[str], attributes: dict[str, Any]) -> dict[str, Any]:
+    """For a mask that has left the message alone. It has not seen what is not printed."""
+    if not (bare_text := tap.bare("".join(printed))):
+        return parts.only(attributes, NOT_PRINTED)
+    own, fields = parts.split(attributes)
+    if _missing_words(bare_text, [parts.traceback_of(attributes)]):
+        own["exc_info"] = own["exc_text"] = None
+    if _missing_words(bare_text, [attributes.get("stack_info") or ""]):
+        own["stack_info"] = None
+    for key, value in fields.items():
+        own[key] = parts.WITHHELD if _missing_words(bare_text, parts.leaves(value)) else value
+    return own
+
+
+def _as_printed(
+    record: logging.LogRecord, printed: list[str], writer: Any, is_masked: bool
+) -> logging.LogRecord:
     attributes = {**vars(record), "args": ()}
     try:
         attributes["msg"] = record.getMessage()
         text = changed_text(printed, attributes, [(writer, record, None)] if writer else [])
+        if text is None and is_masked:
+            record = parts.record_of(logging.LogRecord, without_unprinted(printed, attributes))
     except Exception:  # of the program's code, which the writer has reported
-        text = "".join(printed).strip()
+        text = "".join(printed).strip() or NOT_PRINTED
     if text is not None:
         record = parts.record_of(logging.LogRecord, parts.only(attributes, text))
     return record
@@ -99,11 +118,12 @@ def show_and_file(
         show()
         return
     printed: list[str] = []
+    is_masked = output_masks.is_mask(stream)
     try:
         with own_output([stream], printed):
             show()
     finally:
-        shown = _as_printed(record, printed, writer) if printed else record
+        shown = _as_printed(record, printed, writer, is_masked) if printed or is_masked else record
         for handler in files:
             handler.handle(shown)
 
@@ -112,9 +132,12 @@ def show_and_file(
 def give(record: logging.LogRecord, console: Any, files: Sequence[logging.Handler]) -> None:
     """To our handlers. The files come first, unless the console's stream may mask."""
     is_shown = console is not None and record.levelno >= console.level
-    if is_shown and not _native.is_plain_stream(sys.stderr):
-        show = functools.partial(console.handle, record)
-        return show_and_file(show, sys.stderr, console, record, files)
+    if console is not None and not _native.is_plain_stream(sys.stderr):
+        if is_shown:
+            show = functools.partial(console.handle, record)
+            return show_and_file(show, sys.stderr, console, record, files)
+        if output_masks.is_mask(sys.stderr):
+            return show_and_file(lambda: None, sys.stderr, console, record, files)
     for handler in files:
         if record.levelno >= handler.level:
             handler.handle(record)

@@ -7,6 +7,7 @@ If a handler on a record's way has a mask, the files wait until it has run. We s
 import copy
 import functools
 import logging
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -14,12 +15,11 @@ from typing import Any, NamedTuple
 
 from hybridlog import _native
 from hybridlog._bridge import context, delivery, masks, mirror, observed_list, patch
-from hybridlog._bridge.streams import may_mask
+from hybridlog._bridge.streams import identity_of, may_mask
 from hybridlog._handlers import as_printed, filter_code
 from hybridlog._handlers import record_parts as parts
 from hybridlog._handlers.own_output import own_output
 
-_WITHHELD = "[withheld]"
 _WITHHELD_RECORD = "[withheld: no handler of the program's has let this record through]"
 _PROBE = "a_field_of_no_interest"
 # A formatter may change these in place, as for colours.
@@ -34,6 +34,7 @@ class _Taker(NamedTuple):
     may_mask: bool
     by_filter: bool
     by_format: bool
+    by_output: bool  # in its `emit` or its stream
 
 
 class _Route(NamedTuple):
@@ -43,8 +44,7 @@ class _Route(NamedTuple):
     has_default_mask: bool  # in the formatter of handlers that have none
     has_mask: bool
     suspects: list[logging.Handler]  # that may mask what they print
-    # The program's stream handlers, and whether the stream was plain. No hook tells of a patch.
-    writers: list[tuple[Any, bool]]
+    wrapped: list[tuple[Any, tuple[int, ...]]]  # handlers that write to a wrapper, and its identity
 
 
 class _InFlight(NamedTuple):
@@ -68,8 +68,7 @@ class _View(NamedTuple):
 
 # By thread. None while a record that meets no mask is logged in the middle of one that does.
 in_flight: dict[int, _InFlight | None] = {}
-# Whether any code of the program's in a handler or its stream may mask, as under `hybridlog run`.
-# After setup() the files are handlers like any other, and come before those that are added later.
+# Whether we listen to all code in handlers and streams, even to what has been read and is no mask.
 suspects_own_code = False
 _routes: dict[tuple[int, ...], tuple[_Route, object]] = {}  # by the handlers' ids
 _observers: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -81,6 +80,12 @@ def hold_back(handler: Any, record: logging.LogRecord) -> bool:
     if flight is not None and _native.is_for(handler._sink, handler._share, record):
         flight.waiting.append(handler)
     return flight is not None
+
+
+def hold_back_console(console: logging.Handler) -> None:
+    """Even if it is to print nothing, its stream has a say in what the files get."""
+    if (flight := in_flight.get(threading.get_ident())) is not None:
+        flight.waiting.append(console)
 
 
 def _copy(record: Any) -> Any:
@@ -129,7 +134,7 @@ def _as_if_filtered(handler: object, record: logging.LogRecord) -> logging.LogRe
     for names in map(filter_code.attributes_set_by, masks.own_filters(handler)):
         if names is None or not names.isdisjoint(_native.RECORD_ATTRIBUTES):
             return None
-        vars(given).update(dict.fromkeys(names & vars(given).keys(), _WITHHELD))
+        vars(given).update(dict.fromkeys(names & vars(given).keys(), parts.WITHHELD))
     return None if masks.overrides_filter(handler) else given
 
 
@@ -153,15 +158,15 @@ def _view_of(taker: _Taker, flight: _InFlight) -> _View | None:
     return _View(handler, given, _format_copy(handler, given) if text is None else str(text))
 
 
+def _takes(handler: logging.Handler, record: logging.LogRecord) -> bool:
+    return record.levelno >= handler.level or getattr(handler, "_is_console", False)
+
+
 def _views(flight: _InFlight) -> tuple[list[_View] | None, bool]:
     """Those of the handlers that may mask, or None if no handler is known to show the record. And
     whether a handler shows it as it is."""
     record, takers = flight.record, flight.route.takers
-    taking = [
-        one
-        for one in takers
-        if record.levelno >= one.first.level or getattr(one.first, "_is_console", False)
-    ]
+    taking = [one for one in takers if _takes(one.first, record)]
     known, is_shown, has_unknown = [], not takers, False
     # If none takes it, what they would do to it is all that we know.
     for one in taking or takers:
@@ -223,9 +228,18 @@ def _as_shown(before: dict[str, Any], views: list[_View], is_shown: bool) -> dic
             return parts.only(before, parts.without_frame(view.handler, view.record, view.text))
         for key, value in fields.items():
             is_kept = isinstance(value, parts.NUMBER) or _keeps_field(view, key, value)
-            own[key] = value if is_kept and shown.get(key) is not _WITHHELD else _WITHHELD
+            own[key] = value if is_kept and shown.get(key) is not parts.WITHHELD else parts.WITHHELD
         shown = own
     return shown
+
+
+def _needs_printing(flight: _InFlight, views: list[_View]) -> bool:
+    """Whether only what has been printed is known to be free of secrets."""
+    if any(hasattr(one, "_is_console") for one in flight.waiting):
+        return False  # ours has yet to print it
+    masking = [one.handler for one in flight.route.takers if one.by_output]
+    others = [view.handler for view in views if view.handler not in masking]
+    return bool(masking) and not any(_takes(one, flight.record) for one in others)
 
 
 def _attributes_to_write(flight: _InFlight) -> dict[str, Any]:
@@ -233,11 +247,13 @@ def _attributes_to_write(flight: _InFlight) -> dict[str, Any]:
         views, is_shown = _views(flight)
         if views is not None:
             shown = _as_shown(flight.before, views, is_shown)
-            if flight.printed and not is_shown:
-                writers = [(view.handler, view.record, view.text) for view in views]
-                text = as_printed.changed_text(flight.printed, shown, writers)
-                if text is not None:
-                    return parts.only(flight.before, text)
+            if is_shown:
+                return shown
+            writers = [(view.handler, view.record, view.text) for view in views]
+            if (text := as_printed.changed_text(flight.printed, shown, writers)) is not None:
+                return parts.only(flight.before, text)
+            if _needs_printing(flight, views):
+                return as_printed.without_unprinted(flight.printed, shown)
             return shown
     except Exception:  # of the program's code, which has then shown nothing
         pass
@@ -254,13 +270,12 @@ def write_waiting() -> None:
         as_printed.give(record, console, [one for one in flight.waiting if one is not console])
 
 
-def _is_writer(handler: logging.Handler) -> bool:
-    is_file = isinstance(handler, logging.FileHandler)
-    return isinstance(handler, logging.StreamHandler) and not is_file
+def _has_wrapper(handler: logging.Handler) -> bool:
+    return isinstance(handler, logging.StreamHandler) and may_mask(getattr(handler, "stream", None))
 
 
 def _find_route(handlers: list[logging.Handler]) -> _Route:
-    takers, suspects, writers = [], [], []
+    takers, suspects, wrapped = [], [], []
     for first in handlers:
         if isinstance(first, logging.NullHandler) or mirror.follows_program(first):
             continue
@@ -271,37 +286,35 @@ def _find_route(handlers: list[logging.Handler]) -> _Route:
             if has_mask:
                 _observe(one, "filter")
                 _observe(one, "format")
-            has_own_code = suspects_own_code and masks.has_own_code(one)
             # Whether lastResort gets the record at all is for the runner to say.
-            if (
-                suspects_own_code
-                and _is_writer(one)
-                and (has_mask or one is not logging.lastResort)
-            ):
-                stream = getattr(one, "stream", None)
-                writers.append((one, _native.is_plain_stream(stream)))
-                has_own_code = has_own_code or may_mask(stream)
-            if has_own_code or masks.writes_own_way(one):
+            is_asked = masks.is_handler(one) and (has_mask or one is not logging.lastResort)
+            by_output = is_asked and masks.masks_output(one)
+            if is_wrapped := is_asked and _has_wrapper(one):
+                wrapped.append((one, identity_of(one.stream)))
+            has_own_code = suspects_own_code and (is_wrapped or masks.has_own_code(one))
+            if by_output or has_own_code or masks.writes_own_way(one):
                 suspects.append(one)
             may_hide = has_mask or one in suspects
             if may_hide or one is not first or len(behind) == 1:  # else it only passes records on
                 kinds = masks.masks_by_filter(one), masks.masks_by_format(one)
-                takers.append(_Taker(one, first, may_hide, *kinds))
+                takers.append(_Taker(one, first, may_hide, *kinds, by_output))
     by_default = masks.is_mask(masks.formatter_of(None))
     has_any = by_default or any(one.may_mask for one in takers)
-    return _Route(takers, by_default, has_any, suspects, writers)
+    return _Route(takers, by_default, has_any, suspects, wrapped)
 
 
 def _route_of(logger: logging.Logger) -> _Route:
     _native.follow_patches()
     routes, handlers = _routes, delivery.handlers_of(logger)
     if known := routes.get(key := tuple(map(id, handlers))):
-        for handler, was_plain in known[0].writers:
-            if _native.is_plain_stream(getattr(handler, "stream", None)) is not was_plain:
+        for handler, identity in known[0].wrapped:
+            if identity_of(handler.stream) != identity:
                 break
         else:
             return known[0]
     route = _find_route(handlers)
+    if route.wrapped:
+        mirror.push_changed_masks()
     routes[key] = route, handlers  # which keeps their ids taken
     return route
 
@@ -338,7 +351,7 @@ def _call_handlers(
             return call(logger, record)
         streams = [getattr(one, "__dict__", {}).get("stream") for one in route.suspects]
         streams += [
-            getattr(one, "stream", None) for one, _ in route.writers if one in route.suspects
+            getattr(one, "stream", None) for one, _ in route.wrapped if one in route.suspects
         ]
         with own_output(streams, flight.printed):
             call(logger, record)
@@ -357,3 +370,15 @@ def follow() -> None:
     if not patch.has_hook(logging.Logger.callHandlers, _call_handlers):
         patch.wrap(logging.Logger, "callHandlers", _call_handlers)
         _native.follow_patches()  # until then, every native record would need the GIL
+
+
+def _follow_if_wrapped() -> None:
+    if may_mask(sys.stderr):  # a tee can be patched into a mask
+        follow()
+
+
+@functools.cache
+def follow_when_needed() -> None:
+    """A program with no mask and no wrapper around stderr pays nothing."""
+    mirror.when_masked(follow)
+    mirror.listeners.append(_follow_if_wrapped)

@@ -100,9 +100,11 @@ def own_output(streams: list[Any], texts: list[str]) -> Iterator[None]:
     """Collects what this thread's writes to these, stdout and stderr come to."""
     thread, stderr = threading.get_ident(), sys.__stderr__
     wrappers = [one for one in streams if may_mask(one)]
-    inner = [one for one in _with_those_held(wrappers) if _is_text_file(one) and _is_console(one)]
+    held = [*filter(_is_text_file, _with_those_held(wrappers))]
+    inner = [*filter(_is_console, held)] or held
     files = filter(_is_text_file, (*streams, *inner, sys.__stdout__, stderr))
     with ExitStack() as taps:
+        taps.callback(_native.follow_patches)  # until then, the core takes a tap for a patch
         for file in {id(one): one for one in files}.values():
             if may_mask(file):
                 through = functools.partial(_write_past_mask, file, texts, thread)

@@ -13,6 +13,7 @@ from hybridlog import _native
 from hybridlog._bridge import context, masks
 
 NUMBER = int | float
+WITHHELD = "[withheld]"
 _is_of_every_record = _native.RECORD_ATTRIBUTES.__contains__
 
 

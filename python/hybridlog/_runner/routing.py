@@ -122,6 +122,8 @@ def _call_handlers(
         if not handlers and not is_ours_to_show:  # for lastResort
             show = functools.partial(call, logger, record)
             return as_printed.show_and_file(show, sys.stderr, logging.lastResort, record, files)
+        if console is not None:
+            as_shown.hold_back_console(console)
         as_printed.give(record, console, files)
         # Where `logging` finds no handler, it would print the record too.
         if has_passed_over:

@@ -78,6 +78,21 @@ MASKS = {
                 print(hide(self.format(record)), file=self.stream, flush=True)
         replace_console(Handler())
     """,
+    "text in any handler's emit": """
+        class Handler(logging.Handler):
+            def emit(self, record):
+                print(hide(self.format(record)))
+        replace_console(Handler())
+    """,
+    "wrapper of the console": """
+        class Stream:
+            write = staticmethod(lambda text: sys.__stderr__.write(hide(text)))
+        sys.stderr = console.stream = Stream()
+    """,
+    "patch of the console": """
+        write = sys.stderr.write
+        sys.stderr.write = lambda text: write(hide(text))
+    """,
     "formatter of a wrapped handler": """
         class Wrapper(logging.Handler):
             def __init__(self, inner):
@@ -297,13 +312,8 @@ def test_silenced_logger_stays_silent(written, set_up, ending):
     assert [name for name, text in output.items() if "last key" in text] == []
 
 
-UNSEEN_MASKS = {
-    "any handler's emit": """
-        class Handler(logging.Handler):
-            def emit(self, record):
-                print(hide(self.format(record)))
-        replace_console(Handler())
-    """,
+MASKS_OF_OUTPUT = {
+    "any handler's emit": MASKS["text in any handler's emit"],
     "stream": """
         class Stream:
             write = staticmethod(lambda text: sys.stderr.write(hide(text)))
@@ -312,10 +322,13 @@ UNSEEN_MASKS = {
 }
 
 
-@pytest.mark.parametrize("mask", UNSEEN_MASKS)
-def test_run_files_no_more_of_a_python_record_than_is_printed(written, mask):
-    output = written("run", UNSEEN_MASKS[mask], "app.warning('key %s', secret); app.error('plain')")
-    assert [one["message"] for one in records(output)] == ["key ***", "plain"]
+@pytest.mark.parametrize("set_up", ["setup", "run"])
+@pytest.mark.parametrize("mask", MASKS_OF_OUTPUT)
+def test_files_get_no_more_of_a_record_than_is_printed(written, set_up, mask):
+    log = "app.warning('key %s', secret); app.error('plain', extra={'token': secret, 'count': 3})"
+    key, plain, native = records(written(set_up, MASKS_OF_OUTPUT[mask], log, "native(b'return')"))
+    assert (key["message"], native["message"]) == ("key ***", "last key ***")
+    assert (plain["message"], plain["token"], plain["count"]) == ("plain", "[withheld]", 3)
 
 
 def test_handler_that_wraps_lines_and_draws_tracebacks_costs_the_files_nothing(written):

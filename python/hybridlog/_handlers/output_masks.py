@@ -1,0 +1,309 @@
+"""Tells a mask in a handler's `emit` or stream from code that only hands the text on, as a tee's.
+
+It follows the text from function to function, and runs none of them: a tee must not get a line
+that it would not have got.
+"""
+
+import builtins
+import functools
+import io
+import logging
+import re
+import sys
+from contextlib import suppress
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+from hybridlog import _native
+from hybridlog._bridge import masks, mirror
+from hybridlog._bridge.streams import identity_of
+from hybridlog._handlers import text_flow
+
+# Their streams and handlers hide nothing. The first ones print to sys.stdout or sys.stderr.
+_PRINTING = frozenset(("absl", "click", "colorama", "loguru", "rich", "termcolor", "tqdm"))
+_KNOWN = _PRINTING | {
+    *("hybridlog", "logging", "_pytest", "pytest_hybridlog", "ipykernel", "IPython", "torch"),
+    *("wandb", "clearml", "comet_ml", "neptune", "mlflow", "ray", "sentry_sdk", "opentelemetry"),
+}
+_ENTRIES = ("write", "writelines", "emit", "handle")
+_SEEN_ELSEWHERE = ("filter", "format", "handleError")  # in as_shown.py, or not shown
+_SYS_STREAMS = ("stdout", "stderr")
+_COLOUR_PATTERN = re.compile(r"\x1b|\\(x1b|033|u001b)", re.IGNORECASE)
+_MOST_HELD = 16  # a wrapper may also keep a list of all its lines
+_UNKNOWN = object()
+
+_verdicts: dict[object, bool] = {}  # by a stream's identity, until anything changes
+
+
+@functools.cache
+def _track_sys_stream(name: str) -> None:
+    _native.track_sys_stream(name)
+
+
+def _attribute(owner: object, name: str) -> Any:
+    """Like getattr(), but it runs no code of the program's."""
+    if owner is sys and name in _SYS_STREAMS:
+        _track_sys_stream(name)
+    is_class = issubclass(type(owner), type)
+    if not is_class and name in (attributes := _attributes(owner)):
+        return attributes[name]
+    kind: Any = owner if is_class else type(owner)
+    value = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _UNKNOWN)
+    if type(value) is MemberDescriptorType and not is_class:
+        with suppress(AttributeError):
+            return value.__get__(owner)
+    return _UNKNOWN if isinstance(value, property) else value
+
+
+def _attributes(owner: object) -> dict[str, Any]:
+    try:
+        return dict(object.__getattribute__(owner, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def _outer_variables(function: FunctionType) -> dict[str, Any]:
+    """And the defaults of its arguments."""
+    code, defaults = function.__code__, function.__defaults__ or ()
+    found = dict(zip(code.co_varnames[: code.co_argcount][::-1], defaults[::-1], strict=False))
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it is empty
+            found[name] = cell.cell_contents
+    return found
+
+
+def _package_of(value: object) -> str:
+    if type(value) is FunctionType:  # not by `__module__`, which functools.wraps() copies
+        return str(value.__globals__.get("__name__")).partition(".")[0]
+    if type(value) is ModuleType:
+        return value.__name__.partition(".")[0]
+    return str((value if isinstance(value, type) else type(value)).__module__).partition(".")[0]
+
+
+def _is_known(value: object) -> bool:
+    return (package := _package_of(value)) in _KNOWN or package in sys.stdlib_module_names
+
+
+def _own_methods(owner: object) -> list[tuple[str, FunctionType]]:
+    holders = [
+        _attributes(owner),
+        *(vars(one) for one in type(owner).__mro__ if not _is_known(one)),
+    ]
+    return [
+        (name, value)
+        for holder in holders
+        for name, value in holder.items()
+        if type(value) is FunctionType and not name.startswith("__") and not _is_known(value)
+    ]
+
+
+class _Search:
+    """Each method says whether the text may be hidden from there on."""
+
+    def __init__(self) -> None:
+        self._seen: dict[object, object] = {}  # the values keep their ids taken
+        self._kept: frozenset[str] = frozenset()
+
+    def _is_new(self, value: object, *details: object) -> bool:
+        count = len(self._seen)
+        self._seen[id(value), details] = value
+        return len(self._seen) != count
+
+    def in_stream(self, stream: Any) -> bool:
+        if stream is None or stream is _UNKNOWN or not self._is_new(stream):
+            return False
+        if type(stream) is io.TextIOWrapper:
+            _track_layers(stream)
+            if _native.is_plain_stream(stream):
+                return False
+        if issubclass(type(stream), io.TextIOWrapper) and self.in_stream(stream.buffer):
+            return True
+        is_buffer = issubclass(type(stream), io.BufferedWriter | io.BufferedRandom)
+        return (
+            (is_buffer and self.in_stream(stream.raw))
+            or self.in_object(stream, "write")
+            or self._in_held(_attributes(stream))
+        )
+
+    def in_object(self, owner: object, entry: str) -> bool:
+        if self._in_method(owner, entry, False, None):
+            return True
+        # A library's method may call any that a subclass has, and any may print what was kept.
+        first = _attribute(type(owner), entry)
+        is_inherited = _package_of(first) in _PRINTING
+        for name, method in _own_methods(owner):
+            prints = name == "flush" or not {"write", "print"}.isdisjoint(method.__code__.co_names)
+            is_asked = name != entry and (is_inherited or prints)
+            if is_asked and self._in_source(method, owner, False, is_given=is_inherited):
+                return True
+        return False
+
+    def in_sys_streams(self, names: tuple[str, ...] = _SYS_STREAMS) -> bool:
+        return any(self.in_stream(_attribute(sys, name)) for name in names)
+
+    def _in_held(self, variables: dict[str, Any]) -> bool:
+        """For what no name leads to, as in `for file in self.files`."""
+        for name, value in variables.items():
+            for one in value[:_MOST_HELD] if type(value) in (list, tuple) else (value,):
+                if hasattr(type(one), "write"):
+                    if self.in_stream(one):
+                        return True
+                elif "write" in name and callable(one) and self._in_call(one, None, False, None):
+                    return True
+        return False
+
+    def _in_method(self, owner: object, name: str, is_used: bool, caller: str | None) -> bool:
+        """In each class that has it, since one may call another's."""
+        if name in _SEEN_ELSEWHERE and issubclass(type(owner), logging.Handler | logging.Formatter):
+            return False
+        # A patch of `Handler` itself masks for the rank's files too.
+        bases = (one for one in type(owner).__mro__ if one is not logging.Handler)
+        found = [vars(base)[name] for base in bases if name in vars(base)]
+        if name in _attributes(owner) or issubclass(type(owner), type):
+            found.append(_attribute(owner, name))
+        if found and isinstance(found[0], property | MemberDescriptorType):
+            found = [_attribute(owner, name)]
+        if not found or found[0] is _UNKNOWN:  # such as by `__getattr__`
+            return is_used
+        return any(self._in_call(one, owner, is_used, caller) for one in found)
+
+    def _in_call(self, function: Any, owner: object, is_used: bool, caller: str | None) -> bool:
+        """`caller` is its package, unless it is called to write."""
+        kind = type(function)
+        if hasattr(kind, "_hybridlog_passes_on"):
+            return self._in_call(function.write, owner, is_used, caller)
+        if kind is _native.RecordingWrite or kind is BuiltinMethodType:
+            if function.__name__ == "write" and type(function.__self__) is not ModuleType:
+                return self.in_stream(function.__self__)
+            return is_used
+        if kind is functools.partial:
+            return self._in_call(function.func, None, is_used, caller)
+        if kind in (MethodType, staticmethod, classmethod):
+            owner = function.__self__ if kind is MethodType else owner
+            if kind is MethodType and hasattr(type(owner), "write") and self.in_stream(owner):
+                return True
+            return self._in_call(function.__func__, owner, is_used, caller)
+        if kind is not FunctionType:
+            if type(call := _attribute(kind, "__call__")) is FunctionType:
+                return self._in_call(call, function, is_used, caller)
+            if caller is None:  # compiled, so it cannot be read
+                return not _is_known(getattr(function, "__objclass__", function))
+            return is_used and _package_of(function) not in _KNOWN
+        package = _package_of(function)
+        if package in _KNOWN or (caller is None and package in sys.stdlib_module_names):
+            if not self._is_new(function):
+                return False
+            is_printing = caller is not None and package in _PRINTING
+            return (is_printing and self.in_sys_streams()) or self._in_held(
+                _outer_variables(function)
+            )
+        is_library = _is_known(function) or "-packages" in function.__code__.co_filename
+        if is_library and caller not in (None, package):
+            return is_used  # it is taken to send the text on, as requests.post() does
+        return self._in_source(function, owner, is_used, is_given=True)
+
+    def _in_source(
+        self, function: FunctionType, owner: object, is_used: bool, *, is_given: bool
+    ) -> bool:
+        if not self._is_new(function, id(owner), is_used, is_given, self._kept):
+            return False
+        code = function.__code__
+        if (flow := text_flow.read(code, code.co_filename, is_given, self._kept)) is None:
+            return True
+        self._kept = flow.kept
+        variables = dict.fromkeys((*code.co_varnames, *code.co_cellvars), _UNKNOWN)
+        variables.update(outer := _outer_variables(function))
+        if code.co_argcount and (first := code.co_varnames[0]) not in outer and owner is not None:
+            is_method = first in text_flow.OWNERS or code.co_argcount > 1
+            variables[first] = owner if is_method else _UNKNOWN
+
+        def find(path: text_flow.Path) -> Any:
+            scopes = (variables, function.__globals__, vars(builtins))
+            value = next((one[path[0]] for one in scopes if path[0] in one), _UNKNOWN)
+            for name in path[1:]:
+                # A private name is mangled.
+                names = [one for one in code.co_names if name[:2] == "__" and one.endswith(name)]
+                value = value if value is _UNKNOWN else _attribute(value, [*names, name][0])
+            return value
+
+        for pattern in flow.patterns:
+            value = pattern if isinstance(pattern, str) else find(pattern)
+            text = value.pattern if type(value) is re.Pattern else value
+            if type(text) not in (str, bytes) or not _COLOUR_PATTERN.search(str(text)):
+                return True
+        package = _package_of(function)
+        for path, is_used_here, is_returned in flow.calls:
+            uses = is_used_here or (is_returned and is_used)
+            if path == ("print",):
+                hides = self.in_sys_streams(("stdout",))
+            elif len(path) == 1:
+                hides = (one := find(path)) is _UNKNOWN or self._in_call(one, None, uses, package)
+            elif (one := find(path[:-1])) is _UNKNOWN:
+                is_write = path[-1] in _ENTRIES
+                hides = self._in_reach(function, outer, owner) if is_write else uses
+            elif path[-1] in _ENTRIES[:2] and hasattr(type(one), "write"):
+                hides = self.in_stream(one)
+            else:
+                hides = self._in_method(one, path[-1], uses and path[-1] not in _ENTRIES, package)
+            if hides:
+                return True
+        return False
+
+    def _in_reach(self, function: FunctionType, outer: dict[str, Any], owner: object) -> bool:
+        """Any stream that the function may mean."""
+        names = function.__code__.co_names
+        named = {name: function.__globals__.get(name) for name in names}
+        return self.in_sys_streams(tuple(name for name in _SYS_STREAMS if name in names)) or any(
+            map(self._in_held, (named, outer, _attributes(owner)))
+        )
+
+
+def _track_layers(stream: Any) -> None:
+    """Those of the console, which are few. The core keeps their dicts."""
+    with suppress(OSError, ValueError):  # it is closed
+        file = _native.plain_file_under(stream.buffer)
+        if file is not None and io.FileIO.fileno(file) in (1, 2):
+            for layer in (stream, stream.buffer, file):
+                _native.track_layer(vars(layer))
+
+
+def is_mask(stream: object) -> bool:
+    verdicts, identity = _verdicts, identity_of(stream)
+    if identity not in verdicts:
+        try:
+            verdicts[identity] = _Search().in_stream(stream)
+        except Exception:  # what cannot be read may hide anything
+            return True
+        mirror.push_changed_masks()
+    return verdicts[identity]
+
+
+def _forget_verdicts() -> None:
+    global _verdicts
+    _verdicts = {}  # a thread that is still reading puts its own into the old dict
+
+
+mirror.listeners.append(_forget_verdicts)
+
+
+def has_mask(handler: Any) -> bool:
+    search = _Search()
+    try:
+        if isinstance(handler, logging.StreamHandler):
+            if search.in_stream(getattr(handler, "stream", None)):
+                return True
+        elif _package_of(_attribute(handler, "emit")) in _PRINTING and search.in_sys_streams():
+            return True
+        return masks.overrides_emit(handler) and (
+            search.in_object(handler, "emit") or search.in_object(handler, "handle")
+        )
+    except Exception:
+        return True
+
+
+def follow() -> None:
+    """From now on, plain streams and sys.stderr are watched for a mask that comes later."""
+    if masks.masks_output is not has_mask:
+        _track_sys_stream("stderr")
+        masks.masks_output = has_mask
+        mirror.push_everything()
