@@ -12,8 +12,8 @@ namespace {
 constexpr std::array<std::string_view, 3> kHideCallees{"<frozen importlib._bootstrap",
                                                        "/torch/_dynamo/convert_frame.py",
                                                        "/torch/_inductor/compile_fx.py"};
-constexpr std::array<std::string_view, 4> kRunModel{"/torch/nn/modules/", "/torch/autograd/",
-                                                    "/torch/optim/", "/torch/_inductor/"};
+constexpr std::array<std::string_view, 3> kRunModel{"/torch/nn/modules/", "/torch/autograd/",
+                                                    "/torch/_inductor/"};
 
 std::uint64_t hash_of(PythonFrame frame) {
   return mix(mix(frame.code) + static_cast<std::uint64_t>(frame.offset));
@@ -59,12 +59,16 @@ void PythonOutline::append_json(Buffer& out, const PythonStacks& python, bool wa
 void PythonOutline::append_position(Buffer& out, const PythonStacks& python, bool waits_for_gpu) {
   if (frames_.count == PythonFrames::kMost) return;  // the outermost are missing
   const auto outermost = std::make_reverse_iterator(frames_.end());
-  const auto past = std::make_reverse_iterator(frames_.begin());
+  // Of an optimizer's frames only the innermost count, since its closure may be the whole step.
+  const PythonFrame* caller = frames_.begin();
+  while (caller != frames_.end() && look_up(python, *caller).is_optimizers) ++caller;
+  const auto past = std::make_reverse_iterator(caller);
   const auto end = std::find_if(outermost, past, [&](PythonFrame frame) {
     const Known& known = look_up(python, frame);
     return known.runs_model || known.hides_callees;
   });
-  const bool is_in_model = end != past && look_up(python, *end).runs_model;
+  const bool is_in_model =
+      end != past ? look_up(python, *end).runs_model : caller != frames_.begin();
   out.append(R"(,"position":[)");
   for (auto frame = outermost; frame != end; ++frame) {
     if (std::find(in_loop_.begin(), in_loop_.end(), frame->code) == in_loop_.end()) {
@@ -104,6 +108,7 @@ void PythonOutline::frame(PythonText file, int line, PythonText function) {
   reading_->tells_of_work =
       reading_->hides_callees || !is_platforms || has("/utils/data/") || is_call_of_peers;
   reading_->runs_model = std::any_of(kRunModel.begin(), kRunModel.end(), has);
+  reading_->is_optimizers = has("/torch/optim/");
   if (has("/distributed/distributed_c10d.py")) {
     const std::string_view verb = utf8_of(function).substr(0, 4);
     reading_->is_transfer = verb == "send" || verb == "recv";

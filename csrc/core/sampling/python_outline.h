@@ -37,6 +37,7 @@ class PythonOutline final : private FrameJson {
     bool tells_of_work = true;
     bool is_transfer = false;
     bool runs_model = false;
+    bool is_optimizers = false;
   };
 
   const Known& look_up(const PythonStacks& python, PythonFrame frame);

@@ -29,10 +29,12 @@ PLACES = {
     "recv": (in_collective("recv", "train.py:30 main"), [LIBC, LIBTORCH]),
     "wait": (["train.py:50 main"], [LIBC, LIBTORCH]),
     "item": (["train.py:55 main"], [LIBCUDA]),
+    "evaluate": (["model.py:20 forward"], []),
+    "score": (["train.py:91 test"], [LIBCUDA]),
     "fetch": (["data.py:35 fetch"], []),
 }
 # In a step on GPUs.
-ORDER = ["load", "augment", "forward", "backward", "save", "fetch", "item"]
+ORDER = ["load", "augment", "forward", "backward", "save", "fetch", "item", "evaluate", "score"]
 # The kind and the place that the report should give. No place is due where any is right.
 FAULTS = {
     "line": ("code", "data.py:60 augment"),
@@ -64,6 +66,8 @@ class SlowJob:
     counts: str | None = "steps"  # or "optimizer_steps"
     clock_errors: tuple[float, ...] = (0,)  # of each host
     prefetcher: int | None = None  # a rank whose host has more work while its GPU is busy
+    passes: int = 1  # of the model, from one wait for the GPU to the next
+    syncs_every: int = 1  # so many steps
     is_asynchronous: bool = False  # ranks wait in work.wait(), whatever the call
     epoch: int = 10**9  # after so many steps their number starts again
     seed: int = 0
@@ -83,6 +87,7 @@ class SlowJob:
     def begin(self):
         self.random = random.Random(self.seed)
         self.spans = [[(0.0, "import", "running")] for _ in range(self.ranks)]
+        self.done = 0  # when the GPUs will be
         self.entered = [[] for _ in range(self.ranks)]
         for rank in range(self.ranks):
             self._work(rank, "import", self.random.uniform(1, 4))
@@ -118,7 +123,9 @@ class SlowJob:
         place = place if peer is None else (place, peer)
         place = "wait" if self.is_asynchronous and place != "item" else place
         if until > self._now(rank):
-            self.spans[rank].append((until, place, "spinning" if place == "item" else "sleeping"))
+            self.spans[rank].append(
+                (until, place, "spinning" if LIBCUDA in PLACES.get(place, [[]])[-1] else "sleeping")
+            )
 
     def _meet(self, place, seconds, is_of_all=False):
         until = max(map(self._now, range(self.ranks))) + seconds
@@ -161,19 +168,22 @@ class SlowJob:
     def _step_of_gpus(self, step):
         """A host enqueues the step's kernels, and then waits for all GPUs at `item()`."""
         is_late_in_run = self._now(0) > self.step_times[0] + self.seconds / 4
-        done = 0
-        for rank in range(self.ranks):
-            self._work(rank, "load", 0.05 * self.step + self._extra("loader", rank))
-            self._work(rank, "augment", self._extra("line", rank))
-            slower = 1.5 * self._extra("gpu", rank) * is_late_in_run
-            done = max(done, self._now(rank) + 0.95 * self.step + slower)
-            self._work(rank, "forward", 0.1 * self.step)
-            self._work(rank, "backward", 0.15 * self.step)
-            self.entered[rank].append((self._now(rank), False))
-            self._work(rank, "save", 0.4 * self.step * (rank == self.prefetcher))
-            self._work(rank, "fetch", 0.2 * self.step)
-        for rank in range(self.ranks):
-            self._wait(rank, "item", done)
+        for _ in range(self.passes):
+            for rank in range(self.ranks):
+                self._work(rank, "load", 0.05 * self.step + self._extra("loader", rank))
+                self._work(rank, "augment", self._extra("line", rank))
+            slower = 1.5 * self._extra("gpu") * is_late_in_run
+            self.done = (
+                max(self.done, *map(self._now, range(self.ranks))) + 0.95 * self.step + slower
+            )
+            for rank in range(self.ranks):
+                self._work(rank, "forward", 0.1 * self.step)
+                self._work(rank, "backward", 0.15 * self.step)
+                self.entered[rank].append((self._now(rank), False))
+                self._work(rank, "save", 0.4 * self.step * (rank == self.prefetcher))
+                self._work(rank, "fetch", 0.2 * self.step)
+        for rank in range(self.ranks * ((step + 1) % self.syncs_every == 0)):
+            self._wait(rank, "item", self.done)
 
     def write(self, folder, first=0, world_size=None):
         """It may be one group of a larger job, from rank `first` on."""
@@ -207,11 +217,11 @@ class SlowJob:
             for instant in part:
                 time = (instant + _jitter(instant)) * PERIOD - began
                 end, place, state = spans[bisect_right(ends, time)]
-                if state == "sleeping" and end - time < 0.005:
-                    state = "waking"
+                if end - time < 0.005:
+                    state = {"sleeping": "waking", "spinning": "running"}.get(state, state)
                 if (place, state) not in keys:
                     keys[place, state] = len(keys) + 1
-                    yield {"key": len(keys), "state": state} | self._definition(place, first)
+                    yield {"key": len(keys), "state": state} | self._definition(place, state, first)
                 samples += chr(256 + keys[place, state] * (self.random.random() > 0.005))
             line = {"at": part.start, "samples": samples}
             own = [mark for mark in marks if mark[1] // 50 in part]
@@ -222,13 +232,14 @@ class SlowJob:
                 line["groups"] = [number for pair in uses.items() for number in pair]
             yield line
 
-    def _definition(self, place, first):
+    def _definition(self, place, state, first):
         if isinstance(place, tuple):
             return _stacks(*PLACES[place[0]]) | {"peer": first + place[1]}
-        keys = _stacks(*PLACES[place])
+        python, libraries = PLACES[place]
+        keys = _stacks(python, [] if libraries == [LIBCUDA] and state == "running" else libraries)
         if self.layout == "gpus" and place in ORDER:
             keys["position"] = [40, 2 * ORDER.index(place)]
-            keys |= {"in_model": True} if place in ("forward", "backward") else {}
+            keys |= {"in_model": True} if place in ("forward", "backward", "evaluate") else {}
         return keys
 
 

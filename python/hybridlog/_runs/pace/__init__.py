@@ -8,7 +8,6 @@ from typing import NamedTuple
 from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.model.attempts import Attempt
 from hybridlog._runs.pace.charts import HeatMap, heat_map, step_times
-from hybridlog._runs.pace.gpus import Loop
 from hybridlog._runs.pace.loading import Loaded, load, past_start_up
 from hybridlog._runs.pace.losses import Loss, losses_of, waiting_in
 from hybridlog._runs.pace.pauses import Pause, pauses_of
@@ -53,8 +52,8 @@ def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
         notes.add(f"{named(lacking, 'has', 'have')} no samples, so no rank can be called slow")
     elif len(teams) > 1:
         notes.add(
-            f"the ranks form {len(teams):,} groups that seldom or never meet, "
-            "and a rank can be called slow only against its own"
+            f"the ranks form {len(teams):,} groups that seldom or never meet, or run other "
+            "code, and a rank can be called slow only against its own"
         )
         # Each has its own steps, which give its start-up and its hosts' clocks.
         loaded = (load([attempt.ranks[at] for at in team], notes, len(chosen)) for team in chosen)
@@ -66,16 +65,18 @@ def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
         if team and team.grid.length >= _SHORTEST:
             found.append(losses_of(team, team is job))
             stretches = stretches or team.stretches
-    grids = [Loop(job.grid.of_ranks(team), stretches).without_hidden_work() for team in chosen]
-    waiting = sum(waiting_in(grid, set()) * len(grid.rows) for grid in grids)
+    losses = sorted((one for _, own in found for one in own), key=lambda one: -one.seconds)
+    late = {rank for one in losses for rank in one.cause.ranks}
+    grids = list(map(job.grid.of_ranks, chosen))
+    waiting = sum(waiting_in(grid, late) * len(grid.rows) for grid in grids)
     return Pace(
         seconds_per_step=seconds_per_step(stretches) if stretches else None,
         waiting=waiting / max(sum(map(len, chosen)), 1),
         slowdown=max((slowdown for slowdown, _ in found), default=1.0),
-        losses=sorted((one for _, own in found for one in own), key=lambda one: -one.seconds),
+        losses=losses,
         pauses=pauses_of(attempt),
         step_times=step_times(stretches),
-        waited_for=heat_map(job, grids),
+        waited_for=heat_map(job, grids, late),
     )
 
 

@@ -41,6 +41,11 @@ class Activity(NamedTuple):
     peer: int | None = None  # of the send or receive that it waits in
 
     @property
+    def launches(self) -> bool:
+        """Whether it gives kernels to a GPU. A loader's transforms may be modules too."""
+        return self.is_in_model and self.kind != "data"
+
+    @property
     def place(self) -> Hashable:
         """The user's, in Python and in a library."""
         native = self.thread.native
@@ -81,6 +86,9 @@ class Activities:
             )
             self._by_definition[definition] = self._add(activity)
         return self._by_definition[definition]
+
+    def as_work(self, activity: Activity) -> str:
+        return chr(self._add(Activity(Doing.WORK, thread=activity.thread)))
 
     def _add(self, activity: Activity) -> int:
         identity = activity._replace(thread=Thread(())), activity.place

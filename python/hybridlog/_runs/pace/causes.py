@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress, pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 from hybridlog._runs.pace.activities import Doing, Kind
-from hybridlog._runs.pace.gpus import Loop, slower_on_gpus
+from hybridlog._runs.pace.gpu_queue import Loop
+from hybridlog._runs.pace.gpus import slower_on_gpus
 from hybridlog._runs.pace.grid import Grid, mask_of
 from hybridlog._runs.pace.lateness import Lateness
 from hybridlog._runs.pace.steps import Stretch
@@ -33,16 +35,18 @@ def late_causes(grid: Grid, lateness: Lateness, loop: Loop) -> list[Cause]:
     found = _by_place(grid, lateness)
     usual = grid.starved_share
 
-    def is_real(cause: Cause, activities: list[str]) -> bool:
+    def real_part(cause: Cause, activities: list[str]) -> float:
         rows = [grid.ranks.index(rank) for rank in cause.ranks[:_MOST_NAMED_IN_TURN]]
-        if not cause.moves and any(works_apart(grid, row) for row in rows):
-            return False
+        if not cause.moves and any(works_apart(grid, at) and not _sends(grid, at) for at in rows):
+            return 0
         if cause.kind == "cpu":  # on a busy machine all ranks queue, and some by chance for longer
             others = set(range(len(grid.rows))).difference(rows)
             return not cause.moves and _queueing(grid, rows) > 3 * _queueing(grid, others)
-        return 2 * sum(loop.hides(row, activities) for row in rows) < len(rows)
+        return median_low(loop.exposure(row, activities) for row in rows)
 
-    causes = [cause for cause, activities in found if is_real(cause, activities)]
+    parts = ((cause, real_part(cause, activities)) for cause, activities in found)
+    causes = [one._replace(cost=one.cost * x, lost=one.lost * x) for one, x in parts if x]
+    causes.sort(key=lambda one: -one.cost)
     # A rank that has queued for a processor is late wherever it is next seen.
     doubt = usual if any(one.moves and one.kind == "code" for one in causes[:1]) else 0
     least = max((LEAST_SHARE + doubt) * grid.length, _LEAST_INSTANTS)
@@ -113,15 +117,19 @@ def _queueing(grid: Grid, rows: Iterable[int]) -> float:
     return starved / (starved + sum(n for activity, n in seen if activity.is_running) + 5)
 
 
+def _sends(grid: Grid, row: int) -> bool:
+    calls = (grid.activities[one].call for one in grid.counts[row])
+    return any(call and call.is_point_to_point for call in calls)
+
+
 def works_apart(grid: Grid, row: int) -> bool:
-    """Whether it runs other code than the rest and is never seen to meet them, as an evaluator."""
+    """Whether it runs other code than the rest, as an evaluator or a server does."""
     own = {grid.activities[one].place for one in grid.counts[row]}
     others = [(grid.activities[one], n) for one, n in (grid.totals - grid.counts[row]).items()]
-    calls = (grid.activities[one].call for one in grid.counts[row])
-    if any(call and call.is_point_to_point for call in calls):
-        return False
-    is_busy = 5 * sum(n for one, n in others if one.doing == Doing.WORK) > grid.totals.total()
-    return is_busy and 20 * sum(n for one, n in others if one.place in own) < grid.totals.total()
+    others = [(one, n) for one, n in others if not one.is_start_up]
+    total = sum(n for _, n in others) + grid.length
+    is_busy = 5 * sum(n for one, n in others if one.doing == Doing.WORK) > total
+    return is_busy and 20 * sum(n for one, n in others if one.place in own) < total
 
 
 def shared_cause(grid: Grid, stretches: Sequence[Stretch]) -> list[Cause]:

@@ -7,6 +7,7 @@ from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.pace.activities import Doing
 from hybridlog._runs.pace.grid import Grid, bits_of, mask_of
 from hybridlog._runs.pace.loading import Loaded
+from hybridlog._runs.pace.losses import awaited_rows
 from hybridlog._runs.pace.steps import Stretch, mean_seconds_per_step
 
 _MOST_COLUMNS, _MOST_POINTS = 120, 600
@@ -24,15 +25,16 @@ def step_times(stretches: Sequence[Stretch]) -> list[tuple[float, float]]:
     return [(group[-1].ended, mean_seconds_per_step(group)) for group in groups]
 
 
-def heat_map(job: Loaded, teams: list[Grid]) -> HeatMap:
+def heat_map(job: Loaded, teams: list[Grid], late: set[int]) -> HeatMap:
     grid = job.grid
     parts = list(grid.parts(min(_MOST_COLUMNS, grid.length // 20)))
     works, rows = mask_of(Doing.WORK), {}
     for team in teams:
         most_wait = bits_of(2 * one.waits >= len(team.rows) for one in team.tallies)
-        for row, rank in enumerate(team.ranks):
+        rows.update(dict.fromkeys(team.ranks, bytes(len(parts))))
+        for row in awaited_rows(team, late):
             is_awaited = bits_of(team.doing(row).translate(works)) & most_wait
             flags = is_awaited.to_bytes(grid.length, "little")
-            rows[rank] = bytes(100 * flags.count(1, a, b) // (b - a) for a, b in parts)
+            rows[team.ranks[row]] = bytes(100 * flags.count(1, a, b) // (b - a) for a, b in parts)
     columns = [(grid.time_of(a), grid.time_of(b - 1) + PERIOD) for a, b in parts]
     return HeatMap(columns, dict(sorted(rows.items())), job.scale)

@@ -1,11 +1,12 @@
 """What the causes cost ranks that meet."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.pace.activities import Doing
 from hybridlog._runs.pace.causes import Cause, late_causes, shared_cause
-from hybridlog._runs.pace.gpus import Loop
+from hybridlog._runs.pace.gpus import as_felt
 from hybridlog._runs.pace.grid import WAITS, Grid, bits_of, mask_of
 from hybridlog._runs.pace.lateness import lateness_in
 from hybridlog._runs.pace.loading import Loaded
@@ -25,8 +26,7 @@ class Loss(NamedTuple):
 
 def losses_of(team: Loaded, is_whole_job: bool) -> tuple[float, list[Loss]]:
     """With the team's slowdown."""
-    loop = Loop(team.grid, team.stretches)
-    grid = loop.without_hidden_work()
+    grid, loop = as_felt(team.grid, team.stretches)
     lateness = lateness_in(grid, team.step_indexes, meetings_of(team))
     causes = late_causes(grid, lateness, loop)
     # Beside a GPU, a host's extra work need not cost anything.
@@ -40,6 +40,8 @@ def losses_of(team: Loaded, is_whole_job: bool) -> tuple[float, list[Loss]]:
     lost += sum(one.lost for one in shared)
     causes += shared
 
+    late = {rank for one in causes for rank in one.ranks}
+
     def gain(instants: float) -> float:
         return grid.length / max(grid.length - instants, 1)
 
@@ -51,15 +53,23 @@ def losses_of(team: Loaded, is_whole_job: bool) -> tuple[float, list[Loss]]:
             seconds=cause.cost * team.scale * PERIOD,
             gain=gain(lost if len(causes) == 1 else cause.lost),
             names_all=names_all,
-            others_waiting=waiting_in(grid, set() if names_all else set(cause.ranks)),
+            others_waiting=waiting_in(grid, late, () if names_all else set(cause.ranks)),
         )
 
     return gain(lost), list(map(loss_of, causes))
 
 
-def waiting_in(grid: Grid, left_out: set[int]) -> float:
-    """When all wait for their GPUs, they are not known to wait for one another."""
-    counts = bits_of(bool(one.work or not one.gpu) for one in grid.tallies)
+def awaited_rows(grid: Grid, late: Collection[int]) -> list[int]:
+    """Beside GPUs, one host works while others wait without holding them up. Only causes show."""
+    return [row for row, rank in enumerate(grid.ranks) if rank in late or not grid.has_gpus]
+
+
+def waiting_in(grid: Grid, late: Collection[int], left_out: Collection[int] = ()) -> float:
+    """For one another, and not for their GPUs."""
+    counts = bits_of(not one.gpu for one in grid.tallies)
+    works = mask_of(Doing.WORK)
+    for row in awaited_rows(grid, late) if grid.has_gpus else []:
+        counts |= bits_of(grid.doing(row).translate(works))
     rows = [grid.doing(row) for row, rank in enumerate(grid.ranks) if rank not in left_out]
     mask = mask_of(*WAITS)
     waits = sum((bits_of(row.translate(mask)) & counts).bit_count() for row in rows)

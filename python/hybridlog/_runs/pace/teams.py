@@ -124,7 +124,7 @@ def _pipelines(job: Loaded, grid: Grid) -> list[Team]:
 
 
 def _apart_from_idle(grid: Grid, team: Team) -> list[Team]:
-    """One rank that runs other code than the rest, such as an evaluator, may be meant to wait."""
+    """One rank that runs other code than the rest, such as a server, may be meant to wait."""
     idlest = min(team, key=grid.work.__getitem__)
     rest = [rank for rank in team if rank != idlest]
     is_idle = max(map(grid.work.__getitem__, team)) - grid.work[idlest] > LEAST_SHARE * grid.length

@@ -128,11 +128,14 @@ def finish():
 
 dist.init_process_group("gloo")
 rank, model = dist.get_rank(), Model()
-for _ in range(80):
+def closure():
     time.sleep(0.045 * (rank == 1))
     model()
     dist.all_reduce(torch.ones(4), async_op=True)
     time.sleep(0.065 * (rank == 2)), finish()
+optimizer = torch.optim.SGD([torch.ones(1)])
+for _ in range(80):
+    optimizer.step(closure)
 dist.barrier()
 dist.destroy_process_group()
 """

@@ -136,6 +136,19 @@ def test_an_evaluator_that_is_meant_to_wait_gets_nobody_named(tmp_path, period):
     assert report_json(tmp_path)["pace"]["slowdown"] < 1.02
 
 
+def test_workers_are_not_named_for_a_server_that_waits_for_them(tmp_path):
+    job = SlowJob(seconds=-1, counts=None).run()
+    for _ in range(200):
+        for rank in (1, 2, 3):
+            job._work(rank, "forward", 0.2)
+            job._wait(0, "recv", job._now(rank), rank)
+            job.entered[rank].append((job._now(rank), True))
+        job._work(0, "save", 0.01)
+        job.entered[0].append((job._now(0), True))
+    pace = report_json(job.write(tmp_path))["pace"]
+    assert (pace["causes"], pace["slowdown"]) == ([], pytest.approx(1, abs=0.02))
+
+
 @pytest.mark.parametrize("stays", [False, True])
 def test_a_coordinator_that_leaves_or_idles_hides_nothing(tmp_path, stays):
     coordinator = SlowJob(ranks=1, counts=None, seconds=-1).run()

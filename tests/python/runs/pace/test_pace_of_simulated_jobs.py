@@ -102,11 +102,31 @@ def test_a_hosts_work_beside_its_idle_gpu_is_a_cause(tmp_path, prefetcher, count
     assert pace["slowdown"] == pytest.approx(1.2, rel=0.1)
 
 
+@pytest.mark.parametrize("step", [0.01, 0.05, 0.3])
+@pytest.mark.parametrize(
+    "settings", [{"syncs_every": 10}, {"syncs_every": 50, "counts": None}, {"passes": 30}]
+)
+def test_work_that_comes_many_times_between_two_syncs_is_no_cause(tmp_path, settings, step):
+    job = SlowJob(layout="gpus", fault="line", delay=0.3, step=step, seconds=120, **settings).run()
+    assert job.slowdown < 1.04
+    assert causes(report_json(job.write(tmp_path))["pace"]) == []
+
+
 def test_a_wait_for_room_in_the_gpus_queue_does_not_empty_it(tmp_path):
     SlowJob(layout="gpus", fault="line").run().write(tmp_path)
     for path in tmp_path.glob("*.samples"):
         path.write_text(path.read_text().replace("[40,12]", '[40,12],"in_model":true'))
     assert causes(report_json(tmp_path)["pace"]) == []
+
+
+def test_a_rank_that_evaluates_alone_is_named_though_it_waits_for_its_gpu(tmp_path):
+    job = SlowJob(layout="gpus", seconds=-1).run()
+    for step in range(160):
+        job.take_step(step)
+        for _ in range(10 * (step % 20 == 10)):
+            job._work(0, "evaluate", 0.03)
+            job._wait(0, "score", job._now(0) + 0.1)
+    assert causes(report_json(job.write(tmp_path))["pace"]) == [([0], "code", "train.py:91 test")]
 
 
 def test_a_host_that_hardly_waits_for_its_gpu_is_named_however_quick_the_steps(tmp_path):

@@ -1,0 +1,135 @@
+"""How much of a host's work leaves its GPU idle.
+
+A host gains on its GPU as it launches kernels, and gives that up when it next waits for it: at a
+*sync*. So work just after a sync costs all its time, and work just before one costs nothing.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+
+from hybridlog._runs.files.samples import PERIOD
+from hybridlog._runs.pace.activities import Activity, Doing, Position
+from hybridlog._runs.pace.grid import Grid
+from hybridlog._runs.pace.steps import Stretch, mean_seconds_per_step, seconds_per_step
+
+_LIKELY_STEP = 5  # seconds
+_SECOND_LOOK = 0.005 / PERIOD  # after which the sampler sees whether a wait has ended
+_ALWAYS_SEEN, _SEEN_APART = 2, 4  # instants
+_NO_WAIT = 0.025  # of the time
+
+
+class Loop:
+    """The order of a step, whose end is followed by its beginning. Times are in instants."""
+
+    def __init__(self, grid: Grid, stretches: Sequence[Stretch]) -> None:
+        self._grid = grid
+        # The median is too low where a host runs ahead for several steps.
+        ways = (seconds_per_step, mean_seconds_per_step) if stretches else ()
+        self.step = max((way(stretches) for way in ways), default=_LIKELY_STEP) / PERIOD
+        usual = [(grid.activities[one], n / len(grid.rows)) for one, n in grid.totals.items()]
+        self._launches = _by_position(pair for pair in usual if pair[0].launches)
+        # Inside the model, a host more likely waits for room in the queue.
+        waits = [pair for pair in usual if pair[0].doing == Doing.GPU_WAIT]
+        syncs = _by_position(pair for pair in waits if not pair[0].is_in_model)
+        # A rare one may be no more than a slow call of the driver.
+        least = sum(n for _, n in waits) / 5
+        self._syncs = [at for at, n in syncs.items() if n >= least]
+        self._at = cache(self._find_at)
+
+    def exposure(self, row: int, activities: Collection[str]) -> float:
+        """The share of that work of a rank's for which its GPU had nothing to do."""
+        grid, counts = self._grid, self._grid.counts[row]
+        if not (grid.has_gpus and (work := sum(counts[one] for one in activities))):
+            return 1
+        commonest = grid.activities[max(activities, key=counts.__getitem__)]
+        at = commonest.position
+        if at in self._syncs:
+            return 0  # these are the ends of waits
+        syncs = sorted(self._syncs, key=lambda sync: (sync < at, sync)) if at else []
+        waits, ending = self._at(syncs[0] if syncs else None)
+        there = waits + ending
+        own, usual = (sum(map(of.__getitem__, there)) for of in (counts, grid.totals))
+        # A host that hardly waits is what the GPUs wait for. Its last kernels still take a while.
+        if 8 * own * len(grid.rows) < usual and (
+            commonest.launches or own < _NO_WAIT * grid.length
+        ):
+            return 1
+        # One wait's length. Runs of samples overstate a short one, and a long one seldom ends.
+        ended = own - sum(counts[one] for one in waits)
+        runs = len(_runs(grid.rows[row], there, 1))
+        wait = own / max(runs, ended / _SECOND_LOOK, 1)
+        outlasting = self._in_long_runs(row, activities, work, wait) / work
+        if not syncs:
+            return outlasting
+        if wait >= _ALWAYS_SEEN:
+            before = self._launched_as_seen(row, activities, 1)
+        else:
+            apart = wait * grid.length / max(own, 1)  # from one sync to the next
+            steps = max(apart / self.step, 1)
+            before = (self._launched_by_code(syncs[-1], at, syncs[0]) + (steps - 1) / 2) / steps
+            if apart >= _SEEN_APART:
+                before = max(before, self._launched_as_seen(row, activities, runs * wait / own))
+        if 2 * before >= 1:
+            return outlasting
+        # Of several times between two syncs only the first costs anything. The queue covers part.
+        return max(min(1 - 2 * before, 1 - before * own / (1 - before) / work), outlasting)
+
+    def _find_at(self, sync: Position | None) -> tuple[list[str], list[str]]:
+        """Its waits, and those that were over at the second look. With None, all waits."""
+        seen = {one: self._grid.activities[one] for one in self._grid.totals}
+        here = [one for one in seen if sync in (None, seen[one].position)]
+        waits = [one for one in here if seen[one].doing == Doing.GPU_WAIT]
+        return waits, [one for one in here if sync and one not in waits]
+
+    def _in_long_runs(self, row: int, activities: Collection[str], work: int, wait: float) -> int:
+        """The work that lasts longer than a queue can."""
+        length = self._grid.length
+        chance = 3 * length / max(length - work, 1)  # that quick steps give such a run
+        longest = round(min(max(self.step, wait) + chance, length))
+        return sum(map(len, _runs(self._grid.rows[row], activities, longest)))
+
+    def _launched_as_seen(self, row: int, activities: Collection[str], seen_share: float) -> float:
+        """The share of the launches between two syncs that come before the work.
+
+        It may come several times between them, as it does when gradients are accumulated.
+        """
+        grid = self._grid
+        seen = {ord(one): grid.activities[one] for one in grid.counts[row]}
+        table = {
+            code: "l" if one.launches else "|" * (one.doing == Doing.GPU_WAIT)
+            for code, one in seen.items()
+        }
+        table |= dict.fromkeys(map(ord, activities), "w")
+        before = pairs = 0
+        for part in grid.rows[row].translate(table).split("|"):
+            pairs += part.count("w") * part.count("l")
+            before += sum(launched * len(run) for launched, run in enumerate(part.split("l")))
+        # Syncs that no sample saw draw the share towards a half.
+        lead = (1 - 2 * before / pairs) * (2 - seen_share) / seen_share if pairs else 0
+        return max(1 - lead, 0) / 2
+
+    def _launched_by_code(self, start: Position, at: Position, end: Position) -> float:
+        """The same, for syncs that are too short to be seen each time."""
+        launches, tied = self._launches.items(), self._launches.get(at, 0)
+        before = sum(n for launch, n in launches if _is_between(start, launch, at))
+        after = sum(n for launch, n in launches if _is_between(at, launch, end))
+        return (before + tied / 2) / (before + tied + after) if tied or after else 1
+
+
+def _runs(row: str, activities: Collection[str], shortest: int) -> list[str]:
+    return (
+        re.findall(f"[{re.escape(''.join(activities))}]{{{shortest},}}", row) if activities else []
+    )
+
+
+def _by_position(seen: Iterable[tuple[Activity, float]]) -> dict[Position, float]:
+    sums: dict[Position, float] = {}
+    for activity, count in seen:
+        if activity.position:
+            sums[activity.position] = sums.get(activity.position, 0) + count
+    return sums
+
+
+def _is_between(start: Position, at: Position, end: Position) -> bool:
+    return start < at < end if start < end else at > start or at < end
