@@ -124,6 +124,26 @@ for _ in range(6):
     assert "spinning" not in states_in(tmp_path, "computes")
 
 
+def test_a_wait_in_a_send_or_a_receive_has_its_peer_if_that_is_a_rank(script, tmp_path):
+    (tmp_path / "distributed").mkdir()
+    (tmp_path / "distributed/distributed_c10d.py").write_text(
+        "import time\n"
+        + "".join(
+            f"def {name}(tensor, peer): time.sleep(0.4)\n"
+            for name in ("send", "recv", "recv_any", "send_far", "reduce")
+        )
+    )
+    script(
+        "sys.path.insert(0, os.getcwd())\nfrom distributed.distributed_c10d import *\n"
+        + SET_UP
+        + "send(1, 0), recv(1, 70_000), recv_any(1, None), send_far(1, 2**40), reduce(1, 3)"
+    )
+    for name, peer in {"send": 0, "recv": 70_000, "recv_any": None, "send_far": None}.items():
+        asleep = [one for one in samples_in(tmp_path, name) if "native" in one]
+        assert {one.get("peer") for one in asleep} == {peer}
+    assert not any("peer" in one for one in samples_in(tmp_path, "reduce"))
+
+
 def test_each_step_is_kept_and_a_flood_of_them_is_thinned(script, tmp_path):
     script(
         SET_UP

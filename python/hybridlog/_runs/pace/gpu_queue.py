@@ -7,6 +7,7 @@ A host gains on its GPU as it launches kernels, and gives that up when it next w
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from hybridlog._runs.files.samples import PERIOD
 from hybridlog._runs.pace.activities import Activity, Doing, Position
@@ -17,6 +18,19 @@ _LIKELY_STEP = 5  # seconds
 _SECOND_LOOK = 0.005 / PERIOD  # after which the sampler sees whether a wait has ended
 _ALWAYS_SEEN, _SEEN_APART = 2, 4  # instants
 _NO_WAIT = 0.025  # of the time
+
+
+class _Waits(NamedTuple):
+    """A rank's, at one sync."""
+
+    time: int
+    usual_time: float  # of all ranks
+    number: float
+    seen_share: float  # of them, by at least one sample
+
+    @property
+    def each(self) -> float:
+        return self.time / self.number
 
 
 class Loop:
@@ -43,37 +57,42 @@ class Loop:
         if not (grid.has_gpus and (work := sum(counts[one] for one in activities))):
             return 1
         commonest = grid.activities[max(activities, key=counts.__getitem__)]
-        at = commonest.position
-        if at in self._syncs:
+        if (at := commonest.position) in self._syncs:
             return 0  # these are the ends of waits
         syncs = sorted(self._syncs, key=lambda sync: (sync < at, sync)) if at else []
-        waits, ending = self._at(syncs[0] if syncs else None)
-        there = waits + ending
-        own, usual = (sum(map(of.__getitem__, there)) for of in (counts, grid.totals))
+        waits = self._waits(row, syncs[0] if syncs else None)
         # A host that hardly waits is what the GPUs wait for. Its last kernels still take a while.
-        if 8 * own * len(grid.rows) < usual and (
-            commonest.launches or own < _NO_WAIT * grid.length
-        ):
+        may_be_last = commonest.launches or waits.time < _NO_WAIT * grid.length
+        if may_be_last and 8 * waits.time < waits.usual_time:
             return 1
-        # One wait's length. Runs of samples overstate a short one, and a long one seldom ends.
-        ended = own - sum(counts[one] for one in waits)
-        runs = len(_runs(grid.rows[row], there, 1))
-        wait = own / max(runs, ended / _SECOND_LOOK, 1)
-        outlasting = self._in_long_runs(row, activities, work, wait) / work
+        outlasting = self._in_long_runs(row, activities, work, waits.each) / work
         if not syncs:
             return outlasting
-        if wait >= _ALWAYS_SEEN:
+        if waits.each >= _ALWAYS_SEEN:
             before = self._launched_as_seen(row, activities, 1)
         else:
-            apart = wait * grid.length / max(own, 1)  # from one sync to the next
+            apart = grid.length / waits.number
             steps = max(apart / self.step, 1)
             before = (self._launched_by_code(syncs[-1], at, syncs[0]) + (steps - 1) / 2) / steps
-            if apart >= _SEEN_APART:
-                before = max(before, self._launched_as_seen(row, activities, runs * wait / own))
+            if apart >= _SEEN_APART and waits.seen_share:
+                before = max(before, self._launched_as_seen(row, activities, waits.seen_share))
         if 2 * before >= 1:
             return outlasting
         # Of several times between two syncs only the first costs anything. The queue covers part.
-        return max(min(1 - 2 * before, 1 - before * own / (1 - before) / work), outlasting)
+        return max(min(1 - 2 * before, 1 - before * waits.time / (1 - before) / work), outlasting)
+
+    def _waits(self, row: int, sync: Position | None) -> _Waits:
+        grid, counts = self._grid, self._grid.counts[row]
+        lasting, ended = self._at(sync)
+        runs = len(_runs(grid.rows[row], lasting + ended, 1))
+        # Runs of samples miss short waits, and a long one seldom ends before the second look.
+        number = max(runs, sum(counts[one] for one in ended) / _SECOND_LOOK, 1)
+        return _Waits(
+            time=sum(counts[one] for one in lasting + ended),
+            usual_time=sum(grid.totals[one] for one in lasting + ended) / len(grid.rows),
+            number=number,
+            seen_share=runs / number,
+        )
 
     def _find_at(self, sync: Position | None) -> tuple[list[str], list[str]]:
         """Its waits, and those that were over at the second look. With None, all waits."""
