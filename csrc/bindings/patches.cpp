@@ -1,8 +1,10 @@
 #include "bindings/patches.h"
 
 #include <algorithm>
+#include <array>
 
 #include "bindings/stream_layers.h"
+#include "core/stacks/peek.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -123,26 +125,46 @@ std::vector<py::object> values_in(const Tracked& tracked) {
 }
 
 // Before 3.12 a dict's version counts any change, and a crash should not lose its values to a new
-// sys.excepthook. So this reads the one entry, with no GIL. It takes no reference, and the table
-// moves only in the rare moment that `sys` outgrows it.
-bool still_has_original_stream([[maybe_unused]] const Tracked& tracked) {
+// sys.excepthook. So the stream's own entry in the dict's table is read too.
 #if PY_VERSION_HEX < 0x030C0000
-  Py_ssize_t place = tracked.place_in_dict;
-  PyObject* key = nullptr;
-  PyObject* value = nullptr;
-  return tracked.had_original_stream &&
-         PyDict_Next(tracked.owner.ptr(), &place, &key, &value) != 0 &&
-         key == tracked.names.front().ptr() && value == tracked.original_stream;
-#else
-  return false;
-#endif
+using Entry = std::array<PyObject*, 2>;  // a key and its value
+
+PyObject* const* table_of(const Tracked& tracked) {
+  auto* dict = reinterpret_cast<PyDictObject*>(tracked.owner.ptr());
+  return reinterpret_cast<PyObject* const*>(__atomic_load_n(&dict->ma_keys, __ATOMIC_ACQUIRE));
 }
+
+void find_entry(Tracked& tracked) {
+  PyObject* wanted = tracked.names.front().ptr();
+  PyObject* key = nullptr;
+  for (Py_ssize_t next = 0; key != wanted;) {
+    if (PyDict_Next(tracked.owner.ptr(), &next, &key, nullptr) == 0) return;
+  }
+  std::size_t place = 0;
+  while (table_of(tracked)[place] != wanted) ++place;
+  tracked.place_in_table = place;
+}
+
+// With no GIL, so the table may be freed at any moment.
+bool still_has_original_stream(const Tracked& tracked) {
+  if (!tracked.had_original_stream) return false;
+  PyObject* const* table = table_of(tracked);
+  Entry entry{};
+  return core::peek(core::address_of(table) + (tracked.place_in_table * sizeof(void*)), entry) &&
+         entry == Entry{tracked.names.front().ptr(), tracked.original_stream} &&
+         table == table_of(tracked);
+}
+#else
+void find_entry(Tracked& /*tracked*/) {}
+bool still_has_original_stream(const Tracked& /*tracked*/) { return false; }
+#endif
 
 // Any other stream counts as new, since it may have the address of one that is gone.
 void take_in_sys_stream(Tracked& tracked) {
   const std::uint32_t version = settled_version(tracked);
   const bool is_original =
       value_in(tracked, tracked.names.front()).ptr() == tracked.original_stream;
+  find_entry(tracked);
   const Locked locked;
   if (!is_original || !tracked.had_original_stream) ++state->patches.found;
   tracked.had_original_stream = is_original;
@@ -220,12 +242,7 @@ void track_sys_stream(const py::str& name) {
   tracked->original_stream = py::getattr(sys, py::str("__{}__").format(name), py::none()).ptr();
   note_version(*tracked, settled_version(*tracked));
   tracked->had_original_stream = value_in(*tracked, key).ptr() == tracked->original_stream;
-#if PY_VERSION_HEX < 0x030C0000
-  PyObject* found = nullptr;
-  for (Py_ssize_t next = 0; PyDict_Next(tracked->owner.ptr(), &next, &found, nullptr) != 0;) {
-    if (found == key.ptr()) tracked->place_in_dict = next - 1;
-  }
-#endif
+  find_entry(*tracked);
   add(tracked);
 }
 

@@ -198,7 +198,7 @@ struct Tracked {
   // For sys.stdout or sys.stderr. `values` is empty, since a program may count on a stream's end.
   PyObject* original_stream = nullptr;  // only ever compared
   std::atomic<bool> had_original_stream{false};
-  Py_ssize_t place_in_dict = 0;
+  std::atomic<std::size_t> place_in_table{0};  // of its key, in words
 };
 
 // Any thread may read the atomics. What is found by looking is written under the lock.
