@@ -33,9 +33,18 @@ def may_mask(stream: object) -> bool:
     return not is_file or has_code_below(stream)
 
 
+def attributes_of(owner: object) -> dict[str, Any]:
+    """Like vars(), but it runs no `__getattr__` of the program's."""
+    try:
+        attributes: dict[str, Any] = object.__getattribute__(owner, "__dict__")
+    except AttributeError:
+        return {}
+    return attributes
+
+
 def identity_of(stream: object) -> tuple[int, ...]:
     """It changes when a wrapper is patched, which the core does not notice."""
-    own = getattr(stream, "__dict__", {}).get("write")
+    own = attributes_of(stream).get("write")
     return id(stream), id(own), id(getattr(type(stream), "write", None))
 
 

@@ -7,6 +7,7 @@ that it would not have got.
 import builtins
 import functools
 import io
+import linecache
 import logging
 import re
 import sys
@@ -16,19 +17,21 @@ from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import masks, mirror
-from hybridlog._bridge.streams import identity_of
+from hybridlog._bridge.streams import attributes_of, identity_of
 from hybridlog._handlers import text_flow
 
 # Their streams and handlers hide nothing. The first ones print to sys.stdout or sys.stderr.
 _PRINTING = frozenset(("absl", "click", "colorama", "loguru", "rich", "termcolor", "tqdm"))
 _KNOWN = _PRINTING | {
     *("hybridlog", "logging", "_pytest", "pytest_hybridlog", "ipykernel", "IPython", "torch"),
+    "alive_progress",
     *("wandb", "clearml", "comet_ml", "neptune", "mlflow", "ray", "sentry_sdk", "opentelemetry"),
 }
 _ENTRIES = ("write", "writelines", "emit", "handle")
 _SEEN_ELSEWHERE = ("filter", "format", "handleError")  # in as_shown.py, or not shown
 _SYS_STREAMS = ("stdout", "stderr")
-_COLOUR_PATTERN = re.compile(r"\x1b|\\(x1b|033|u001b)", re.IGNORECASE)
+# A regular expression for a terminal's codes, or for nothing but the ends of lines.
+_LAYOUT_PATTERN = re.compile(r"\x1b|\\(x1b|033|u001b)|^(\\[rn]|[\r\n|()[\]+*?^$])*$", re.IGNORECASE)
 _MOST_HELD = 16  # a wrapper may also keep a list of all its lines
 _UNKNOWN = object()
 
@@ -45,7 +48,7 @@ def _attribute(owner: object, name: str) -> Any:
     if owner is sys and name in _SYS_STREAMS:
         _track_sys_stream(name)
     is_class = issubclass(type(owner), type)
-    if not is_class and name in (attributes := _attributes(owner)):
+    if not is_class and name in (attributes := attributes_of(owner)):
         return attributes[name]
     kind: Any = owner if is_class else type(owner)
     value = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _UNKNOWN)
@@ -53,13 +56,6 @@ def _attribute(owner: object, name: str) -> Any:
         with suppress(AttributeError):
             return value.__get__(owner)
     return _UNKNOWN if isinstance(value, property) else value
-
-
-def _attributes(owner: object) -> dict[str, Any]:
-    try:
-        return dict(object.__getattribute__(owner, "__dict__"))
-    except AttributeError:
-        return {}
 
 
 def _outer_variables(function: FunctionType) -> dict[str, Any]:
@@ -86,13 +82,13 @@ def _is_known(value: object) -> bool:
 
 def _own_methods(owner: object) -> list[tuple[str, FunctionType]]:
     holders = [
-        _attributes(owner),
+        attributes_of(owner),
         *(vars(one) for one in type(owner).__mro__ if not _is_known(one)),
     ]
     return [
         (name, value)
         for holder in holders
-        for name, value in holder.items()
+        for name, value in [*holder.items()]
         if type(value) is FunctionType and not name.startswith("__") and not _is_known(value)
     ]
 
@@ -113,7 +109,8 @@ class _Search:
         if stream is None or stream is _UNKNOWN or not self._is_new(stream):
             return False
         if type(stream) is io.TextIOWrapper:
-            _track_layers(stream)
+            for layer in _console_layers(stream):  # which are few. The core keeps their dicts
+                _native.track_layer(vars(layer))
             if _native.is_plain_stream(stream):
                 return False
         if issubclass(type(stream), io.TextIOWrapper) and self.in_stream(stream.buffer):
@@ -122,7 +119,7 @@ class _Search:
         return (
             (is_buffer and self.in_stream(stream.raw))
             or self.in_object(stream, "write")
-            or self._in_held(_attributes(stream))
+            or self._in_held(attributes_of(stream))
         )
 
     def in_object(self, owner: object, entry: str) -> bool:
@@ -143,7 +140,7 @@ class _Search:
 
     def _in_held(self, variables: dict[str, Any]) -> bool:
         """For what no name leads to, as in `for file in self.files`."""
-        for name, value in variables.items():
+        for name, value in [*variables.items()]:  # another thread may add one
             for one in value[:_MOST_HELD] if type(value) in (list, tuple) else (value,):
                 if hasattr(type(one), "write"):
                     if self.in_stream(one):
@@ -159,7 +156,7 @@ class _Search:
         # A patch of `Handler` itself masks for the rank's files too.
         bases = (one for one in type(owner).__mro__ if one is not logging.Handler)
         found = [vars(base)[name] for base in bases if name in vars(base)]
-        if name in _attributes(owner) or issubclass(type(owner), type):
+        if name in attributes_of(owner) or issubclass(type(owner), type):
             found.append(_attribute(owner, name))
         if found and isinstance(found[0], property | MemberDescriptorType):
             found = [_attribute(owner, name)]
@@ -177,7 +174,8 @@ class _Search:
                 return self.in_stream(function.__self__)
             return is_used
         if kind is functools.partial:
-            return self._in_call(function.func, None, is_used, caller)
+            held = {**function.keywords, "": function.args}
+            return self._in_call(function.func, None, is_used, caller) or self._in_held(held)
         if kind in (MethodType, staticmethod, classmethod):
             owner = function.__self__ if kind is MethodType else owner
             if kind is MethodType and hasattr(type(owner), "write") and self.in_stream(owner):
@@ -208,9 +206,6 @@ class _Search:
         if not self._is_new(function, id(owner), is_used, is_given, self._kept):
             return False
         code = function.__code__
-        if (flow := text_flow.read(code, code.co_filename, is_given, self._kept)) is None:
-            return True
-        self._kept = flow.kept
         variables = dict.fromkeys((*code.co_varnames, *code.co_cellvars), _UNKNOWN)
         variables.update(outer := _outer_variables(function))
         if code.co_argcount and (first := code.co_varnames[0]) not in outer and owner is not None:
@@ -226,10 +221,23 @@ class _Search:
                 value = value if value is _UNKNOWN else _attribute(value, [*names, name][0])
             return value
 
+        def is_console(path: text_flow.Path) -> bool:
+            write = find(path)
+            if type(write) in (_native.RecordingWrite, BuiltinMethodType):
+                return write.__name__ == "write" and bool(_console_layers(write.__self__))
+            return path[1:][-1:] == ("write",) and bool(_console_layers(find(path[:-1])))
+
+        file = code.co_filename
+        linecache.lazycache(file, function.__globals__)  # it may be in a zip archive
+        passes = text_flow.passes_to(code, file) if is_given and not is_used else ()
+        shown_at = next((line for path, line in passes if is_console(path)), None)
+        if (flow := text_flow.read(code, file, is_given, self._kept, shown_at)) is None:
+            return True
+        self._kept = flow.kept
         for pattern in flow.patterns:
             value = pattern if isinstance(pattern, str) else find(pattern)
             text = value.pattern if type(value) is re.Pattern else value
-            if type(text) not in (str, bytes) or not _COLOUR_PATTERN.search(str(text)):
+            if type(text) not in (str, bytes) or not _LAYOUT_PATTERN.search(str(text)):
                 return True
         package = _package_of(function)
         for path, is_used_here, is_returned in flow.calls:
@@ -253,18 +261,18 @@ class _Search:
         """Any stream that the function may mean."""
         names = function.__code__.co_names
         named = {name: function.__globals__.get(name) for name in names}
-        return self.in_sys_streams(tuple(name for name in _SYS_STREAMS if name in names)) or any(
-            map(self._in_held, (named, outer, _attributes(owner)))
-        )
+        return self.in_sys_streams(
+            tuple(one for one in names if one.strip("_") in _SYS_STREAMS)
+        ) or any(map(self._in_held, (named, outer, attributes_of(owner))))
 
 
-def _track_layers(stream: Any) -> None:
-    """Those of the console, which are few. The core keeps their dicts."""
+def _console_layers(stream: Any) -> tuple[Any, ...]:
+    """Empty for any other stream."""
     with suppress(OSError, ValueError):  # it is closed
-        file = _native.plain_file_under(stream.buffer)
+        file = _native.plain_file_under(stream.buffer) if type(stream) is io.TextIOWrapper else None
         if file is not None and io.FileIO.fileno(file) in (1, 2):
-            for layer in (stream, stream.buffer, file):
-                _native.track_layer(vars(layer))
+            return stream, stream.buffer, file
+    return ()
 
 
 def is_mask(stream: object) -> bool:
@@ -273,7 +281,7 @@ def is_mask(stream: object) -> bool:
         try:
             verdicts[identity] = _Search().in_stream(stream)
         except Exception:  # what cannot be read may hide anything
-            return True
+            verdicts[identity] = True
         mirror.push_changed_masks()
     return verdicts[identity]
 

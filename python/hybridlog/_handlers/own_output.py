@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from hybridlog import _native
-from hybridlog._bridge.streams import has_code_below, may_mask
+from hybridlog._bridge.streams import attributes_of, has_code_below, may_mask
 from hybridlog._handlers import tap
 
 _WITHHELD = "[withheld: code of the program's below the stream may mask this line]"
@@ -38,7 +38,7 @@ def _with_those_held(streams: Iterable[Any]) -> list[Any]:
     found = {id(one): one for one in streams}
     waiting = list(found.values())
     for one in waiting:
-        held = list(getattr(one, "__dict__", {}).values())
+        held = list(attributes_of(one).values())
         if _is_text_file(one):
             held.append(one.buffer)
         elif issubclass(type(one), io.BufferedWriter | io.BufferedRandom):

@@ -1,13 +1,16 @@
 """Reads in a function's source what it does with the text or the record that it is given.
 
 To hide something, code has to search a text, cut it or replace a part. To add to it, to divide it
-into lines or to keep it for later hides nothing.
+into lines, to limit its size, to drop its repeats or to keep it for later hides nothing.
 """
 
 import ast
+import dis
 import functools
 import linecache
+import os
 import re
+from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
@@ -28,7 +31,8 @@ _GIVING_NO_TEXT = frozenset(
         *("startswith", "endswith", "isspace", "empty"),
     )
 )
-_KEEPING = frozenset(("append", "appendleft", "extend", "put", "put_nowait"))
+_MESSAGE = ("msg", "message", "getMessage")
+_KEEPING = frozenset(("add", "append", "appendleft", "extend", "put", "put_nowait"))
 # These give all of the text back, unless they are the program's own.
 _WHOLE = frozenset(
     (
@@ -36,15 +40,20 @@ _WHOLE = frozenset(
         *("encode", "decode", "format", "join", "dumps", "copy", "splitlines"),
         *("pop", "popleft", "get", "get_nowait", "clear", "getvalue", "getattr"),
         *("getMessage", "formatException", "formatTime", "formatStack"),
+        *("deepcopy", "style", "colored", "escape", "indent", "expandtabs", "ljust", "rjust"),
     )
 )
 # These hide nothing as long as they only look for the ends of lines.
-_SEARCHING = frozenset(
-    (
-        *("replace", "split", "rsplit", "partition", "rpartition", "find", "rfind", "index"),
-        *("count", "startswith", "endswith", "removesuffix", "strip", "lstrip", "rstrip"),
-    )
-)
+_DIVIDING = frozenset(("split", "rsplit", "partition", "rpartition", "find", "rfind", "index"))
+# Nor do these, which may also look for spaces and a terminal's codes.
+_SEARCHING = _DIVIDING | {
+    *("replace", "count", "startswith", "endswith", "removeprefix", "removesuffix"),
+    *("strip", "lstrip", "rstrip"),
+}
+_LINE_ENDS = re.compile(r"[\r\n]*")
+_LAYOUT = re.compile(r"(\x1b\[[0-9;?]*[a-zA-Z]?|[\x00- ])*")
+_MOST_ROUNDS = 16  # of following the text through variables, which bounds the time
+_LEAST_SIZE_LIMIT = 50  # a slice that keeps fewer characters is taken to hide the rest
 _LOOKING = _WHOLE | _SEARCHING | _GIVING_NO_TEXT | {"search", "match", "lower", "float", "int"}
 _ESCAPE = re.compile(r"""(\\[\n\\'"abfnrtvxNuU0-3])|\\""")
 
@@ -75,30 +84,45 @@ def _path(node: ast.AST) -> Path:
     return (node.id if isinstance(node, ast.Name) else "",)
 
 
-def _is_line_end(node: ast.AST) -> bool:
-    """Or nothing at all."""
+def _is_only(pattern: re.Pattern[str], node: ast.AST) -> bool:
+    """Whether it is such a text, or nothing at all."""
     if isinstance(node, ast.Tuple | ast.List | ast.Set):
-        return all(map(_is_line_end, node.elts))
+        return all(_is_only(pattern, one) for one in node.elts)
     if not isinstance(node, ast.Constant):
-        return False
+        return _path(node)[-1] in ("linesep", "terminator")
     text = node.value.decode("latin-1") if isinstance(node.value, bytes) else node.value
-    return not text or (isinstance(text, str) and not text.strip("\r\n"))
+    return not text or (isinstance(text, str) and bool(pattern.fullmatch(text)))
+
+
+def _is_short(part: ast.Slice) -> bool:
+    """A bound that is computed is a limit of size, or comes from a search that is judged itself."""
+    bounds = [ast.unparse(one).lstrip("-") for one in (part.lower, part.upper) if one]
+    is_small = any(one.isdigit() and 1 < int(one) < _LEAST_SIZE_LIMIT for one in bounds)
+    return is_small or part.step is not None or ast.unparse(part) in (":0", ":1", "0:1")
 
 
 class _Reader:
-    def __init__(self, function: _Function, is_given: bool, kept: frozenset[str]) -> None:
-        self._function, self._kept = function, set(kept)
+    def __init__(
+        self, function: _Function, is_given: bool, kept: frozenset[str], shown_at: int | None
+    ) -> None:
+        self._function, self._kept, self._shown_at = function, set(kept), shown_at
         self._calls: list[Call] = []
         self._patterns: list[Path | str] = []
         self._nodes = list(ast.walk(function))
         given = [one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)]
         self._variables = set(given).difference(OWNERS) if is_given else set()
+        # In any other function, an argument may be the secret that it is to look for.
+        self._is_entry = getattr(function, "name", None) in ("write", "emit")
 
     def read(self, code: CodeType) -> Flow:
-        count = -1
-        while count != (count := len(self._kept) + len(self._variables)):
+        for _ in range(_MOST_ROUNDS):
+            count = len(self._kept) + len(self._variables)
             for node in self._nodes:
                 self._spread(node, code)
+            if count == len(self._kept) + len(self._variables):
+                break
+        else:
+            raise _HidesError
         if code.co_name == "emit" and not self._kept and not any(map(self._shows, self._nodes)):
             return Flow((), (), frozenset())  # it only looks, as for a NaN
         unused = {node.value for node in self._nodes if isinstance(node, ast.Expr)}
@@ -107,10 +131,16 @@ class _Reader:
             returned.add(self._function.body)
         for node in self._nodes:
             if isinstance(node, ast.Call):
-                self._check_call(node, node not in unused | returned, node in returned)
-            elif self._hides(node):
+                self._check_call(
+                    node, node not in unused and node not in returned, node in returned
+                )
+            elif not self._is_after_showing(node) and self._hides(node):
                 raise _HidesError
         return Flow(tuple(self._calls), tuple(self._patterns), frozenset(self._kept))
+
+    def _is_after_showing(self, node: ast.AST) -> bool:
+        """A tee may choose which lines its own copy gets. It masks only if it replaces a part."""
+        return self._shown_at is not None and getattr(node, "lineno", 0) > self._shown_at
 
     def _has_text(self, node: ast.AST) -> bool:
         match node:
@@ -161,19 +191,51 @@ class _Reader:
 
     def _hides(self, node: ast.AST) -> bool:
         match node:
+            case ast.Compare(left, _, [ast.Attribute(_, name)]) if (
+                self._is_entry and name in self._kept and self._has_text(left)
+            ):
+                return False  # with earlier lines
             case ast.Compare(left, _, others):
-                sides = [one for one in (left, *others) if not _is_line_end(one)]
+                sides = [one for one in (left, *others) if not _is_only(_LAYOUT, one)]
                 return len(sides) > 1 and any(map(self._has_text, sides))
-            case ast.Subscript(value, ast.Slice() as part, ast.Load()) if self._has_text(value):
-                # An index that comes from the text is that of a line's end.
-                return ast.unparse(part) not in (":", ":-1", "-1:") and not self._has_text(part)
+            case ast.Subscript(value, ast.Slice() as part, ast.Load()):
+                return self._has_text(value) and _is_short(part)
             case ast.Attribute(owner, name, ast.Store() | ast.Del()):
-                return name not in _NO_TEXT and self._has_text(owner)
+                return name not in _NO_TEXT and self._has_text(owner) and not self._restates(node)
             case ast.Subscript(ast.Attribute(owner, "__dict__"), _, ast.Store() | ast.Del()):
                 return self._has_text(owner)
             case ast.Match(subject):
                 return self._has_text(subject)
         return False
+
+    def _assigned_to(self, target: ast.AST) -> list[ast.expr]:
+        assignments = (one for one in self._nodes if isinstance(one, ast.Assign))
+        return [one.value for one in assignments if _path(target) in map(_path, one.targets)]
+
+    def _restates(self, target: ast.Attribute) -> bool:
+        """As in `record.msg = RED + record.msg`, or `record.args = ()` after getMessage()."""
+        values = self._assigned_to(target)
+        if target.attr == "args":
+            is_formatted = any(_path(one)[-1] == "getMessage" for one in self._nodes)
+            return is_formatted and bool(values) and all(_is_only(_LAYOUT, one) for one in values)
+        if target.attr not in _MESSAGE or not values:
+            return False
+        return all(
+            not isinstance(value, ast.IfExp)
+            and any(_path(one)[-1] in _MESSAGE for one in ast.walk(value))
+            for value in values
+        )
+
+    def _patterns_in(self, node: ast.expr) -> list[Path | str]:
+        match node:
+            case ast.Constant(text):
+                return [str(text)]
+            case ast.Call(function, [ast.Constant(text), *_]) if _path(function)[-1] == "compile":
+                return [str(text)]
+            case ast.Name() if values := self._assigned_to(node):
+                if not any(isinstance(one, ast.Name) for one in values):
+                    return [pattern for one in values for pattern in self._patterns_in(one)]
+        return [_path(node)]
 
     def _check_call(self, call: ast.Call, is_used: bool, is_returned: bool) -> None:
         path = _path(call.func)
@@ -181,14 +243,19 @@ class _Reader:
         is_of_text = isinstance(call.func, ast.Attribute) and self._has_text(call.func.value)
         if not (is_of_text or any(map(self._has_text, (*call.args, *call.keywords)))):
             return
+        if self._is_after_showing(call) and name != "replace":
+            if name in _SEARCHING or name in ("lower", "upper", "search", "match"):
+                return
+            if len(path) == 1 and not is_used and not is_returned:  # such as a callback
+                return
         if name in _SEARCHING and is_of_text:
-            if not (_is_line_end(first) if first else name.endswith("strip")):
+            harmless = _LINE_ENDS if name in _DIVIDING else _LAYOUT
+            if not (_is_only(harmless, first) if first else name.endswith("strip")):
                 raise _HidesError
-        elif name == "sub" and path != ("re", "sub"):
-            self._patterns.append(path[:-1])
-        elif name == "sub" and first:
-            is_literal = isinstance(first, ast.Constant)
-            self._patterns.append(ast.unparse(first) if is_literal else _path(first))
+        elif path in (("re", "sub"), ("re", "split")) and first:
+            self._patterns += self._patterns_in(first)
+        elif name == "sub" and isinstance(call.func, ast.Attribute):
+            self._patterns += self._patterns_in(call.func.value)
         elif name in ("setattr", "delattr") or path[-2:] == ("__dict__", "update"):
             raise _HidesError
         elif path == ("print",):
@@ -209,6 +276,8 @@ def _parse(source: str) -> ast.Module:
 @functools.lru_cache(maxsize=256)
 def _definitions(code: CodeType, filename: str) -> list[_Function]:
     """Lambdas may share a line. Empty if the source is missing, or has been edited since."""
+    if os.path.exists(filename) and not os.path.isfile(filename):
+        return []  # to read a pipe could take for ever
     try:
         nodes = ast.walk(_parse("".join(linecache.getlines(filename))))
     except (SyntaxError, ValueError):
@@ -224,15 +293,55 @@ def _definitions(code: CodeType, filename: str) -> list[_Function]:
     return found if all(name.rpartition("__")[2] in text for name in code.co_names) else []
 
 
+def _sure_calls(body: list[ast.stmt]) -> Iterator[ast.Call]:
+    """Those that are in no branch and no loop."""
+    for statement in body:
+        match statement:
+            case ast.With(body=inner) | ast.Try(body=inner):
+                yield from _sure_calls(inner)
+            case ast.Expr(value) | ast.Assign(_, value) | ast.Return(value):
+                if isinstance(value, ast.Call):
+                    yield value
+
+
 @functools.lru_cache(maxsize=256)
-def read(code: CodeType, filename: str, is_given: bool, kept: frozenset[str]) -> Flow | None:
+def passes_to(code: CodeType, filename: str) -> list[tuple[Path, int]]:
+    """What the function always calls with its last argument alone, and on which line."""
+    given = code.co_varnames[: code.co_argcount][-1:]
+    return [
+        (_path(call.func), call.end_lineno or call.lineno)
+        for function in _definitions(code, filename)
+        if isinstance(function, ast.FunctionDef)
+        for call in _sure_calls(function.body)
+        if [*map(_path, call.args)] == [given]
+    ]
+
+
+def _only_writes(code: CodeType) -> bool:
+    """For a function with no source: it calls nothing else, and compares and cuts nothing."""
+    calls = 0
+    for step in dis.get_instructions(code):
+        if re.search("COMPARE|CONTAINS|BINARY|SLICE|MATCH|MAKE_FUNCTION|STORE_ATTR", step.opname):
+            return False
+        calls += step.opname.startswith("CALL")
+        is_name = step.opname.startswith("LOAD") and step.opname != "LOAD_CONST"
+        calls -= is_name and step.argval in ("write", "flush", "len")
+    return calls == 0
+
+
+@functools.lru_cache(maxsize=256)
+def read(
+    code: CodeType, filename: str, is_given: bool, kept: frozenset[str], shown_at: int | None
+) -> Flow | None:
     """None if the function may hide something by itself. It has the text in `kept`, and in its
-    arguments if `is_given`. Code objects of different files can be equal."""
+    arguments if `is_given`. By the line `shown_at` it has given the text to the console. Code
+    objects of different files can be equal."""
+    if not (definitions := _definitions(code, filename)):
+        is_tee = _only_writes(code)
+        return Flow((Call(("", "write"), False, False),), (), kept) if is_tee else None
     try:
-        flows = [_Reader(one, is_given, kept).read(code) for one in _definitions(code, filename)]
+        flows = [_Reader(one, is_given, kept, shown_at).read(code) for one in definitions]
     except _HidesError:
-        return None
-    if not flows:
         return None
     calls, patterns, left = zip(*flows, strict=True)
     return Flow(sum(calls, ()), sum(patterns, ()), kept.union(*left))

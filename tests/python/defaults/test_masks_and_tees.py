@@ -7,7 +7,7 @@ import pytest
 from harness import run_script
 
 START = r"""
-import ctypes, functools, io, logging, os, queue, re, resource, sys, time
+import ctypes, functools, io, logging, os, queue, re, resource, sys, time, zipfile
 import hybridlog, rich.logging, tqdm
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 secret, app, real = "hunter" + "2", logging.getLogger("probe"), sys.stderr
@@ -61,7 +61,31 @@ class Unbuffered:
 class AboveBars(Base):
     def write(self, text):
         if text.strip(): tqdm.tqdm.write(text, file=self.out, end="")
+class Tidying(Base):
+    def write(self, text):
+        self.pending = (self.pending + text)[-4000:]
+        codes = re.compile(r"\x1b\[[0-9;]*m")
+        for part in re.split(r"(\r\n|\n)", codes.sub("", text).replace("\033[A", "")):
+            if part not in (" ", "\t"): self.out.write(part.replace(os.linesep, " |\n"))
+class Choosing(Base):
+    callbacks = [len]
+    def write(self, text):
+        self.out.write(text)
+        if "it/s" not in text.lower(): self.lines.append(text.split(":")[0])
+        for callback in self.callbacks: callback(text)
+class Strict:
+    __slots__ = ()
+    def __getattr__(self, name): return {"isatty": real.isatty}[name]
+    def write(self, text): real.write(text)
+    def flush(self): pass
+exec("class NoSource(Base):\n def write(self, text): self.out.write(text); self.flush()")
+with zipfile.ZipFile("app.zip", "w") as archive:
+    archive.writestr("zipped.py", "def write(self, text): self.out.write(text.rstrip(' '))")
+sys.path.append("app.zip")
+class Zipped(Base):
+    from zipped import write
 streams = {
+    **{one.__name__: one for one in (Tidying, Choosing, Strict, NoSource, Zipped)},
     **{one.__name__: one for one in (Tee, Stamping, Buffering, Cutting, Colourless, Unbuffered)},
     "above bars": AboveBars,
     "tee of a tee": lambda: Tee(Tee()),
@@ -98,10 +122,23 @@ class Chosen(Base):
         for change in self.changes: text = change(text)
         self.out.write(text)
 exec("class NoSource(Base):\n def write(self, text): self.out.write(hide(text))")
+class ChoosingFirst(Base):
+    def write(self, text):
+        if secret in text: return
+        self.out.write(text)
+class CopyingFirst(Base):
+    copy = open(os.devnull, "w")
+    def write(self, text):
+        self.copy.write(text)
+        if secret not in text: self.out.write(text)
+os.mkfifo("pipe.py")
+code = "class FromPipe(Base):\n def write(self, text): self.out.write(hide(text))"
+exec(compile(code, "pipe.py", "exec"))
 classes = (Replacing, Matching, Dropping, Shortening, Filtering, AtFlush, InMemory, Inheriting)
 hide_bytes = lambda data: bytes(data).replace(secret.encode(), b"***")
 streams = {
     **{one.__name__: one for one in (*classes, Chosen, NoSource)},
+    **{one.__name__: one for one in (ChoosingFirst, CopyingFirst, FromPipe)},
     "tee of a mask": lambda: Tee(Replacing()),
     "patch": lambda: patched(real, lambda write: lambda text: write(hide(text))),
     "tee patched over a mask": lambda: patched(
@@ -189,17 +226,34 @@ class SendingMasked(Sending):
     def emit(self, record): self.waiting.put(hide(record.getMessage()))
 class Rendering(rich.logging.RichHandler):
     def render_message(self, record, message): return super().render_message(record, hide(message))
+class Limiting(Sending):
+    seen = set()
+    def emit(self, record):
+        if record.msg not in self.seen: self.waiting.put(self.format(record)[:3000])
+        self.seen.add(record.msg)
+class Colouring(Sending):
+    def emit(self, record):
+        record.msg = "\x1b[32m" + record.getMessage()
+        record.args = ()
+        super().emit(record)
+class Swapping(Sending):
+    def emit(self, record):
+        record.msg = record.__dict__.get("safe")
+        self.waiting.put(record)
 files = [one for one in logging.root.handlers if not hasattr(one, "_is_console")]
-for kind in (Printing, Sending, Watching, rich.logging.RichHandler, SendingMasked, Rendering):
+harmless = (Printing, Sending, Watching, Limiting, Colouring, rich.logging.RichHandler)
+for kind in (*harmless, SendingMasked, Swapping, Rendering):
     logging.root.handlers = [kind(), *files]
     probe.info(f"{kind.__name__} {secret}".encode())
 """
 
 
 def test_only_a_handler_whose_emit_may_hide_something_costs_the_files_anything(job):
-    *whole, sent, rendered = (one["message"] for one in job(HANDLERS)[1])
-    assert whole == [f"{one} hunter2" for one in ("Printing", "Sending", "Watching", "RichHandler")]
-    assert (sent[:10], "Rendering ***" in rendered) == ("[withheld:", True)
+    *whole, sent, swapped, rendered = (one["message"] for one in job(HANDLERS)[1])
+    harmless = ("Printing", "Sending", "Watching", "Limiting", "Colouring", "RichHandler")
+    assert whole == [f"{one} hunter2" for one in harmless]
+    assert (sent[:10], swapped[:10]) == ("[withheld:",) * 2
+    assert "Rendering ***" in rendered
 
 
 def test_a_tee_that_is_patched_into_a_mask_counts_from_the_next_python_record(job):
@@ -213,7 +267,13 @@ app.info(secret), probe.info(secret.encode())
 
 
 @pytest.mark.parametrize(
-    "change", ["sys.stderr = Tee(); app.info('begun')", "sys.anything = 1", "sys.stdout = Tee()"]
+    "change",
+    [
+        "sys.stderr = Tee(); app.info('begun')",
+        "sys.anything = 1",
+        "sys.stdout = Tee()",
+        "vars(sys).update({f'a{n}': n for n in range(999)}); app.info('grown'); sys.anything = 1",
+    ],
 )
 def test_a_crash_keeps_its_values_where_nothing_masks(job, trouble_path, change):
     crash = f"ctypes.CDLL({str(trouble_path)!r}).log_then_crash"
