@@ -31,10 +31,22 @@ PLACES = {
     "item": (["train.py:55 main"], [LIBCUDA]),
     "evaluate": (["model.py:20 forward"], []),
     "score": (["train.py:91 test"], [LIBCUDA]),
+    "decode": (["data.py:70 decode"], []),
     "fetch": (["data.py:35 fetch"], []),
 }
 # In a step on GPUs.
-ORDER = ["load", "augment", "forward", "backward", "save", "fetch", "item", "evaluate", "score"]
+ORDER = [
+    "load",
+    "augment",
+    "forward",
+    "backward",
+    "save",
+    "fetch",
+    "item",
+    "decode",
+    "evaluate",
+    "score",
+]
 # The kind and the place that the report should give. No place is due where any is right.
 FAULTS = {
     "line": ("code", "data.py:60 augment"),

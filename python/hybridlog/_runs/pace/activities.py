@@ -38,6 +38,7 @@ class Activity(NamedTuple):
     is_running: bool = False  # on a processor
     position: Position = ()
     is_in_model: bool = False  # forward, backward or the optimizer; known only beside a GPU
+    keeps_gpu_busy: bool = False  # with work that the other ranks do not have
     peer: int | None = None  # of the send or receive that it waits in
 
     @property
@@ -88,7 +89,7 @@ class Activities:
         return self._by_definition[definition]
 
     def as_work(self, activity: Activity) -> str:
-        return chr(self._add(Activity(Doing.WORK, thread=activity.thread)))
+        return chr(self._add(Activity(Doing.WORK, thread=activity.thread, keeps_gpu_busy=True)))
 
     def _add(self, activity: Activity) -> int:
         identity = activity._replace(thread=Thread(())), activity.place

@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from heapq import nlargest
 
-from hybridlog._runs.pace.activities import Doing
+from hybridlog._runs.pace.activities import Activities, Doing
 from hybridlog._runs.pace.gpu_queue import Loop
 from hybridlog._runs.pace.grid import Grid
 from hybridlog._runs.pace.steps import Stretch, seconds_per_step
 
 _LITTLE = 0.03  # of the time
 _MOST_COMPARED = 8
-_SHORTEST_OWN_RUN = 10  # instants
 
 
 def as_felt(grid: Grid, stretches: Sequence[Stretch]) -> tuple[Grid, Loop]:
@@ -20,7 +19,7 @@ def as_felt(grid: Grid, stretches: Sequence[Stretch]) -> tuple[Grid, Loop]:
     loop = Loop(grid, stretches)
     if not grid.has_gpus:
         return grid, loop
-    if (with_runs := _with_own_runs(grid, loop.step)) is not grid:
+    if (with_runs := _with_own_runs(grid, loop.usual_step)) is not grid:
         grid, loop = with_runs, Loop(with_runs, stretches)
     return _without_hidden_work(grid, loop), loop
 
@@ -30,22 +29,35 @@ def _with_own_runs(grid: Grid, step: float) -> Grid:
     seen = {one: grid.activities[one] for one in grid.totals}
     ranks_at = Counter(at for own in grid.counts for at in {seen[one].position for one in own})
     rare = {one for one in seen if 2 * ranks_at[seen[one].position] <= len(grid.rows)}
+    rare.add(Activities.UNKNOWN)
     launches = {one for one in seen if seen[one].launches}
-    longest = round(min(max(2 * step, _SHORTEST_OWN_RUN), grid.length))
-    pattern = re.compile(f"[{re.escape(''.join(rare))}\0]{{{longest},}}")
-
-    def as_work(run: re.Match[str]) -> str:
-        if launches.isdisjoint(run[0]):
-            return run[0]
-        commonest = seen[Counter(run[0].replace("\0", "")).most_common(1)[0][0]]
-        return grid.activities.as_work(commonest) * len(run[0])
-
     rows = dict(zip(grid.ranks, grid.rows, strict=True))
     for rank, counts in zip(grid.ranks, grid.counts, strict=True):
-        own = launches.intersection(counts)
-        if own & rare and own - rare:  # or else it may be a stage of a pipeline
-            rows[rank] = pattern.sub(as_work, rows[rank])
+        alone = sum(counts[one] for one in launches & rare)
+        shared = sum(counts[one] for one in launches) - alone
+        if not (alone and shared):  # with none shared, it may be a stage of a pipeline
+            continue
+        chance = 4 * grid.length / max(grid.length - sum(counts[one] for one in rare), 1)
+        shortest = round(min(max(step + 1, chance), grid.length))
+        runs = re.finditer(f"[{re.escape(''.join(rare))}]{{{shortest},}}", rows[rank])
+        spans = []
+        for run in runs:
+            if not launches.isdisjoint(run[0]):
+                # Unless the host has just waited, the step's own kernels come first.
+                is_synced = seen[rows[rank][run.start() - 1]].doing == Doing.GPU_WAIT
+                spans.append((run.start() + (0 if is_synced else round(step / 2)), run.end()))
+        # A long wait after a few launches is for the steps before them.
+        if 0 < sum(end - start for start, end in spans) <= 3 * alone * grid.length / shared:
+            rows[rank] = _as_work(grid, rows[rank], spans)
     return grid.with_rows(rows)
+
+
+def _as_work(grid: Grid, row: str, spans: list[tuple[int, int]]) -> str:
+    ((commonest, _),) = Counter("".join(row[start:end] for start, end in spans)).most_common(1)
+    work, samples = grid.activities.as_work(grid.activities[commonest]), list(row)
+    for start, end in spans:
+        samples[start:end] = work * (end - start)
+    return "".join(samples)
 
 
 def _without_hidden_work(grid: Grid, loop: Loop) -> Grid:
@@ -56,19 +68,23 @@ def _without_hidden_work(grid: Grid, loop: Loop) -> Grid:
         if activity.doing == Doing.WORK and not activity.launches and activity.kind != "cpu":
             places[activity.place].append(one)
     waits = (one for one in grid.totals if grid.activities[one].doing == Doing.GPU_WAIT)
-    wait, table = max(waits, key=grid.totals.__getitem__, default="\0"), {}
+    wait = max(waits, key=grid.totals.__getitem__, default=Activities.UNKNOWN)
+    tables: list[dict[int, str]] = [{} for _ in grid.rows]
+    alone = list(filter(loop.syncs_alone, range(len(grid.rows))))[:_MOST_COMPARED]
     little = _LITTLE * grid.length
     for group in (one for one in places.values() if sum(grid.totals[at] for at in one) > little):
         work = [sum(counts[one] for one in group) for counts in grid.counts]
-        rows = nlargest(_MOST_COMPARED, range(len(work)), key=work.__getitem__)
-        # For all ranks or for none, or those that keep it would seem late.
-        if work[rows[0]] > little and all(
-            loop.exposure(row, group) * work[row] < min(little, work[row] / 2)
-            for row in rows
-            if work[row] > little
-        ):
-            table.update(dict.fromkeys(map(ord, group), wait))
-    texts = (row.translate(table) for row in grid.rows)
+        busiest = nlargest(_MOST_COMPARED, range(len(work)), key=work.__getitem__)
+        exposures = {
+            row: loop.exposure(row, group) for row in {*busiest, *alone} if work[row] > little
+        }
+        # A rank's own sync may expose what all do. Any other that kept it would only seem late.
+        kept = {row for row in alone if exposures.get(row, 0) > 0.7}
+        rest = [(exposures[row], work[row]) for row in exposures.keys() - kept]
+        if rest and all(part < 0.3 and (kept or part * own < little) for part, own in rest):
+            for row in set(range(len(tables))) - kept:
+                tables[row].update(dict.fromkeys(map(ord, group), wait))
+    texts = map(str.translate, grid.rows, tables)
     return grid.with_rows(dict(zip(grid.ranks, texts, strict=True)))
 
 

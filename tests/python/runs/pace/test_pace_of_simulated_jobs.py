@@ -119,14 +119,56 @@ def test_a_wait_for_room_in_the_gpus_queue_does_not_empty_it(tmp_path):
     assert causes(report_json(tmp_path)["pace"]) == []
 
 
-def test_a_rank_that_evaluates_alone_is_named_though_it_waits_for_its_gpu(tmp_path):
+@pytest.mark.parametrize(("batches", "every"), [(10, 20), (3, 6)])
+def test_a_rank_that_evaluates_alone_is_named_though_it_waits_for_its_gpu(tmp_path, batches, every):
     job = SlowJob(layout="gpus", seconds=-1).run()
     for step in range(160):
         job.take_step(step)
-        for _ in range(10 * (step % 20 == 10)):
+        for _ in range(batches * (step % every == 2)):
             job._work(0, "evaluate", 0.03)
             job._wait(0, "score", job._now(0) + 0.1)
     assert causes(report_json(job.write(tmp_path))["pace"]) == [([0], "code", "train.py:91 test")]
+
+
+@pytest.mark.parametrize(
+    ("loading", "saving", "due"),
+    [(0.005, 0.09, []), (0.06, 0, [([0], "data", "data.py:31 load_shard")])],
+)
+def test_a_ranks_own_sync_hides_its_work_before_and_exposes_that_after(
+    tmp_path, loading, saving, due
+):
+    job = SlowJob(layout="gpus", ranks=8, seconds=-1).run()
+    for step in range(200):
+        for rank in range(job.ranks):
+            job._work(rank, "load", loading)
+        job.done = max(job.done, *map(job._now, range(job.ranks))) + 0.2
+        for rank in range(job.ranks):
+            job._work(rank, "forward", 0.05)
+            job.entered[rank].append((job._now(rank), False))
+            if rank == 0:
+                job._work(0, "save", saving)
+                job._wait(0, "item", job.done)
+            if saving or step % 10 == 9:
+                job._wait(rank, "score", job.done)
+        job.step_times.append(job._now(0))
+    assert causes(report_json(job.write(tmp_path))["pace"]) == due
+
+
+@pytest.mark.parametrize(("every", "count"), [(1, 1), (4, 0)])
+def test_work_between_item_and_a_long_copy_counts_if_each_step_has_both(tmp_path, every, count):
+    job = SlowJob(layout="gpus", seconds=-1).run()
+    for step in range(200):
+        for rank in range(job.ranks):
+            job._work(rank, "decode", 0.06 * (rank == 1))
+            job._wait(rank, "score", max(job.done, job._now(rank)) + 0.06)
+        job.done = max(map(job._now, range(job.ranks))) + 0.2
+        for rank in range(job.ranks):
+            job._work(rank, "forward", 0.03)
+            job.entered[rank].append((job._now(rank), False))
+            job._wait(rank, "item", job.done * (step % every == 0))
+        job.step_times.append(job._now(0))
+    job.write(tmp_path)
+    assert [ranks for ranks, *_ in causes(report_json(tmp_path)["pace"])] == [[1]] * count
 
 
 def test_a_host_that_hardly_waits_for_its_gpu_is_named_however_quick_the_steps(tmp_path):
