@@ -73,7 +73,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         seconds_a_step(None)
         # In one process, since two differ from each other by more than the target allows.
-        pairs = [(seconds_a_step(None), seconds_a_step(folder)) for _ in range(repeats)]
+        orders = [(None, folder), (folder, None)]  # so that a drift favours neither
+        pairs = [{one: seconds_a_step(one) for one in orders[n % 2]} for n in range(repeats)]
+        seconds_a_step(folder)
         # The allowance that the process had saved up is spent, so this is the lasting rate.
         path, samples = Path(folder) / "rank0.jsonl", Path(folder) / "rank0.samples"
         interruptions(10)
@@ -90,7 +92,7 @@ def main() -> None:
         sys.exit(f"expected only progress, and got {lines}")
     first, last = (datetime.fromisoformat(json.loads(lines[i])["time"]) for i in (0, -1))
     megabytes = sum(map(len, lines[1:])) / (last - first).total_seconds() * DAY / 1e6
-    ratios = [on / off for off, on in pairs]
+    ratios = [pair[folder] / pair[None] for pair in pairs]
     low, median, high = statistics.quantiles(ratios, n=4)
     print_table(
         "Watching the demo's training, which calls `set_context` in each step",
