@@ -42,6 +42,11 @@ def attributes_of(owner: object) -> dict[str, Any]:
     return attributes
 
 
+def items_of(value: Any) -> Any:
+    """The first few of a list or a tuple, since a wrapper may also keep a list of all its lines."""
+    return value[:16] if type(value) in (list, tuple) else (value,)
+
+
 def identity_of(stream: object) -> tuple[int, ...]:
     """It changes when a wrapper is patched, which the core does not notice."""
     own = attributes_of(stream).get("write")

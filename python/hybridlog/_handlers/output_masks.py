@@ -17,7 +17,7 @@ from typing import Any
 
 from hybridlog import _native
 from hybridlog._bridge import masks, mirror
-from hybridlog._bridge.streams import attributes_of, identity_of
+from hybridlog._bridge.streams import attributes_of, identity_of, items_of
 from hybridlog._handlers import text_flow
 
 # Their streams and handlers hide nothing. The first ones print to sys.stdout or sys.stderr.
@@ -32,7 +32,6 @@ _SEEN_ELSEWHERE = ("filter", "format", "handleError")  # in as_shown.py, or not 
 _SYS_STREAMS = ("stdout", "stderr")
 # A regular expression for a terminal's codes, or for nothing but the ends of lines.
 _LAYOUT_PATTERN = re.compile(r"\x1b|\\(x1b|033|u001b)|^(\\[rn]|[\r\n|()[\]+*?^$])*$", re.IGNORECASE)
-_MOST_HELD = 16  # a wrapper may also keep a list of all its lines
 _UNKNOWN = object()
 
 _verdicts: dict[object, bool] = {}  # by a stream's identity, until anything changes
@@ -141,7 +140,7 @@ class _Search:
     def _in_held(self, variables: dict[str, Any]) -> bool:
         """For what no name leads to, as in `for file in self.files`."""
         for name, value in [*variables.items()]:  # another thread may add one
-            for one in value[:_MOST_HELD] if type(value) in (list, tuple) else (value,):
+            for one in items_of(value):
                 if hasattr(type(one), "write"):
                     if self.in_stream(one):
                         return True

@@ -10,11 +10,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from hybridlog import _native
-from hybridlog._bridge.streams import attributes_of, has_code_below, may_mask
+from hybridlog._bridge.streams import attributes_of, has_code_below, items_of, may_mask
 from hybridlog._handlers import tap
 
 _WITHHELD = "[withheld: code of the program's below the stream may mask this line]"
-_MOST_HELD = 16  # a wrapper may also keep a list of all its lines
 
 
 def _is_text_file(stream: object) -> bool:
@@ -44,7 +43,7 @@ def _with_those_held(streams: Iterable[Any]) -> list[Any]:
         elif issubclass(type(one), io.BufferedWriter | io.BufferedRandom):
             held.append(one.raw)
         for value in held:
-            for item in value[:_MOST_HELD] if type(value) in (list, tuple) else (value,):
+            for item in items_of(value):
                 if id(item) not in found and hasattr(type(item), "write"):
                     waiting.append(found.setdefault(id(item), item))
     return waiting

@@ -55,6 +55,8 @@ class Loop:
         self._at = cache(self._find_at)
 
     def _syncs_in(self, counts: Counter[str], positions: set[Position]) -> set[Position]:
+        if not positions:  # as in any job without GPUs
+            return set()
         seen = [(self._grid.activities[one], n) for one, n in counts.items()]
         waited = sum(n for one, n in seen if one.doing == Doing.GPU_WAIT)
         syncs = _by_position(pair for pair in seen if pair[0].position in positions)

@@ -103,11 +103,12 @@ def _by_peers(job: Loaded, team: Team) -> list[Team]:
     grid, members = job.grid.of_ranks(team), set(team)
     if members.isdisjoint(grid.activities[one].peer for one in grid.totals):
         return [team]
-    known = grid.activities.all[1:]
-    table = [
-        int(bool(one.call and one.peer not in members and not one.is_start_up)) for one in known
-    ]
-    rows = (row.translate([None, *table]) for row in grid.rows)
+    is_other = (
+        one.call and one.peer not in members and not one.is_start_up
+        for one in grid.activities.all[1:]
+    )
+    table = [None, *(int(bool(one)) for one in is_other)]  # a missed sample does not end a wait
+    rows = (row.translate(table) for row in grid.rows)
     has_others = any(row.count("\0\1") > _MOST_RARE_WAITS for row in rows)
     return [team] if has_others else _pipelines(job, grid)
 

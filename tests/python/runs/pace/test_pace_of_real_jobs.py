@@ -82,13 +82,6 @@ def check_pairs(folder):
     assert "the ranks form 2 groups" in hybridlog("report", folder).err
 
 
-@pytest.mark.torch
-@pytest.mark.extended
-def test_a_pair_is_not_blamed_for_another_that_has_its_pace_and_no_steps(tmp_path):
-    run_script(tmp_path, PAIRS, launcher=(*torchrun(4), "-m", "hybridlog", "run"))
-    check_pairs(tmp_path / "logs")
-
-
 PIPELINES = """
 import time
 import torch, torch.distributed as dist
@@ -108,8 +101,9 @@ dist.destroy_process_group()
 
 @pytest.mark.torch
 @pytest.mark.extended
-def test_a_pipeline_is_not_blamed_for_another_that_has_its_pace_and_its_group(tmp_path):
-    run_script(tmp_path, PIPELINES, launcher=(*torchrun(4), "-m", "hybridlog", "run"))
+@pytest.mark.parametrize("job", [PAIRS, PIPELINES], ids=["subgroups", "pipelines in one group"])
+def test_a_pair_is_not_blamed_for_another_that_has_its_pace_and_no_steps(tmp_path, job):
+    run_script(tmp_path, job, launcher=(*torchrun(4), "-m", "hybridlog", "run"))
     check_pairs(tmp_path / "logs")
 
 
