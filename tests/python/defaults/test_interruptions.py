@@ -37,7 +37,7 @@ def test_caught_ctrl_c_leaves_no_lock_held(script, tmp_path, handler):
 
 def test_signal_handlers_line_comes_after_the_native_ones_before_it(script, tmp_path):
     code = """
-        import signal
+        import pathlib, signal
         def tick(*_):
             logging.info("python %d", hybridlog.stats().logged)
             signal.setitimer(signal.ITIMER_REAL, 2e-4)
@@ -45,19 +45,24 @@ def test_signal_handlers_line_comes_after_the_native_ones_before_it(script, tmp_
         logging.raiseExceptions = False  # a file refuses a write from inside its own flush
         logging.getLogger("probe")
         tick()
-        for _ in range(3000):
-            probe.count_up(3)
+        # A signal inside a flush leaves no line, so a fast machine needs more rounds.
+        rounds = 0
+        while pathlib.Path("rank0.log").read_text().count("python") < 30:
+            for _ in range(1000):
+                probe.count_up(3)
+            rounds += 1000
         signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        print(rounds)
     """
-    script(program(SET_UP["standard"], code))
+    rounds = int(script(program(SET_UP["standard"], code)).stdout)
     native, claims = [], []
     for message in messages(tmp_path):
         if message.startswith("record"):
             native.append(message)
         else:
             claims.append((int(message.split()[1]), len(native)))
-    assert native == ["record 0", "record 1", "record 2"] * 3000
-    assert len(claims) > 10
+    assert native == ["record 0", "record 1", "record 2"] * rounds
+    assert sum(written > 0 for _, written in claims) > 10
     assert [claim for claim in claims if claim[0] != claim[1]] == []
 
 
