@@ -52,7 +52,8 @@ def while_handling(inside, after=""):
 def test_a_back_off_that_stalls_leaves_its_type_and_place_alone(watched, tmp_path, after, status):
     watched(while_handling("wait_for(status_has_text)", after), status=status, timeout=60)
     assert files_with_secret(tmp_path) == []
-    (handled,) = main_thread(events(tmp_path / "logs", "stall")[0])["handling"]
+    stalls = events(tmp_path / "logs", "stall")
+    (handled,) = next(filter(None, (main_thread(stall)["handling"] for stall in stalls)))
     assert (handled["type"], handled["text"]) == ("ConnectionError", "")
     assert python_lines(tmp_path, handled["python"])[1] == "connect()"
 

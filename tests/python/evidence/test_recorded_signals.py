@@ -121,7 +121,7 @@ def test_a_signal_that_ends_the_process_is_recorded_with_where_it_was(watched, t
     code = """
         hybridlog.setup(log_dir=".", stall_seconds=0.1)
         if os.fork() == 0:
-            wait_for(lambda: recorded("stall"))
+            wait_for(lambda: any("step" in each for each in recorded("stall")))
             print(os.getpid(), flush=True)
             os.kill(os.getppid(), getattr(signal, sys.argv[1]))
             os._exit(0)

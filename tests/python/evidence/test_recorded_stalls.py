@@ -197,7 +197,7 @@ hybridlog.setup(log_dir=".", stall_seconds=0.2)
     ],
 )
 def test_a_thread_that_logs_metrics_hides_no_stall(watched, tmp_path, own, other):
-    code = f"beside(lambda turn: {other})\n{own}\nwait_for(lambda: len(recorded('stall')) == 3)"
+    code = f"beside(lambda turn: {other})\n{own}\nwait_for(lambda: len(recorded('stall')) >= 3)"
     watched(BESIDE + code, timeout=60)
     stall = events(tmp_path, "stall")[2]
     assert stall["quiet"] < stall["idle"]
@@ -383,14 +383,22 @@ class Shards:
 
 hybridlog.setup(log_dir=".", stall_seconds=0.2)
 work = {start}
-wait_for(lambda: sum(each["pid"] != os.getpid() for each in recorded("stall")) >= 2)
+wait_for(lambda: sum('"read_shard"' in json.dumps(each) for each in recorded("stall")) >= 2)
 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 [worker.kill() for worker in multiprocessing.active_children()]
 os.kill(os.getpid(), signal.SIGKILL)
 """
     busy = int(watched(code, status=-signal.SIGKILL, timeout=120).stdout)
-    rank = events(tmp_path, "start")[0]["pid"]
-    assert {stall["pid"] for stall in events(tmp_path, "stall")} == {rank, busy}
+    stalls = events(tmp_path, "stall")
+    assert stalls[0]["pid"] == events(tmp_path, "start")[0]["pid"]
+    # The other worker has a stall too if it is slow to start, but none once it waits for a task.
+    in_queue = {
+        stall["pid"]
+        for stall in stalls
+        for file, _, name in main_thread(stall)["python"]
+        if file.endswith("multiprocessing/queues.py") and name == "get"
+    }
+    assert in_queue == {busy}
 
 
 @pytest.mark.extended

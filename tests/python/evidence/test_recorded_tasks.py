@@ -12,11 +12,10 @@ pytestmark = pytest.mark.skipif(
 
 # A thread ends the program once the status file has the event.
 START = """
-hybridlog.setup(log_dir=".", stall_seconds=0.2)
 import asyncio
 
 def end():
-    wait_for(lambda: os.path.exists("ready") and recorded("tasks", "*.status"))
+    wait_for(lambda: recorded("tasks", "*.status"))
     os.kill(os.getpid(), 9)
 
 threading.Thread(target=end).start()
@@ -25,7 +24,8 @@ async def ask():
     await asyncio.Event().wait()
 
 async def fetch():
-    open("ready", "w").close()
+    # Only once all the tasks wait, or a stall could find them on their way there.
+    asyncio.get_running_loop().call_soon(lambda: hybridlog.setup(log_dir=".", stall_seconds=0.2))
     await ask()
 """
 FETCHING = ["await asyncio.Event().wait()", "await ask()"]

@@ -134,7 +134,8 @@ def refuse(*numbers):
 
 refuse(*map(int, sys.argv[2:]))
 hybridlog.setup(log_dir=".", stall_seconds=0.1)
-wait_for(lambda: recorded("stall"))
+hybridlog.set_context(step=1)  # a slow setup() may be a stall too
+wait_for(lambda: any("step" in each for each in recorded("stall")))
 getattr(stuck, sys.argv[1])()
 """
 PROCESS_VM_READV, PREAD = (310, 17) if platform.machine() == "x86_64" else (270, 67)
@@ -145,10 +146,10 @@ PROCESS_VM_READV, PREAD = (310, 17) if platform.machine() == "x86_64" else (270,
 )
 def test_stacks_are_read_where_process_vm_readv_is_refused(watched, tmp_path, function, marks):
     watched(SANDBOX, function, PROCESS_VM_READV, status=-signal.SIGSEGV)
-    stall, (crash,) = events(tmp_path, "stall")[0], events(tmp_path, "signal")
+    stall = next(each for each in events(tmp_path, "stall") if "step" in each)
+    (crash,) = events(tmp_path, "signal")
     assert "unreadable" not in stall | crash
-    waiting = 'wait_for(lambda: recorded("stall"))'
-    assert python_lines(tmp_path, main_thread(stall)["python"])[-1] == waiting
+    assert python_lines(tmp_path, main_thread(stall)["python"])[-1].startswith("wait_for(")
     assert python_lines(tmp_path, main_thread(crash)["python"]) == ["getattr(stuck, sys.argv[1])()"]
     assert native_marks(crash, main_thread(crash)) == marks
 
