@@ -44,7 +44,7 @@ def test_aggregate_gives_recent_and_overall_means_in_the_order_keys_came():
     assert isinstance(metrics.aggregate(), OrderedDict)
 
 
-@settings(deadline=None, database=None)
+@settings(deadline=None, derandomize=True, database=None)
 @given(
     updates=st.lists(
         st.tuples(

@@ -108,7 +108,13 @@ JSON_VALUES = st.recursive(
 
 
 @pytest.mark.extended
-@settings(deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck))
+@settings(
+    deadline=None,
+    derandomize=True,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
 @given(
     method=st.sampled_from(["start", "end", "event"]),
     key=st.text(),

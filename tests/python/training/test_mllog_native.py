@@ -73,7 +73,9 @@ def test_cpp_events_are_written_as_pythons_are(library, take_lines):
     assert without_time_and_place(native) == without_time_and_place(events)
 
 
-PROPERTY = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
+PROPERTY = settings(
+    deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+)
 
 
 @PROPERTY
