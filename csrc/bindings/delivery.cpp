@@ -101,8 +101,11 @@ void thread_logged(bool is_due_on_return) {
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next look finds them
     }
   }
-  if (!is_due_on_return) return;
   Turns& turns = state->turns;
+  // A new patch may be a mask that is gone a moment later.
+  const bool meets_patch =
+      has_unfollowed_patches() && state->patches.main_thread == PyThread_get_thread_ident();
+  if (!is_due_on_return && !meets_patch) return;
   turns.has_logged_again = true;
   if (std::exchange(turns.call_is_scheduled, true)) return;
   turns.logged_at = present_position();
@@ -228,6 +231,7 @@ void after_fork_in_child() {
   Turns& turns = state->turns;
   set_main_thread();
   const Locked locked;
+  state->wrappers.readers = 0;
   turns.holder = 0;
   turns.call_is_scheduled = false;
   turns.logger = turns.record = nullptr;

@@ -16,6 +16,7 @@
 #include "bindings/sinks.h"
 #include "bindings/stream_layers.h"
 #include "bindings/turns.h"
+#include "bindings/wrappers.h"
 
 namespace hybridlog::bindings {
 namespace {
@@ -120,6 +121,8 @@ void bind_package(py::module_& module) {
   module.def("track", track);
   module.def("track_layer", track_layer);
   module.def("track_sys_stream", track_sys_stream);
+  module.def("release_layers", release_layers);
+  module.def("watch_wrappers", watch_wrappers);
   module.def("follow_patches", follow_patches);
   module.def("track_stream", track_stream);
 }
@@ -161,6 +164,7 @@ void bind_mirror(py::module_& module) {
     look_for_patches();
     without_gil([&] { services().config.set_tree(disabled_up_to, all_screened, level_names); });
   });
+  module.def("set_stderr_mask", [](bool has_mask) { services().config.set_stderr_mask(has_mask); });
   module.def("set_context", set_context);
   module.def("set_process", [](const py::str& name, double started) {
     write_locked(state->parts.process_name, name);

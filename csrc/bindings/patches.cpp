@@ -4,6 +4,7 @@
 #include <array>
 
 #include "bindings/stream_layers.h"
+#include "bindings/wrappers.h"
 #include "core/stacks/peek.h"
 
 namespace hybridlog::bindings {
@@ -146,34 +147,50 @@ void find_entry(Tracked& tracked) {
 }
 
 // With no GIL, so the table may be freed at any moment.
-bool still_has_original_stream(const Tracked& tracked) {
-  if (!tracked.had_original_stream) return false;
+bool still_has_its_stream(const Tracked& tracked) {
+  if (tracked.place_in_table == 0) return false;
+  PyObject* stream = Py_None;  // as in a dead reference
+  if (const auto* reference = reinterpret_cast<PyWeakReference*>(tracked.reference.load()))
+    core::peek(core::address_of(&reference->wr_object), stream);
   PyObject* const* table = table_of(tracked);
   Entry entry{};
   return core::peek(core::address_of(table) + (tracked.place_in_table * sizeof(void*)), entry) &&
-         entry == Entry{tracked.names.front().ptr(), tracked.original_stream} &&
-         table == table_of(tracked);
+         entry == Entry{tracked.names.front().ptr(), stream} && table == table_of(tracked);
 }
 #else
 void find_entry(Tracked& /*tracked*/) {}
-bool still_has_original_stream(const Tracked& /*tracked*/) { return false; }
+bool still_has_its_stream(const Tracked& /*tracked*/) { return false; }
 #endif
 
-// Any other stream counts as new, since it may have the address of one that is gone.
+// CPython gives the same one while that lives. Null if the stream takes none.
+py::object weak_reference_to(py::handle stream) {
+  const py::error_scope keep_error;
+  const bool collects = PY_VERSION_HEX < 0x030C0000 && PyGC_Disable() != 0;  // that runs Python
+  PyObject* reference = stream ? PyWeakref_NewRef(stream.ptr(), nullptr) : nullptr;
+  PyErr_Clear();
+  if (collects) PyGC_Enable();
+  return py::reinterpret_steal<py::object>(reference);
+}
+
+// A stream with no weak reference is always new, since it may have the address of one that is gone.
 void take_in_sys_stream(Tracked& tracked) {
   const std::uint32_t version = settled_version(tracked);
-  const bool is_original =
-      value_in(tracked, tracked.names.front()).ptr() == tracked.original_stream;
+  const Found stream = value_in(tracked, tracked.names.front());
+  py::object reference = weak_reference_to(stream);
+  const bool is_known = reference || stream.ptr() == Py_None;
   find_entry(tracked);
   const Locked locked;
-  if (!is_original || !tracked.had_original_stream) ++state->patches.found;
-  tracked.had_original_stream = is_original;
+  const bool is_first_look = tracked.values.empty();
+  if (!is_first_look && (!is_known || reference.ptr() != tracked.reference)) ++state->patches.found;
+  tracked.reference = reference.ptr();
+  tracked.values.resize(1);
+  std::swap(tracked.values.front(), reference);
   note_version(tracked, version);
 }
 
 // If a slower thread then puts older values in their place, it puts the older version back too.
 void take_in(Tracked& tracked) {
-  if (tracked.original_stream != nullptr) return take_in_sys_stream(tracked);
+  if (tracked.is_sys_stream) return take_in_sys_stream(tracked);
   const std::uint32_t version = settled_version(tracked);
   std::vector<py::object> values = values_in(tracked);
   const auto is_same = [](const py::object& one, const py::object& other) { return one.is(other); };
@@ -239,11 +256,23 @@ void track_sys_stream(const py::str& name) {
   const py::module_ sys = py::module_::import("sys");
   const py::object key = Names::intern(std::string(name).c_str());
   Tracked* tracked = start_tracking(sys.attr("__dict__"), py::make_tuple(key));
-  tracked->original_stream = py::getattr(sys, py::str("__{}__").format(name), py::none()).ptr();
-  note_version(*tracked, settled_version(*tracked));
-  tracked->had_original_stream = value_in(*tracked, key).ptr() == tracked->original_stream;
-  find_entry(*tracked);
+  tracked->is_sys_stream = true;
+  take_in_sys_stream(*tracked);
   add(tracked);
+}
+
+void release_layers() {
+  for_each_tracked([](Tracked& one) {
+    if (one.names.size() != 1 || !one.names.front().is(state->names.write)) return;
+    std::vector<py::object> values(1);
+    py::object owner = py::dict();
+    const Locked locked;
+    one.version = &one.dict_changes;
+    note_version(one, one.dict_changes);
+    one.values.swap(values);
+    std::swap(one.owner, owner);
+  });
+  write_locked(state->patches.replaced, {});
 }
 
 void track_stream(int descriptor, py::handle expected) {
@@ -261,10 +290,10 @@ bool may_have_changed() {
   bool may_differ = false;
   if (is_any_stale()) {
     for_each_tracked([&](const Tracked& one) {
-      may_differ = may_differ || (is_stale(one) && !still_has_original_stream(one));
+      may_differ = may_differ || (is_stale(one) && !still_has_its_stream(one));
     });
   }
-  return may_differ || has_unfollowed_patches();
+  return may_differ || has_any_wrapper_changed() || has_unfollowed_patches();
 }
 
 template <int Descriptor>
@@ -280,6 +309,7 @@ template bool is_expected_stream<2>();
 bool look_for_patches() {
   Patches& patches = state->patches;
   if (Tracked* sys = patches.sys.load(); sys != nullptr && is_stale(*sys)) take_in_streams(*sys);
+  look_at_wrappers();
   if (!is_any_stale()) return has_unfollowed_patches();
   for_each_tracked([](Tracked& one) {
     if (is_stale(one)) take_in(one);

@@ -17,6 +17,8 @@ void track(const py::object& owner, const py::tuple& names);
 // a layer's dict, and a new sys.stdout or sys.stderr, by its name.
 void track_layer(const py::dict& attributes);
 void track_sys_stream(const py::str& name);
+// At exit. A patched `write` may hold the program's variables, and among them an unflushed file.
+void release_layers();
 // `descriptor` is 1 for sys.stdout and 2 for sys.stderr. The caller keeps `expected` alive, and
 // lets one thread in at a time.
 void track_stream(int descriptor, py::handle expected);

@@ -195,9 +195,10 @@ struct Tracked {
   Tracked* next = nullptr;
   std::atomic<bool> is_only_for_streams{false};  // a change needs no new look at `logging`
 
-  // For sys.stdout or sys.stderr. `values` is empty, since a program may count on a stream's end.
-  PyObject* original_stream = nullptr;  // only ever compared
-  std::atomic<bool> had_original_stream{false};
+  // For sys.stdout or sys.stderr. Its value is a weak reference, since a program may count on a
+  // stream's end.
+  bool is_sys_stream = false;
+  std::atomic<PyObject*> reference{nullptr};   // the same, for threads with no GIL
   std::atomic<std::size_t> place_in_table{0};  // of its key, in words
 };
 
@@ -222,6 +223,14 @@ struct Patches {
   std::array<std::atomic<PyObject*>, 3> expected_streams{};
 };
 
+// See wrappers.h.
+struct Wrappers {
+  using List = std::vector<std::pair<py::object, Py_ssize_t>>;  // an owner, and its word as it was
+  std::atomic<const List*> watched{nullptr};
+  std::atomic<int> readers{0};               // of any list
+  std::vector<std::unique_ptr<List>> lists;  // locked: the last, and those that may have a reader
+};
+
 // Python has not yet heard of every call of Logger::set_level() while these differ.
 struct NativeLevels {
   std::atomic<std::uint64_t> set{0};
@@ -237,6 +246,7 @@ struct State {
   std::deque<Context> contexts{};  // locked
   RecordParts parts{};
   Turns turns{};
+  Wrappers wrappers{};
   Patches patches{};
   py::object thread_variables = py::module_::import("_thread").attr("__dict__");
   py::object lock_class = py::module_::import("_thread").attr("RLock");

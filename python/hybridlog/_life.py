@@ -15,16 +15,15 @@ from hybridlog._bridge import (
     hooks,
     late,
     levels,
-    masks,
     mirror,
     modules,
     patch,
     plain_handlers,
     standard_handlers,
+    stream_patches,
     threads,
 )
 from hybridlog._bridge.mirror_lock import mirror_lock
-from hybridlog._bridge.streams import may_mask
 from hybridlog._neighbours import ipython, pytest, torch, workers
 
 TYPE_CHECKING = False
@@ -106,7 +105,7 @@ class _Exit:
         self._last_steps: tuple[Callable[[], object], ...] = ()
 
     def __call__(self) -> None:
-        self._last_steps = (_native.stop_delivery, _native.detach)
+        self._last_steps = (_native.stop_delivery, _native.detach, stream_patches.release)
         has_stopped = False
         try:
             try:
@@ -116,7 +115,7 @@ class _Exit:
                 has_stopped = _native.stop_delivery()
         finally:  # Ctrl-C may have come during either
             if not has_stopped:
-                self._last_steps = ()
+                self._last_steps = (stream_patches.release,)
                 _native.detach()
                 _abandon_stuck_handlers()
 
@@ -137,19 +136,8 @@ def restore() -> None:
     patch.catch_up()
 
 
-def _masks_output(handler: logging.Handler) -> bool:
-    if not masks.overrides_emit(handler) and not may_mask(vars(handler).get("stream")):
-        return False
-    try:
-        from hybridlog._handlers.output_masks import has_mask
-    except ImportError:  # late in the interpreter's exit
-        return True
-    return has_mask(handler)
-
-
 @functools.cache
 def begin() -> None:
-    masks.masks_output = _masks_output
     _native.set_callbacks(
         _encode_json,
         delivery.keep_waiting,

@@ -105,6 +105,8 @@ class CoreConfiguration final : public Configuration {
     tell_level_watches();
   }
 
+  void set_stderr_mask(bool has_mask) override { mirror().stderr_has_mask = has_mask; }
+
   void set_context(int rank, std::string fields, std::uint64_t version) override {
     mirror().rank.store(rank);
     watcher().resume();

@@ -69,6 +69,7 @@ class Configuration {
   virtual void forget_native_level(std::string_view name, std::optional<int> if_still) = 0;
   virtual void set_tree(int disabled_up_to, bool all_screened,
                         const std::map<int, std::string>& level_names) = 0;
+  virtual void set_stderr_mask(bool has_mask) = 0;  // it never waits
   virtual void set_context(int rank, std::string fields, std::uint64_t version) = 0;
   virtual void set_process(std::string name, double logging_started) = 0;
   virtual void set_thread_name(ThreadId thread, std::string name) = 0;

@@ -112,7 +112,8 @@ void log_fatal(abi::SiteFacts facts, const char* failed_condition, std::string_v
     const std::lock_guard guard(config_mutex);
     site = registry().sites.add(facts, *logger);
     // A change that waits may be the one that adds a mask.
-    may_hide = mirror().has_postponed() || Route(*logger, mirror().screens_all()).may_hide();
+    may_hide = mirror().has_postponed() || mirror().stderr_has_mask ||
+               Route(*logger, mirror().screens_all()).may_hide();
   }
   Buffer message;
   Buffer scratch;

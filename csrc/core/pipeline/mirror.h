@@ -58,6 +58,8 @@ struct Mirror {
   bool is_synchronous = false;  // HYBRIDLOG_SYNC
   std::uint64_t changes_made = 0;
   std::atomic<bool> all_screened{false};  // by a custom record factory or logger class
+  // A line that the core writes to descriptor 2, for want of a handler, would get past that mask.
+  std::atomic<bool> stderr_has_mask{false};
   // False in a forked child until it has written its own `start`, so that it ends no one else's.
   std::atomic<bool> writes_events{false};
   Activity activity;  // under the consumer's lock alone

@@ -257,9 +257,13 @@ void Router::show(const Entry& entry, const Call& call, const Route& route, Seri
   route.for_each_sink([&](const Sink& sink, bool /*may_differ*/) {
     is_wanted |= sink.wants(call.site.level, is_for_history(entry, call));
   });
-  if (is_wanted)
-    writer_.add(writer_.last_resort(), records_.make(entry, call, route.may_hide()), serial,
-                &plain_);
+  if (is_wanted) write_to_stderr(entry, call, route, serial);
+}
+
+void Router::write_to_stderr(const Entry& entry, const Call& call, const Route& route,
+                             Serial serial) {
+  const bool may_hide = route.may_hide() || mirror_.stderr_has_mask;
+  writer_.add(writer_.last_resort(), records_.make(entry, call, may_hide), serial, &plain_);
 }
 
 // With no Python, a record belongs on stderr as well as in our files; a console of ours decides
@@ -295,9 +299,7 @@ void Router::write_fatal(const Entry& entry) {
     is_on_console |= sink.target().is_console();
     writer_.add(sink, records_.make(entry, call, may_differ), entry.facts.serial, &plain_);
   });
-  if (is_on_console) return;
-  writer_.add(writer_.last_resort(), records_.make(entry, call, route.may_hide()),
-              entry.facts.serial, &plain_);
+  if (!is_on_console) write_to_stderr(entry, call, route, entry.facts.serial);
 }
 
 }  // namespace hybridlog::core

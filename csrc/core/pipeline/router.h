@@ -74,6 +74,7 @@ class Router {
   bool queue_for_python(const Entry& entry, const Route& route, int level, bool has_lines);
   void look_at_python();
   void show(const Entry& entry, const Call& call, const Route& route, Serial serial);
+  void write_to_stderr(const Entry& entry, const Call& call, const Route& route, Serial serial);
   void write_without_python(const Entry& entry, const Call& call, bool is_rescue);
 
   const Registry& registry_;

@@ -10,7 +10,8 @@ import io
 import logging
 import weakref
 
-from hybridlog._bridge import methods
+from hybridlog import _native
+from hybridlog._bridge import methods, stream_patches
 from hybridlog._bridge.streams import has_builtin_write
 from hybridlog._bridge.weak_set import SharedWeakSet
 
@@ -132,9 +133,29 @@ def writes_own_way(handler: object) -> bool:
     return isinstance(handler, logging.StreamHandler) and overrides_emit(handler)
 
 
-def masks_output(handler: Any) -> bool:
-    """Whether its `emit` or its stream may hide something. A higher layer replaces this."""
-    return False
+def is_masking_stream(stream: object) -> bool:
+    try:
+        if stream is None or _native.is_plain_stream(stream):
+            stream_patches.watch(stream)
+            return False
+        from hybridlog._bridge import output_masks  # it is slow to import, and seldom needed
+
+        return output_masks.Search().in_stream(stream)
+    except Exception:  # what cannot be read may hide anything
+        return True
+
+
+def masks_output(handler: logging.Handler) -> bool:
+    """Whether its `emit` or its stream may hide something."""
+    try:
+        if not overrides_emit(handler):
+            is_writer = isinstance(handler, logging.StreamHandler)
+            return is_writer and is_masking_stream(getattr(handler, "stream", None))
+        from hybridlog._bridge import output_masks
+
+        return output_masks.Search().in_handler(handler)
+    except Exception:
+        return True
 
 
 def has_mask_behind_queue() -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
+import sys
 import weakref
 
 from hybridlog import _native
-from hybridlog._bridge import masks, methods, observed_list, standard_handlers
+from hybridlog._bridge import masks, methods, observed_list, standard_handlers, stream_patches
 from hybridlog._bridge.mirror_lock import mirror_lock
 
 TYPE_CHECKING = False
@@ -174,9 +175,15 @@ def push_changed_masks() -> None:
                 push_owners((key[1],))
 
 
+def _push_stderr() -> None:
+    stream_patches.watch_sys_stream("stderr")
+    _native.set_stderr_mask(masks.is_masking_stream(getattr(sys, "stderr", None)))
+
+
 def follow_streams() -> None:
     """After a stream has been replaced or patched."""
     with mirror_lock:
+        _push_stderr()
         push_changed_masks()
         _notify()
 
@@ -219,6 +226,7 @@ def push_everything() -> None:
         plain_classes.clear()
         masks.own_methods.clear()
         _output_masks.clear()
+        _push_stderr()
         push_tree()
         for logger in (logging.root, *logging.root.manager.loggerDict.values()):
             if isinstance(logger, logging.Logger):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+from contextlib import suppress
 from types import BuiltinMethodType
 
 from hybridlog import _native
@@ -48,7 +49,7 @@ def items_of(value: Any) -> Any:
 
 
 def identity_of(stream: object) -> tuple[int, ...]:
-    """It changes when a wrapper is patched, which the core does not notice."""
+    """It changes with every patch of a wrapper. The core notices only the first."""
     own = attributes_of(stream).get("write")
     return id(stream), id(own), id(getattr(type(stream), "write", None))
 
@@ -56,6 +57,15 @@ def identity_of(stream: object) -> tuple[int, ...]:
 def plain_file_of(stream: Any) -> io.FileIO | None:
     """None unless what is written to the stream reaches a file as it is."""
     return _native.plain_file_under(stream.buffer) if _native.is_plain_stream(stream) else None
+
+
+def console_layers(stream: Any) -> tuple[Any, ...]:
+    """The text stream, its buffer and its file, if that is descriptor 1 or 2."""
+    with suppress(OSError, ValueError):  # it is closed
+        file = _native.plain_file_under(stream.buffer) if type(stream) is io.TextIOWrapper else None
+        if file is not None and io.FileIO.fileno(file) in (1, 2):
+            return stream, stream.buffer, file
+    return ()
 
 
 def descriptor_of(stream: Any) -> int:

@@ -10,11 +10,11 @@ from itertools import islice
 from typing import Any
 
 from hybridlog import _native
-from hybridlog._bridge import masks
+from hybridlog._bridge import masks, mirror
 from hybridlog._bridge.patch import as_part_of_logging
-from hybridlog._bridge.streams import may_mask
-from hybridlog._handlers import output_masks, tap
+from hybridlog._bridge.streams import identity_of, may_mask
 from hybridlog._handlers import record_parts as parts
+from hybridlog._handlers import tap
 from hybridlog._handlers.own_output import own_output
 
 NOT_PRINTED = "[withheld: the program may mask what it prints, and has not printed this record]"
@@ -24,6 +24,24 @@ _BETWEEN_WORDS = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|[\s\x00-\x1f\x7f-\x9f]")
 
 # A handler, the record as it has it, and its line unless a standard formatter makes that.
 _Writer = tuple[logging.Handler, logging.LogRecord, str | None]
+
+_verdicts: dict[object, bool] = {}  # by a stream's identity, until anything changes
+
+
+def _is_mask(stream: object) -> bool:
+    verdicts, identity = _verdicts, identity_of(stream)
+    if identity not in verdicts:
+        verdicts[identity] = masks.is_masking_stream(stream)
+        mirror.push_changed_masks()
+    return verdicts[identity]
+
+
+def _forget_verdicts() -> None:
+    global _verdicts
+    _verdicts = {}  # a thread that is still reading puts its own into the old dict
+
+
+mirror.listeners.append(_forget_verdicts)
 
 
 def _error_texts(attributes: dict[str, Any]) -> Iterator[str]:
@@ -118,7 +136,7 @@ def show_and_file(
         show()
         return
     printed: list[str] = []
-    is_masked = output_masks.is_mask(stream)
+    is_masked = _is_mask(stream)
     try:
         with own_output([stream], printed):
             show()
@@ -136,7 +154,7 @@ def give(record: logging.LogRecord, console: Any, files: Sequence[logging.Handle
         if is_shown:
             show = functools.partial(console.handle, record)
             return show_and_file(show, sys.stderr, console, record, files)
-        if output_masks.is_mask(sys.stderr):
+        if _is_mask(sys.stderr):
             return show_and_file(lambda: None, sys.stderr, console, record, files)
     for handler in files:
         if record.levelno >= handler.level:

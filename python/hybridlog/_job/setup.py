@@ -10,7 +10,7 @@ from hybridlog import _native, formats
 from hybridlog._bridge import context, delivery, hooks, levels
 from hybridlog._evidence import exceptions, watching
 from hybridlog._evidence.rank_files import RankFiles, parse_max_mb
-from hybridlog._handlers import as_shown, output_masks
+from hybridlog._handlers import as_shown
 from hybridlog._handlers.log_dir import parse_log_dir
 from hybridlog._handlers.sink_handler import Share, wants_buffering
 from hybridlog._handlers.stream_handler import StreamHandler
@@ -196,7 +196,6 @@ def apply(options: Options) -> None:
             workers.hasty_exit_listeners.append(lambda status: as_shown.write_waiting())
             context.listeners.append(setup.follow_rank)
             hooks.config_listeners.append(_keep_files)
-        output_masks.follow()
         exceptions.follow_uncaught(_begin_writing)
         if options.log_dir is not None:
             exceptions.follow_caught()

@@ -256,20 +256,91 @@ def test_only_a_handler_whose_emit_may_hide_something_costs_the_files_anything(j
     assert "Rendering ***" in rendered
 
 
-def test_a_tee_that_is_patched_into_a_mask_counts_from_the_next_python_record(job):
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_tee_that_is_patched_into_a_mask_counts_from_the_next_record(job, rank):
     code = """
-sys.stderr = Tee(real)
-app.info("before")
-patched(sys.stderr, lambda write: lambda text: write(hide(text)))
-app.info(secret), probe.info(secret.encode())
+class Child(Tee): pass
+def patch_instance(): patched(sys.stderr, lambda write: lambda text: write(hide(text)))
+def patch_inner(): patched(sys.stderr.files[0], lambda write: lambda text: write(hide(text)))
+def patch_base(): patched(Tee, lambda write: lambda self, text: write(self, hide(text)))
+for patch in (patch_instance, patch_inner, patch_base):
+    sys.stderr = Child(Child(real))
+    app.info("before")
+    patch()
+    probe.info(secret.encode())
 """
-    assert [one["message"] for one in job(code)[1]] == ["before", "***", "***"]
+    _, records, files = job(code, rank=rank)
+    masked = "[withheld:" if rank else "***"
+    assert [one["message"][:10] for one in records] == ["before", masked] * 3
+    assert b"hunter2" not in files
+
+
+def test_a_tee_ends_when_the_program_drops_it_and_at_exit(job, tmp_path):
+    code = """
+class Lazy(Tee):
+    def flush(self): pass
+sys.stderr = Lazy()
+app.info("first")
+sys.stderr = real
+print(open("copy.txt").read())
+sys.stderr = tee = Lazy()
+tee.cycle = tee
+app.info("second")
+"""
+    assert "first" in job(code)[0].stdout
+    assert "second" in (tmp_path / "copy.txt").read_text()
+
+
+def test_a_brief_mask_counts_for_a_threads_first_record_and_before_a_flush(job):
+    code = """
+sys.stderr = Replacing()
+probe.debug(secret.encode())
+sys.stderr = real
+probe.info(b"between")
+sys.stderr = Replacing()
+probe.debug(secret.encode())
+hybridlog.flush()
+sys.stderr = real
+"""
+    _, records, files = job(MASKS, code)
+    assert [one["message"] for one in records] == ["between"]
+    assert b"hunter2" not in files
+
+
+def test_a_patch_of_stderr_does_not_keep_the_programs_files_open_at_exit(tmp_path):
+    code = """
+import hybridlog, logging, sys
+copy, write = open("copy.txt", "w"), sys.stderr.write
+sys.stderr.write = lambda text: (copy.write(text), write(text))[1]
+logging.getLogger("app").warning("last")
+"""
+    run_script(tmp_path, code)
+    assert (tmp_path / "copy.txt").read_text() == "last\n"
+
+
+def test_reading_a_streams_source_repeats_no_warning(tmp_path):
+    code = r"""
+import hybridlog, logging, sys, warnings
+odd = [1if True else 2, "\d", b"\N"]
+class Tee:
+    def write(self, text): sys.__stderr__.write(text)
+    def flush(self): pass
+def warn(): warnings.warn("once")
+warn()
+filters = warnings.filters[:]
+logging.root.addHandler(logging.StreamHandler(Tee()))
+warn()
+assert warnings.filters == filters
+"""
+    shown = run_script(tmp_path, code, launcher=("-Wdefault",)).stderr
+    assert (shown.count(" invalid "), shown.count("Warning: once")) == (3, 1)
 
 
 @pytest.mark.parametrize(
     "change",
     [
         "sys.stderr = Tee(); app.info('begun')",
+        "sys.stderr = Tee(); app.info('begun'); sys.stderr.files = (); sys.anything = 1",
         "sys.anything = 1",
         "sys.stdout = Tee()",
         "vars(sys).update({f'a{n}': n for n in range(999)}); app.info('grown'); sys.anything = 1",

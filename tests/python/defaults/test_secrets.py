@@ -247,6 +247,22 @@ def test_secret_that_nothing_masks_is_written(written, set_up):
     assert f"last key {SECRET}" in output.get("rank0.jsonl", output["stderr"])
 
 
+@pytest.mark.parametrize("ending", ["abort", "static destructor", "HYBRIDLOG_SYNC"])
+@pytest.mark.parametrize(("change", "last"), [("hide", MARK), ("str", f"last key {SECRET}")])
+def test_with_no_handler_stderrs_mask_counts_for_the_last_line(written, ending, change, last):
+    code = f"""
+        logging.root.removeHandler(console)
+        class Stream:
+            write = staticmethod(lambda text: sys.__stderr__.write({change}(text)))
+            flush = sys.stderr.flush
+        sys.stderr = Stream()
+        app.warning("begun")
+        sys.excepthook = print
+    """
+    end, env = ENDINGS[ending]
+    assert written("import", code, end, env=env)["stderr"].endswith(last + "\n")
+
+
 def test_record_that_cannot_be_filtered_keeps_its_place_and_its_format(written):
     output = written("setup", MASKS["logger's filter"], "native(b'static destructor')")
     (record,) = records(output)

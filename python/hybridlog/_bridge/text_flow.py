@@ -10,9 +10,11 @@ import functools
 import linecache
 import os
 import re
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Path = tuple[str, ...]  # `self.file.write`; it begins with "" if that is no variable
 _Function = ast.FunctionDef | ast.Lambda
@@ -55,7 +57,8 @@ _LAYOUT = re.compile(r"(\x1b\[[0-9;?]*[a-zA-Z]?|[\x00- ])*")
 _MOST_ROUNDS = 16  # of following the text through variables, which bounds the time
 _LEAST_SIZE_LIMIT = 50  # a slice that keeps fewer characters is taken to hide the rest
 _LOOKING = _WHOLE | _SEARCHING | _GIVING_NO_TEXT | {"search", "match", "lower", "float", "int"}
-_ESCAPE = re.compile(r"""(\\[\n\\'"abfnrtvxNuU0-3])|\\""")
+_FILE_NAME = "hybridlog_reads_source"
+_IGNORE = ("ignore", None, Warning, re.compile(_FILE_NAME), 0)
 
 
 class Call(NamedTuple):
@@ -269,8 +272,15 @@ class _Reader:
 
 @functools.lru_cache(maxsize=1)
 def _parse(source: str) -> ast.Module:
-    # Python would warn of an unknown escape sequence a second time.
-    return ast.parse(_ESCAPE.sub(lambda found: found[1] or r"\\", source))
+    """Python has warned of this source once already. The filter matches nobody else's warning, and
+    filterwarnings() would make Python forget which ones it has shown."""
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()  # since 3.14
+    filters.insert(0, _IGNORE)
+    try:
+        return ast.parse(source, _FILE_NAME)
+    finally:
+        with suppress(ValueError):  # another thread has reset them
+            filters.remove(_IGNORE)
 
 
 @functools.lru_cache(maxsize=256)

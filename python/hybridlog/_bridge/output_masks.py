@@ -16,9 +16,8 @@ from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodT
 from typing import Any
 
 from hybridlog import _native
-from hybridlog._bridge import masks, mirror
-from hybridlog._bridge.streams import attributes_of, identity_of, items_of
-from hybridlog._handlers import text_flow
+from hybridlog._bridge import stream_patches, text_flow
+from hybridlog._bridge.streams import attributes_of, console_layers, items_of
 
 # Their streams and handlers hide nothing. The first ones print to sys.stdout or sys.stderr.
 _PRINTING = frozenset(("absl", "click", "colorama", "loguru", "rich", "termcolor", "tqdm"))
@@ -34,18 +33,11 @@ _SYS_STREAMS = ("stdout", "stderr")
 _LAYOUT_PATTERN = re.compile(r"\x1b|\\(x1b|033|u001b)|^(\\[rn]|[\r\n|()[\]+*?^$])*$", re.IGNORECASE)
 _UNKNOWN = object()
 
-_verdicts: dict[object, bool] = {}  # by a stream's identity, until anything changes
-
-
-@functools.cache
-def _track_sys_stream(name: str) -> None:
-    _native.track_sys_stream(name)
-
 
 def _attribute(owner: object, name: str) -> Any:
     """Like getattr(), but it runs no code of the program's."""
     if owner is sys and name in _SYS_STREAMS:
-        _track_sys_stream(name)
+        stream_patches.watch_sys_stream(name)
     is_class = issubclass(type(owner), type)
     if not is_class and name in (attributes := attributes_of(owner)):
         return attributes[name]
@@ -92,7 +84,7 @@ def _own_methods(owner: object) -> list[tuple[str, FunctionType]]:
     ]
 
 
-class _Search:
+class Search:
     """Each method says whether the text may be hidden from there on."""
 
     def __init__(self) -> None:
@@ -104,14 +96,20 @@ class _Search:
         self._seen[id(value), details] = value
         return len(self._seen) != count
 
+    def in_handler(self, handler: logging.Handler) -> bool:
+        """One that has an `emit` or a `handle` of its own."""
+        if isinstance(handler, logging.StreamHandler):
+            hides = self.in_stream(getattr(handler, "stream", None))
+        else:
+            hides = _package_of(_attribute(handler, "emit")) in _PRINTING and self.in_sys_streams()
+        return hides or self.in_object(handler, "emit") or self.in_object(handler, "handle")
+
     def in_stream(self, stream: Any) -> bool:
         if stream is None or stream is _UNKNOWN or not self._is_new(stream):
             return False
-        if type(stream) is io.TextIOWrapper:
-            for layer in _console_layers(stream):  # which are few. The core keeps their dicts
-                _native.track_layer(vars(layer))
-            if _native.is_plain_stream(stream):
-                return False
+        stream_patches.watch(stream)
+        if _native.is_plain_stream(stream):
+            return False
         if issubclass(type(stream), io.TextIOWrapper) and self.in_stream(stream.buffer):
             return True
         is_buffer = issubclass(type(stream), io.BufferedWriter | io.BufferedRandom)
@@ -223,8 +221,8 @@ class _Search:
         def is_console(path: text_flow.Path) -> bool:
             write = find(path)
             if type(write) in (_native.RecordingWrite, BuiltinMethodType):
-                return write.__name__ == "write" and bool(_console_layers(write.__self__))
-            return path[1:][-1:] == ("write",) and bool(_console_layers(find(path[:-1])))
+                return write.__name__ == "write" and bool(console_layers(write.__self__))
+            return path[1:][-1:] == ("write",) and bool(console_layers(find(path[:-1])))
 
         file = code.co_filename
         linecache.lazycache(file, function.__globals__)  # it may be in a zip archive
@@ -263,54 +261,3 @@ class _Search:
         return self.in_sys_streams(
             tuple(one for one in names if one.strip("_") in _SYS_STREAMS)
         ) or any(map(self._in_held, (named, outer, attributes_of(owner))))
-
-
-def _console_layers(stream: Any) -> tuple[Any, ...]:
-    """Empty for any other stream."""
-    with suppress(OSError, ValueError):  # it is closed
-        file = _native.plain_file_under(stream.buffer) if type(stream) is io.TextIOWrapper else None
-        if file is not None and io.FileIO.fileno(file) in (1, 2):
-            return stream, stream.buffer, file
-    return ()
-
-
-def is_mask(stream: object) -> bool:
-    verdicts, identity = _verdicts, identity_of(stream)
-    if identity not in verdicts:
-        try:
-            verdicts[identity] = _Search().in_stream(stream)
-        except Exception:  # what cannot be read may hide anything
-            verdicts[identity] = True
-        mirror.push_changed_masks()
-    return verdicts[identity]
-
-
-def _forget_verdicts() -> None:
-    global _verdicts
-    _verdicts = {}  # a thread that is still reading puts its own into the old dict
-
-
-mirror.listeners.append(_forget_verdicts)
-
-
-def has_mask(handler: Any) -> bool:
-    search = _Search()
-    try:
-        if isinstance(handler, logging.StreamHandler):
-            if search.in_stream(getattr(handler, "stream", None)):
-                return True
-        elif _package_of(_attribute(handler, "emit")) in _PRINTING and search.in_sys_streams():
-            return True
-        return masks.overrides_emit(handler) and (
-            search.in_object(handler, "emit") or search.in_object(handler, "handle")
-        )
-    except Exception:
-        return True
-
-
-def follow() -> None:
-    """From now on, plain streams and sys.stderr are watched for a mask that comes later."""
-    if masks.masks_output is not has_mask:
-        _track_sys_stream("stderr")
-        masks.masks_output = has_mask
-        mirror.push_everything()
