@@ -37,7 +37,7 @@ def test_caught_ctrl_c_leaves_no_lock_held(script, tmp_path, handler):
 
 def test_signal_handlers_line_comes_after_the_native_ones_before_it(script, tmp_path):
     code = """
-        import pathlib, signal
+        import pathlib, re, signal
         def tick(*_):
             logging.info("python %d", hybridlog.stats().logged)
             signal.setitimer(signal.ITIMER_REAL, 2e-4)
@@ -47,7 +47,7 @@ def test_signal_handlers_line_comes_after_the_native_ones_before_it(script, tmp_
         tick()
         # A signal inside a flush leaves no line, so a fast machine needs more rounds.
         rounds = 0
-        while pathlib.Path("rank0.log").read_text().count("python") < 30:
+        while len(re.findall("python [1-9]", pathlib.Path("rank0.log").read_text())) < 30:
             for _ in range(1000):
                 probe.count_up(3)
             rounds += 1000
