@@ -137,7 +137,9 @@ void Watcher::run() {
     } else if (now >= next_sample) {
       sample();
     } else if (now < next_look_) {
-      thread_.sleep(std::min(next_look_, next_sample) - now);
+      // To wake costs more than to look, so a look waits a little for the next sample.
+      const bool is_sample_next = next_sample <= next_look_ + (tick_of(*settings_) / 5);
+      thread_.sleep((is_sample_next ? next_sample : next_look_) - now);
     } else {
       look(now);
       ask_about_patches();
