@@ -19,7 +19,25 @@ std::uint64_t hash_of(PythonFrame frame) {
   return mix(mix(frame.code) + static_cast<std::uint64_t>(frame.offset));
 }
 
+void append_offsets(Buffer& out, std::string_view key, const Position& position) {
+  for (const std::string_view part : {{",\""}, key, {"\":["}}) out.append(part);
+  for (std::size_t i = 0; i < position.count; ++i) {
+    if (i != 0) out.append(',');
+    append_decimal(out, position.offsets[i]);
+  }
+  out.append(']');
+}
+
 }  // namespace
+
+void Position::append_json(Buffer& out) const {
+  append_offsets(out, "position", *this);
+  if (is_in_model) out.append(R"(,"in_model":true)");
+}
+
+void Position::append_json_as_next(Buffer& out, const Position& first) const {
+  if (count != first.count || offsets != first.offsets) append_offsets(out, "next_position", *this);
+}
 
 Address PythonOutline::read(const PythonStacks& python, const PythonThread& thread) {
   return python.list_frames(thread, frames_);
@@ -56,8 +74,8 @@ void PythonOutline::append_json(Buffer& out, const PythonStacks& python, bool wa
   append_decimal(out, *peer);
 }
 
-void PythonOutline::append_position(Buffer& out, const PythonStacks& python, bool waits_for_gpu) {
-  if (frames_.count == PythonFrames::kMost) return;  // the outermost are missing
+std::optional<Position> PythonOutline::position(const PythonStacks& python, bool waits_for_gpu) {
+  if (frames_.count == PythonFrames::kMost) return {};  // the outermost are missing
   const auto outermost = std::make_reverse_iterator(frames_.end());
   // Of an optimizer's frames only the innermost count, since its closure may be the whole step.
   const PythonFrame* caller = frames_.begin();
@@ -67,18 +85,16 @@ void PythonOutline::append_position(Buffer& out, const PythonStacks& python, boo
     const Known& known = look_up(python, frame);
     return known.runs_model || known.hides_callees;
   });
-  const bool is_in_model =
-      end != past ? look_up(python, *end).runs_model : caller != frames_.begin();
-  out.append(R"(,"position":[)");
+  Position position;
+  position.is_in_model = end != past ? look_up(python, *end).runs_model : caller != frames_.begin();
   for (auto frame = outermost; frame != end; ++frame) {
     if (std::find(in_loop_.begin(), in_loop_.end(), frame->code) == in_loop_.end()) {
-      if (!is_in_model && !waits_for_gpu) break;
+      if (!position.is_in_model && !waits_for_gpu) break;
       in_loop_[added_to_loop_++ % in_loop_.size()] = frame->code;
     }
-    if (frame != outermost) out.append(',');
-    append_decimal(out, frame->offset);
+    position.offsets[position.count++] = frame->offset;
   }
-  out.append(is_in_model ? R"(],"in_model":true)" : "]");
+  return position;
 }
 
 void PythonOutline::forget() {

@@ -10,20 +10,32 @@
 
 namespace hybridlog::core {
 
+// Where a thread is in the program's loop. These show the order of a loop that is too quick for
+// that to be seen from one sample to the next.
+struct Position {
+  // The keys `position` and `in_model`.
+  void append_json(Buffer& out) const;
+  // The key `next_position`, if the thread has moved.
+  void append_json_as_next(Buffer& out, const Position& first) const;
+
+  std::array<std::int64_t, PythonFrames::kMost> offsets{};  // outermost first
+  std::size_t count = 0;
+  bool is_in_model = false;
+};
+
 // For one thread. Nothing here calls malloc.
 class PythonOutline final : private FrameJson {
  public:
   // Takes no more than the frames' addresses, so that they are of one moment. Returns what
   // PythonStacks::visit() does.
   Address read(const PythonStacks& python, const PythonThread& thread);
+  bool has_frames() const { return frames_.count != 0; }
   // The same for two readings at the same instructions.
   std::uint64_t hash() const;
   // The keys `python` and `peer`. Where in torch a thread is tells what it waits for, but not whose
   // work it does.
   void append_json(Buffer& out, const PythonStacks& python, bool waits);
-  // The keys `position` and `in_model`. They show the order of a loop that is too quick for that to
-  // be seen from one sample to the next.
-  void append_position(Buffer& out, const PythonStacks& python, bool waits_for_gpu);
+  std::optional<Position> position(const PythonStacks& python, bool waits_for_gpu);
   // Call it now and then, since another code object may get the address of one that is freed.
   void forget();
 

@@ -39,13 +39,14 @@ Nanoseconds Sampler::time_of(std::int64_t instant) const {
 }
 
 void Sampler::act(const PythonStacks* python, std::uint64_t main) {
-  if (const std::optional<Wait> wait = std::exchange(wait_, std::nullopt)) {
-    look_again(python, *wait);
-  } else if (monotonic_now() - due_ < kPeriod / 2 && python != nullptr &&
+  const std::optional<FirstLook> first = std::exchange(first_look_, std::nullopt);
+  if (python != nullptr && first) {
+    look_again(*python, *first);
+  } else if (python != nullptr && monotonic_now() - due_ < kPeriod / 2 &&
              find_thread(*python, main)) {
     look(*python);
   }
-  if (wait_) {
+  if (first_look_) {
     due_ = monotonic_now() + kBriefWait;
   } else {
     take_steps();
@@ -66,6 +67,7 @@ void Sampler::plan_next() {
 }
 
 bool Sampler::find_thread(const PythonStacks& python, std::uint64_t main) {
+  if (thread_.ident == main && python_.has_frames()) return true;
   const int before = thread_.kernel_id;
   if (thread_.state != 0 && python.read_thread(thread_.state, thread_) && thread_.ident == main &&
       thread_.kernel_id == before) {
@@ -108,28 +110,39 @@ void Sampler::look(const PythonStacks& python) {
   const bool waits = registers || (!is_collecting && native_.read_in_driver(end));
   work_.clear();
   python_.append_json(work_, python, false);
-  const std::size_t position = work_.size();
-  if (native_.has_gpu()) python_.append_position(work_, python, waits && native_.is_in_driver());
-  if (!waits) return is_collecting ? add("collecting", work_.view()) : add_work();
-  stacks_.clear();
-  python_.append_json(stacks_, python, true);
-  stacks_.append(work_.view().substr(position));
-  native_.append_json(stacks_);
-  if (is_collecting) return add("collecting", stacks_.view());
-  wait_ = {registers.has_value(), python_.hash()};
-  take_spare_time();
+  position_.reset();
+  if (native_.has_gpu()) position_ = python_.position(python, waits && native_.is_in_driver());
+  if (position_) position_->append_json(work_);
+  if (waits) {
+    stacks_.clear();
+    python_.append_json(stacks_, python, true);
+    if (position_) position_->append_json(stacks_);
+    native_.append_json(stacks_);
+  }
+  if (is_collecting) return add("collecting", (waits ? stacks_ : work_).view());
+  if (!waits && !is_outside_model()) return add_work();
+  const Seen awake = waits ? Seen::InDriver : Seen::Working;
+  first_look_ = {registers ? Seen::Asleep : awake, python_.hash()};
+  if (registers) take_spare_time();
 }
 
-void Sampler::look_again(const PythonStacks* python, const Wait& wait) {
-  if (!wait.is_asleep) {  // to launch a kernel is work, and to stay in the driver is to wait
-    const Address end = python != nullptr ? python_.read(*python, thread_) : 0;
-    if (python_.hash() == wait.frames && native_.read_in_driver(end))
-      return add("spinning", stacks_.view());
-    return add_work();
+void Sampler::look_again(const PythonStacks& python, const FirstLook& first) {
+  if (first.seen == Seen::Asleep && time_used_by(thread_.kernel_id) == thread_time_) {
+    add(state_of_sleeping(), stacks_.view());
+    asleep_at_ = asleep_since_ = instant_;
+    return;
   }
-  if (time_used_by(thread_.kernel_id) != thread_time_) return add("waking", stacks_.view());
-  add(state_of_sleeping(), stacks_.view());
-  asleep_at_ = asleep_since_ = instant_;
+  if (first.seen == Seen::Asleep && !is_outside_model()) return add("waking", stacks_.view());
+  const Address end = python_.read(python, thread_);
+  // To launch a kernel is work, and to stay in the driver is to wait.
+  if (first.seen == Seen::InDriver && python_.hash() == first.frames && native_.read_in_driver(end))
+    return add("spinning", stacks_.view());
+  if (is_outside_model()) {
+    const auto next = python_.position(python, false);
+    if (next) next->append_json_as_next(first.seen == Seen::Asleep ? stacks_ : work_, *position_);
+  }
+  if (first.seen == Seen::Asleep) return add("waking", stacks_.view());
+  add_work();
 }
 
 // A fifth of the time since the last call, less the processor time that the process took in it.
@@ -189,7 +202,9 @@ void Sampler::take_steps() {
   }
 }
 
-bool Sampler::has_enough_to_write() const { return !wait_ && file_.unwritten() >= kSamplesInLine; }
+bool Sampler::has_enough_to_write() const {
+  return !first_look_ && file_.unwritten() >= kSamplesInLine;
+}
 
 void Sampler::write(bool may_create) {
   if (!file_.has_written() && file_.unwritten() < kFewestInFile) return;

@@ -37,9 +37,10 @@ class Sampler {
   void close_files();
 
  private:
-  // A wait that is seen is looked at again a moment later, to tell how it goes on.
-  struct Wait {
-    bool is_asleep = false;
+  // A wait is looked at again a moment later, to tell how it goes on. So is work beside a GPU.
+  enum class Seen : std::uint8_t { Asleep, InDriver, Working };
+  struct FirstLook {
+    Seen seen = Seen::Working;
     std::uint64_t frames = 0;
   };
 
@@ -47,7 +48,8 @@ class Sampler {
   bool find_thread(const PythonStacks& python, std::uint64_t main);
   std::string_view read(KnownDescriptor& file, std::string_view name);
   void look(const PythonStacks& python);
-  void look_again(const PythonStacks* python, const Wait& wait);
+  void look_again(const PythonStacks& python, const FirstLook& first);
+  bool is_outside_model() const { return position_ && !position_->is_in_model; }
   Nanoseconds take_spare_time();
   std::string_view state_of_sleeping();
   void add_work();
@@ -65,7 +67,7 @@ class Sampler {
   PythonThread thread_;
   KnownDescriptor system_call_;
   KnownDescriptor scheduling_;
-  std::optional<Wait> wait_;
+  std::optional<FirstLook> first_look_;
   Nanoseconds looked_at_ = 0;
   Nanoseconds thread_time_ = 0;      // its processor time then
   bool has_run_throughout_ = false;  // since the look before
@@ -82,6 +84,7 @@ class Sampler {
   NativeOutline native_;
   Buffer work_;    // the stacks of the last sample, as they are given if it works
   Buffer stacks_;  // and if it waits
+  std::optional<Position> position_;  // of the last sample, beside a GPU
   Buffer json_;
   Buffer text_;
 };

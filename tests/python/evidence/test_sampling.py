@@ -124,6 +124,33 @@ for _ in range(6):
     assert "spinning" not in states_in(tmp_path, "computes")
 
 
+@pytest.mark.no_asan
+@pytest.mark.parametrize("work", ["time.sleep(0.003)", "sum(range(10**5))"])
+def test_work_beside_a_gpu_has_the_position_that_it_moves_on_to(script, tmp_path, work):
+    build_library(SOURCES / "driver.cpp", tmp_path / "libcuda.so.1", "-O1")
+    (tmp_path / "torch/nn/modules").mkdir(parents=True)
+    (tmp_path / "torch/nn/modules/model.py").write_text("import time\ndef run(): time.sleep(0.01)")
+    script(
+        'ctypes.CDLL("./libcuda.so.1")\nsys.path.insert(0, os.getcwd() + "/torch/nn/modules")\n'
+        + SET_UP
+        + f"""
+import model
+def works():
+    end = time.monotonic() + 0.02
+    while time.monotonic() < end:
+        {work}
+end = time.monotonic() + 4
+while time.monotonic() < end:
+    works()
+    model.run()
+"""
+    )
+    in_model = samples_in(tmp_path, "run")
+    assert all(one["in_model"] and "next_position" not in one for one in in_model)
+    moves = Counter(str(one.get("next_position")) for one in samples_in(tmp_path, "works"))
+    assert {"None", str(in_model[-1]["position"])} <= set(moves)
+
+
 def test_a_wait_in_a_send_or_a_receive_has_its_peer_if_that_is_a_rank(script, tmp_path):
     (tmp_path / "distributed").mkdir()
     (tmp_path / "distributed/distributed_c10d.py").write_text(

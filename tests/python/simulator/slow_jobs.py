@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 
-from run_files import BEGAN, TORCH, Writer, frames, in_collective
+from run_files import BEGAN, TORCH, Writer, frames, in_collective, report_json
+from run_files import place as place_of
 
 PERIOD = 0.05
 WORLD = 1  # the number of the process group of all ranks
@@ -59,6 +60,8 @@ FAULTS = {
     "link": ("communication", "train.py:50 main"),
     "gpu": ("device", "train.py:55 main"),
 }
+# What the sampler calls a wait that is over at its second look.
+ENDING = {"sleeping": "waking", "delegating": "waking", "spinning": "running"}
 LAYOUTS = {
     "data": ("line", "loader", "garbage", "core", "batches", "checkpoint", "link"),
     "pipeline": ("stage",),
@@ -80,6 +83,7 @@ class SlowJob:
     prefetcher: int | None = None  # a rank whose host has more work while its GPU is busy
     passes: int = 1  # of the model, from one wait for the GPU to the next
     syncs_every: int = 1  # so many steps
+    queue: float = 1e9  # steps of work that a GPU takes on. Then a host waits in `backward`
     is_asynchronous: bool = False  # ranks wait in work.wait(), whatever the call
     epoch: int = 10**9  # after so many steps their number starts again
     seed: int = 0
@@ -190,7 +194,9 @@ class SlowJob:
             )
             for rank in range(self.ranks):
                 self._work(rank, "forward", 0.1 * self.step)
-                self._work(rank, "backward", 0.15 * self.step)
+                # Another thread launches these kernels.
+                blocked = max(self.done - self.queue * self.step - self._now(rank), 0)
+                self._work(rank, "backward", max(0.15 * self.step, blocked), "delegating")
                 self.entered[rank].append((self._now(rank), False))
                 self._work(rank, "save", 0.4 * self.step * (rank == self.prefetcher))
                 self._work(rank, "fetch", 0.2 * self.step)
@@ -230,11 +236,12 @@ class SlowJob:
                 time = (instant + _jitter(instant)) * PERIOD - began
                 end, place, state = spans[bisect_right(ends, time)]
                 if end - time < 0.005:
-                    state = {"sleeping": "waking", "spinning": "running"}.get(state, state)
-                if (place, state) not in keys:
-                    keys[place, state] = len(keys) + 1
-                    yield {"key": len(keys), "state": state} | self._definition(place, state, first)
-                samples += chr(256 + keys[place, state] * (self.random.random() > 0.005))
+                    state = ENDING.get(state, state)
+                then = spans[bisect_right(ends, time + 0.005)][1] if self.layout == "gpus" else None
+                if (seen := (place, state, then)) not in keys:
+                    keys[seen] = len(keys) + 1
+                    yield {"key": len(keys), "state": state} | self._definition(*seen, first)
+                samples += chr(256 + keys[seen] * (self.random.random() > 0.005))
             line = {"at": part.start, "samples": samples}
             own = [mark for mark in marks if mark[1] // 50 in part]
             if own and self.counts:
@@ -244,14 +251,21 @@ class SlowJob:
                 line["groups"] = [number for pair in uses.items() for number in pair]
             yield line
 
-    def _definition(self, place, state, first):
+    def _definition(self, place, state, then, first):
         if isinstance(place, tuple):
             return _stacks(*PLACES[place[0]]) | {"peer": first + place[1]}
         python, libraries = PLACES[place]
+        if place == "backward" and state in ("delegating", "waking"):
+            python = [f"{TORCH}/autograd/graph.py:825 _engine_run_backward", *python]
+            libraries = [LIBC, LIBTORCH]
         keys = _stacks(python, [] if libraries == [LIBCUDA] and state == "running" else libraries)
+        keys |= {"has_gpu": True} if self.layout == "gpus" and keys["native"] else {}
         if self.layout == "gpus" and place in ORDER:
             keys["position"] = [40, 2 * ORDER.index(place)]
-            keys |= {"in_model": True} if place in ("forward", "backward", "evaluate") else {}
+            if place in ("forward", "backward", "evaluate"):
+                keys["in_model"] = True
+            elif then != place and then in ORDER:
+                keys["next_position"] = [40, 2 * ORDER.index(then)]
         return keys
 
 
@@ -264,6 +278,14 @@ def _stacks(places, libraries):
     python = [[file.replace("/job/<", "<"), *rest] for file, *rest in frames(*places)]
     native = [[index, 0x1000] for index in range(len(libraries))]
     return {"python": python, "native": native, "libraries": [{"path": one} for one in libraries]}
+
+
+def causes(pace):
+    return [(one["ranks"], one["kind"], place_of(one)) for one in pace["causes"]]
+
+
+def pace_of(folder, **settings):
+    return report_json(SlowJob(**settings).run().write(folder))["pace"]
 
 
 def slow_job(seed):

@@ -37,6 +37,7 @@ class Activity(NamedTuple):
     is_start_up: bool = False
     is_running: bool = False  # on a processor
     position: Position = ()
+    next_position: Position = ()  # at the second look, if it had moved
     is_in_model: bool = False  # forward, backward or the optimizer; known only beside a GPU
     keeps_gpu_busy: bool = False  # with work that the other ranks do not have
     peer: int | None = None  # of the send or receive that it waits in
@@ -81,7 +82,8 @@ class Activities:
                 self._by_definition.clear()
             activity = _activity(keys["state"], self._stacks.read_thread(keys), "has_gpu" in keys)
             activity = activity._replace(
-                position=_position_in(keys),
+                position=_position_of(keys.get("position")),
+                next_position=_position_of(keys.get("next_position")),
                 is_in_model="in_model" in keys,
                 peer=peer if type(peer := keys.get("peer")) is int else None,
             )
@@ -99,10 +101,9 @@ class Activities:
         return self._by_identity.get(identity, 0)
 
 
-def _position_in(keys: dict[str, Any]) -> Position:
-    offsets = keys.get("position")
+def _position_of(offsets: Any) -> Position:
     is_whole = isinstance(offsets, list) and all(type(one) is int for one in offsets)
-    return tuple(keys["position"]) if is_whole else ()
+    return tuple(offsets) if is_whole else ()
 
 
 def _activity(state: str, thread: Thread, has_gpu: bool) -> Activity:
@@ -111,10 +112,11 @@ def _activity(state: str, thread: Thread, has_gpu: bool) -> Activity:
     call = waits_in(thread)
     is_pickling = any(frame.function in _PICKLING for frame in thread.python[:1])
     if call and (call == GPU or not is_pickling):
-        if state not in ("sleeping", "delegating", "spinning"):
+        if has_gpu and call == BACKWARD:  # it waits for the thread that feeds the GPU
+            doing = Doing.GPU_WAIT
+        elif state not in ("sleeping", "delegating", "spinning"):
             doing = Doing.BRIEF_WAIT
-        elif call == GPU or (has_gpu and call in (BACKWARD, BARRIER)):
-            # There, backward waits for the thread that feeds the GPU.
+        elif call == GPU or (has_gpu and call == BARRIER):
             doing = Doing.GPU_WAIT
         else:
             doing = Doing.BUSY_WAIT if state == "delegating" else Doing.QUIET_WAIT

@@ -7,7 +7,8 @@ from statistics import median_low
 from typing import NamedTuple
 
 from hybridlog._runs.pace.activities import Doing, Kind
-from hybridlog._runs.pace.gpu_queue import Loop
+from hybridlog._runs.pace.gpu_loop import Loop
+from hybridlog._runs.pace.gpu_queue import exposure
 from hybridlog._runs.pace.gpus import slower_on_gpus
 from hybridlog._runs.pace.grid import Grid, mask_of
 from hybridlog._runs.pace.lateness import Lateness
@@ -42,10 +43,13 @@ def late_causes(grid: Grid, lateness: Lateness, loop: Loop) -> list[Cause]:
         if cause.kind == "cpu":  # on a busy machine all ranks queue, and some by chance for longer
             others = set(range(len(grid.rows))).difference(rows)
             return not cause.moves and _queueing(grid, rows) > 3 * _queueing(grid, others)
-        return median_low(loop.exposure(row, activities) for row in rows)
+        return median_low(exposure(loop, row, activities) for row in rows)
 
     parts = ((cause, real_part(cause, activities)) for cause, activities in found)
-    causes = [one._replace(cost=one.cost * x, lost=one.lost * x) for one, x in parts if x]
+    # To spread the work takes away its real part first.
+    causes = [
+        one._replace(cost=one.cost * x, lost=min(one.lost, one.cost * x)) for one, x in parts if x
+    ]
     causes.sort(key=lambda one: -one.cost)
     # A rank that has queued for a processor is late wherever it is next seen.
     doubt = usual if any(one.moves and one.kind == "code" for one in causes[:1]) else 0

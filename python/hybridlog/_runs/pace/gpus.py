@@ -1,12 +1,12 @@
 """What the hosts' samples tell of the work of their GPUs."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from heapq import nlargest
 
 from hybridlog._runs.pace.activities import Activities, Doing
-from hybridlog._runs.pace.gpu_queue import Loop
+from hybridlog._runs.pace.gpu_loop import Loop
+from hybridlog._runs.pace.gpu_queue import exposure
 from hybridlog._runs.pace.grid import Grid
 from hybridlog._runs.pace.steps import Stretch, seconds_per_step
 
@@ -32,16 +32,15 @@ def _with_own_runs(grid: Grid, step: float) -> Grid:
     rare.add(Activities.UNKNOWN)
     launches = {one for one in seen if seen[one].launches}
     rows = dict(zip(grid.ranks, grid.rows, strict=True))
-    for rank, counts in zip(grid.ranks, grid.counts, strict=True):
+    for row, (rank, counts) in enumerate(zip(grid.ranks, grid.counts, strict=True)):
         alone = sum(counts[one] for one in launches & rare)
         shared = sum(counts[one] for one in launches) - alone
         if not (alone and shared):  # with none shared, it may be a stage of a pipeline
             continue
         chance = 4 * grid.length / max(grid.length - sum(counts[one] for one in rare), 1)
         shortest = round(min(max(step + 1, chance), grid.length))
-        runs = re.finditer(f"[{re.escape(''.join(rare))}]{{{shortest},}}", rows[rank])
         spans = []
-        for run in runs:
+        for run in grid.runs(row, rare, shortest):
             if not launches.isdisjoint(run[0]):
                 # Unless the host has just waited, the step's own kernels come first.
                 is_synced = seen[rows[rank][run.start() - 1]].doing == Doing.GPU_WAIT
@@ -76,7 +75,7 @@ def _without_hidden_work(grid: Grid, loop: Loop) -> Grid:
         work = [sum(counts[one] for one in group) for counts in grid.counts]
         busiest = nlargest(_MOST_COMPARED, range(len(work)), key=work.__getitem__)
         exposures = {
-            row: loop.exposure(row, group) for row in {*busiest, *alone} if work[row] > little
+            row: exposure(loop, row, group) for row in {*busiest, *alone} if work[row] > little
         }
         # A rank's own sync may expose what all do. Any other that kept it would only seem late.
         kept = {row for row in alone if exposures.get(row, 0) > 0.7}

@@ -1,8 +1,9 @@
 """What each rank was doing at each instant. Of a long run it has evenly spaced windows."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from statistics import median
@@ -68,6 +69,11 @@ class Grid:
         """For each row."""
         firsts = range(0, len(self._doing), self.length)
         return [self._doing.count(doing, first + start, first + end) for first in firsts]
+
+    def runs(self, row: int, activities: Collection[str], shortest: int = 1) -> list[re.Match[str]]:
+        """Of samples that all have one of those activities."""
+        pattern = f"[{re.escape(''.join(activities))}]{{{shortest},}}"
+        return list(re.finditer(pattern, self.rows[row])) if activities else []
 
     def column(self, index: int) -> bytes:
         return self._doing[index :: self.length]

@@ -66,7 +66,8 @@ def awaited_rows(grid: Grid, late: Collection[int]) -> list[int]:
 
 def waiting_in(grid: Grid, late: Collection[int], left_out: Collection[int] = ()) -> float:
     """For one another, and not for their GPUs."""
-    counts = bits_of(not one.gpu for one in grid.tallies)
+    # Beside GPUs, a brief wait is most likely the end of one for a GPU.
+    counts = bits_of(not one.gpu and (one.long > 0 or not grid.has_gpus) for one in grid.tallies)
     works = mask_of(Doing.WORK)
     for row in awaited_rows(grid, late) if grid.has_gpus else []:
         counts |= bits_of(grid.doing(row).translate(works))

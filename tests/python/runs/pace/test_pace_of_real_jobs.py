@@ -148,8 +148,20 @@ def test_a_host_is_late_if_it_works_before_its_model_and_not_if_after(tmp_path):
     check_hosts(tmp_path / "logs")
 
 
+def check_passes(folder):
+    """Rank 1 took 7 ms more before each of eight passes. A sync came every 150 ms, and no step."""
+    assert report_json(folder)["pace"]["causes"] == []
+    assert '"next_position":[' in (folder / "rank1.samples").read_text()
+
+
 @pytest.mark.parametrize(
-    ("name", "check"), [("pairs", check_pairs), ("pipelines", check_pairs), ("hosts", check_hosts)]
+    ("name", "check"),
+    [
+        ("pairs", check_pairs),
+        ("pipelines", check_pairs),
+        ("hosts", check_hosts),
+        ("passes", check_passes),
+    ],
 )
 def test_the_stored_samples_of_those_jobs_give_the_same(name, check):
     check(Path(__file__).parents[2] / f"samples/samples_v1_{name}")
