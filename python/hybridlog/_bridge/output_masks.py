@@ -62,8 +62,6 @@ def _outer_variables(function: FunctionType) -> dict[str, Any]:
 def _package_of(value: object) -> str:
     if type(value) is FunctionType:  # not by `__module__`, which functools.wraps() copies
         return str(value.__globals__.get("__name__")).partition(".")[0]
-    if type(value) is ModuleType:
-        return value.__name__.partition(".")[0]
     return str((value if isinstance(value, type) else type(value)).__module__).partition(".")[0]
 
 
@@ -84,12 +82,50 @@ def _own_methods(owner: object) -> list[tuple[str, FunctionType]]:
     ]
 
 
+class _Scope:
+    """What the names in a function's source stand for, as far as that is known before it runs."""
+
+    def __init__(self, function: FunctionType, owner: object) -> None:
+        self.function, self.owner, self.outer = function, owner, _outer_variables(function)
+        code = function.__code__
+        self._variables = dict.fromkeys((*code.co_varnames, *code.co_cellvars), _UNKNOWN)
+        arguments = code.co_varnames[: code.co_argcount]
+        if owner is not None and arguments and (arguments[1:] or arguments[0] in text_flow.OWNERS):
+            self._variables[arguments[0]] = owner
+        self._variables.update(self.outer)
+
+    def find(self, path: text_flow.Path) -> Any:
+        scopes = (self._variables, self.function.__globals__, vars(builtins))
+        value = next((one[path[0]] for one in scopes if path[0] in one), _UNKNOWN)
+        for name in path[1:]:
+            if name.startswith("__"):  # a private name is mangled
+                names = self.function.__code__.co_names
+                name = next((one for one in names if one.endswith(name)), name)
+            value = value if value is _UNKNOWN else _attribute(value, name)
+        return value
+
+    def writes_to_console(self, path: text_flow.Path) -> bool:
+        write = self.find(path)
+        if type(write) in (_native.RecordingWrite, BuiltinMethodType):
+            return write.__name__ == "write" and bool(console_layers(write.__self__))
+        return len(path) > 1 and path[-1] == "write" and bool(console_layers(self.find(path[:-1])))
+
+    def is_layout_pattern(self, pattern: text_flow.Path | str) -> bool:
+        value = pattern if isinstance(pattern, str) else self.find(pattern)
+        text = value.pattern if type(value) is re.Pattern else value
+        return type(text) in (str, bytes) and bool(_LAYOUT_PATTERN.search(str(text)))
+
+
 class Search:
-    """Each method says whether the text may be hidden from there on."""
+    """Each method says whether the text may be hidden from there on.
+
+    With `is_used`, the caller goes on with the call's result, so a callee that cannot be read may
+    have hidden something. `caller` is the caller's package, or None for a stream's own `write`.
+    """
 
     def __init__(self) -> None:
         self._seen: dict[object, object] = {}  # the values keep their ids taken
-        self._kept: frozenset[str] = frozenset()
+        self._kept: text_flow.Names = frozenset()
 
     def _is_new(self, value: object, *details: object) -> bool:
         count = len(self._seen)
@@ -101,8 +137,8 @@ class Search:
         if isinstance(handler, logging.StreamHandler):
             hides = self.in_stream(getattr(handler, "stream", None))
         else:
-            hides = _package_of(_attribute(handler, "emit")) in _PRINTING and self.in_sys_streams()
-        return hides or self.in_object(handler, "emit") or self.in_object(handler, "handle")
+            hides = _package_of(_attribute(handler, "emit")) in _PRINTING and self._in_sys_streams()
+        return hides or self._in_object(handler, "emit") or self._in_object(handler, "handle")
 
     def in_stream(self, stream: Any) -> bool:
         if stream is None or stream is _UNKNOWN or not self._is_new(stream):
@@ -115,11 +151,11 @@ class Search:
         is_buffer = issubclass(type(stream), io.BufferedWriter | io.BufferedRandom)
         return (
             (is_buffer and self.in_stream(stream.raw))
-            or self.in_object(stream, "write")
+            or self._in_object(stream, "write")
             or self._in_held(attributes_of(stream))
         )
 
-    def in_object(self, owner: object, entry: str) -> bool:
+    def _in_object(self, owner: object, entry: str) -> bool:
         if self._in_method(owner, entry, False, None):
             return True
         # A library's method may call any that a subclass has, and any may print what was kept.
@@ -132,7 +168,7 @@ class Search:
                 return True
         return False
 
-    def in_sys_streams(self, names: tuple[str, ...] = _SYS_STREAMS) -> bool:
+    def _in_sys_streams(self, names: tuple[str, ...] = _SYS_STREAMS) -> bool:
         return any(self.in_stream(_attribute(sys, name)) for name in names)
 
     def _in_held(self, variables: dict[str, Any]) -> bool:
@@ -162,7 +198,6 @@ class Search:
         return any(self._in_call(one, owner, is_used, caller) for one in found)
 
     def _in_call(self, function: Any, owner: object, is_used: bool, caller: str | None) -> bool:
-        """`caller` is its package, unless it is called to write."""
         kind = type(function)
         if hasattr(kind, "_hybridlog_passes_on"):
             return self._in_call(function.write, owner, is_used, caller)
@@ -186,11 +221,9 @@ class Search:
             return is_used and _package_of(function) not in _KNOWN
         package = _package_of(function)
         if package in _KNOWN or (caller is None and package in sys.stdlib_module_names):
-            if not self._is_new(function):
-                return False
-            is_printing = caller is not None and package in _PRINTING
-            return (is_printing and self.in_sys_streams()) or self._in_held(
-                _outer_variables(function)
+            prints = caller is not None and package in _PRINTING
+            return self._is_new(function) and (
+                (prints and self._in_sys_streams()) or self._in_held(_outer_variables(function))
             )
         is_library = _is_known(function) or "-packages" in function.__code__.co_filename
         if is_library and caller not in (None, package):
@@ -202,62 +235,35 @@ class Search:
     ) -> bool:
         if not self._is_new(function, id(owner), is_used, is_given, self._kept):
             return False
-        code = function.__code__
-        variables = dict.fromkeys((*code.co_varnames, *code.co_cellvars), _UNKNOWN)
-        variables.update(outer := _outer_variables(function))
-        if code.co_argcount and (first := code.co_varnames[0]) not in outer and owner is not None:
-            is_method = first in text_flow.OWNERS or code.co_argcount > 1
-            variables[first] = owner if is_method else _UNKNOWN
-
-        def find(path: text_flow.Path) -> Any:
-            scopes = (variables, function.__globals__, vars(builtins))
-            value = next((one[path[0]] for one in scopes if path[0] in one), _UNKNOWN)
-            for name in path[1:]:
-                # A private name is mangled.
-                names = [one for one in code.co_names if name[:2] == "__" and one.endswith(name)]
-                value = value if value is _UNKNOWN else _attribute(value, [*names, name][0])
-            return value
-
-        def is_console(path: text_flow.Path) -> bool:
-            write = find(path)
-            if type(write) in (_native.RecordingWrite, BuiltinMethodType):
-                return write.__name__ == "write" and bool(console_layers(write.__self__))
-            return path[1:][-1:] == ("write",) and bool(console_layers(find(path[:-1])))
-
+        code, scope = function.__code__, _Scope(function, owner)
         file = code.co_filename
         linecache.lazycache(file, function.__globals__)  # it may be in a zip archive
         passes = text_flow.passes_to(code, file) if is_given and not is_used else ()
-        shown_at = next((line for path, line in passes if is_console(path)), None)
-        if (flow := text_flow.read(code, file, is_given, self._kept, shown_at)) is None:
+        shown_at = next((line for path, line in passes if scope.writes_to_console(path)), None)
+        if (flow := text_flow.read(code, file, is_given, is_used, self._kept, shown_at)) is None:
             return True
         self._kept = flow.kept
-        for pattern in flow.patterns:
-            value = pattern if isinstance(pattern, str) else find(pattern)
-            text = value.pattern if type(value) is re.Pattern else value
-            if type(text) not in (str, bytes) or not _LAYOUT_PATTERN.search(str(text)):
-                return True
-        package = _package_of(function)
-        for path, is_used_here, is_returned in flow.calls:
-            uses = is_used_here or (is_returned and is_used)
-            if path == ("print",):
-                hides = self.in_sys_streams(("stdout",))
-            elif len(path) == 1:
-                hides = (one := find(path)) is _UNKNOWN or self._in_call(one, None, uses, package)
-            elif (one := find(path[:-1])) is _UNKNOWN:
-                is_write = path[-1] in _ENTRIES
-                hides = self._in_reach(function, outer, owner) if is_write else uses
-            elif path[-1] in _ENTRIES[:2] and hasattr(type(one), "write"):
-                hides = self.in_stream(one)
-            else:
-                hides = self._in_method(one, path[-1], uses and path[-1] not in _ENTRIES, package)
-            if hides:
-                return True
-        return False
+        return not all(map(scope.is_layout_pattern, flow.patterns)) or any(
+            self._in_callee(scope, *call) for call in flow.calls
+        )
 
-    def _in_reach(self, function: FunctionType, outer: dict[str, Any], owner: object) -> bool:
+    def _in_callee(self, scope: _Scope, path: text_flow.Path, is_used: bool) -> bool:
+        package, name = _package_of(scope.function), path[-1]
+        if path == ("print",):
+            return self._in_sys_streams(("stdout",))
+        if len(path) == 1:
+            callee = scope.find(path)
+            return callee is _UNKNOWN or self._in_call(callee, None, is_used, package)
+        if (owner := scope.find(path[:-1])) is _UNKNOWN:
+            return self._in_reach(scope) if name in _ENTRIES else is_used
+        if name in ("write", "writelines") and hasattr(type(owner), "write"):
+            return self.in_stream(owner)
+        return self._in_method(owner, name, is_used and name not in _ENTRIES, package)
+
+    def _in_reach(self, scope: _Scope) -> bool:
         """Any stream that the function may mean."""
-        names = function.__code__.co_names
-        named = {name: function.__globals__.get(name) for name in names}
-        return self.in_sys_streams(
+        names = scope.function.__code__.co_names
+        named = {name: scope.function.__globals__.get(name) for name in names}
+        return self._in_sys_streams(
             tuple(one for one in names if one.strip("_") in _SYS_STREAMS)
-        ) or any(map(self._in_held, (named, outer, attributes_of(owner))))
+        ) or any(map(self._in_held, (named, scope.outer, attributes_of(scope.owner))))

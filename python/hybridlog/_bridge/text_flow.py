@@ -2,6 +2,7 @@
 
 To hide something, code has to search a text, cut it or replace a part. To add to it, to divide it
 into lines, to limit its size, to drop its repeats or to keep it for later hides nothing.
+It looks at one function. output_masks.py follows the text into those that it calls.
 """
 
 import ast
@@ -13,10 +14,12 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from types import CodeType
 from typing import Any, NamedTuple
 
 Path = tuple[str, ...]  # `self.file.write`; it begins with "" if that is no variable
+Names = frozenset[str]
 _Function = ast.FunctionDef | ast.Lambda
 
 OWNERS = ("self", "cls")
@@ -33,6 +36,7 @@ _GIVING_NO_TEXT = frozenset(
         *("startswith", "endswith", "isspace", "empty"),
     )
 )
+_ENTRIES = ("write", "emit")
 _MESSAGE = ("msg", "message", "getMessage")
 _KEEPING = frozenset(("add", "append", "appendleft", "extend", "put", "put_nowait"))
 # These give all of the text back, unless they are the program's own.
@@ -56,27 +60,18 @@ _LINE_ENDS = re.compile(r"[\r\n]*")
 _LAYOUT = re.compile(r"(\x1b\[[0-9;?]*[a-zA-Z]?|[\x00- ])*")
 _MOST_ROUNDS = 16  # of following the text through variables, which bounds the time
 _LEAST_SIZE_LIMIT = 50  # a slice that keeps fewer characters is taken to hide the rest
+# An `emit` that calls no others with the record shows nothing.
 _LOOKING = _WHOLE | _SEARCHING | _GIVING_NO_TEXT | {"search", "match", "lower", "float", "int"}
 _FILE_NAME = "hybridlog_reads_source"
 _IGNORE = ("ignore", None, Warning, re.compile(_FILE_NAME), 0)
 
 
-class Call(NamedTuple):
-    """One that is given the text."""
-
-    path: Path
-    is_used: bool  # its result, which may be the text with something hidden
-    is_returned: bool
-
-
 class Flow(NamedTuple):
-    calls: tuple[Call, ...]
-    patterns: tuple[Path | str, ...]  # regular expressions that it replaces, or where they are
-    kept: frozenset[str]  # the attributes and outer variables in which it leaves the text
+    """What a function does with the text, if it hides nothing by itself."""
 
-
-class _HidesError(Exception):
-    pass
+    calls: list[tuple[Path, bool]]  # that get the text, and whether their result is used
+    patterns: list[Path | str]  # regular expressions that it replaces, or where they are
+    kept: Names  # the attributes and outer variables in which it leaves the text
 
 
 def _path(node: ast.AST) -> Path:
@@ -105,41 +100,41 @@ def _is_short(part: ast.Slice) -> bool:
 
 
 class _Reader:
-    def __init__(
-        self, function: _Function, is_given: bool, kept: frozenset[str], shown_at: int | None
-    ) -> None:
-        self._function, self._kept, self._shown_at = function, set(kept), shown_at
-        self._calls: list[Call] = []
-        self._patterns: list[Path | str] = []
+    def __init__(self, code: CodeType, function: _Function, kept: Names, line: int | None) -> None:
+        self._code, self._function, self._shown_at = code, function, line
         self._nodes = list(ast.walk(function))
-        given = [one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)]
-        self._variables = set(given).difference(OWNERS) if is_given else set()
-        # In any other function, an argument may be the secret that it is to look for.
-        self._is_entry = getattr(function, "name", None) in ("write", "emit")
+        # Where the text is: in local variables, and in attributes or outer variables.
+        self._variables: set[str] = set()
+        self._kept = set(kept)
+        self._calls: list[tuple[Path, bool]] = []
+        self._patterns: list[Path | str] = []
 
-    def read(self, code: CodeType) -> Flow:
+    def read(self, is_given: bool, is_used: bool) -> Flow | None:
+        given = (one.arg for one in ast.walk(self._function.args) if isinstance(one, ast.arg))
+        self._variables.update(set(given).difference(OWNERS) if is_given else ())
         for _ in range(_MOST_ROUNDS):
             count = len(self._kept) + len(self._variables)
             for node in self._nodes:
-                self._spread(node, code)
+                self._spread(node)
             if count == len(self._kept) + len(self._variables):
                 break
         else:
-            raise _HidesError
-        if code.co_name == "emit" and not self._kept and not any(map(self._shows, self._nodes)):
-            return Flow((), (), frozenset())  # it only looks, as for a NaN
-        unused = {node.value for node in self._nodes if isinstance(node, ast.Expr)}
+            return None
+        is_emit = self._code.co_name == "emit"
+        if is_emit and not self._kept and not any(map(self._shows, self._nodes)):
+            return Flow([], [], frozenset())  # it only looks, as for a NaN
+        dropped = {node.value for node in self._nodes if isinstance(node, ast.Expr)}
         returned = {node.value for node in self._nodes if isinstance(node, ast.Return)}
         if isinstance(self._function, ast.Lambda):
             returned.add(self._function.body)
         for node in self._nodes:
             if isinstance(node, ast.Call):
-                self._check_call(
-                    node, node not in unused and node not in returned, node in returned
-                )
+                is_read = node not in dropped and (is_used or node not in returned)
+                if self._call_hides(node, is_read, node in dropped):
+                    return None
             elif not self._is_after_showing(node) and self._hides(node):
-                raise _HidesError
-        return Flow(tuple(self._calls), tuple(self._patterns), frozenset(self._kept))
+                return None
+        return Flow(self._calls, self._patterns, frozenset(self._kept))
 
     def _is_after_showing(self, node: ast.AST) -> bool:
         """A tee may choose which lines its own copy gets. It masks only if it replaces a part."""
@@ -159,7 +154,8 @@ class _Reader:
                 return False
         return any(map(self._has_text, ast.iter_child_nodes(node)))
 
-    def _spread(self, node: ast.AST, code: CodeType) -> None:
+    def _spread(self, node: ast.AST) -> None:
+        """Notes where an assignment, a loop or a call such as append() puts the text."""
         match node:
             case ast.Assign(targets, value):
                 pass
@@ -178,7 +174,7 @@ class _Reader:
             elif isinstance(one, ast.Starred | ast.Subscript):
                 waiting.append(one.value)
             else:
-                is_local = isinstance(one, ast.Name) and one.id in code.co_varnames
+                is_local = isinstance(one, ast.Name) and one.id in self._code.co_varnames
                 (self._variables if is_local else self._kept).add(_path(one)[-1])
 
     def _shows(self, node: ast.AST) -> bool:
@@ -195,9 +191,9 @@ class _Reader:
     def _hides(self, node: ast.AST) -> bool:
         match node:
             case ast.Compare(left, _, [ast.Attribute(_, name)]) if (
-                self._is_entry and name in self._kept and self._has_text(left)
+                name in self._kept and self._code.co_name in _ENTRIES and self._has_text(left)
             ):
-                return False  # with earlier lines
+                return False  # with earlier lines. In another function it may be a kept secret
             case ast.Compare(left, _, others):
                 sides = [one for one in (left, *others) if not _is_only(_LAYOUT, one)]
                 return len(sides) > 1 and any(map(self._has_text, sides))
@@ -240,34 +236,32 @@ class _Reader:
                     return [pattern for one in values for pattern in self._patterns_in(one)]
         return [_path(node)]
 
-    def _check_call(self, call: ast.Call, is_used: bool, is_returned: bool) -> None:
+    def _call_hides(self, call: ast.Call, is_used: bool, is_dropped: bool) -> bool:
+        """False also if only the callee, or a pattern, can tell. That is noted for the Flow."""
         path = _path(call.func)
         name, first = path[-1], call.args[0] if call.args else None
         is_of_text = isinstance(call.func, ast.Attribute) and self._has_text(call.func.value)
         if not (is_of_text or any(map(self._has_text, (*call.args, *call.keywords)))):
-            return
-        if self._is_after_showing(call) and name != "replace":
-            if name in _SEARCHING or name in ("lower", "upper", "search", "match"):
-                return
-            if len(path) == 1 and not is_used and not is_returned:  # such as a callback
-                return
+            return False
+        is_callback = len(path) == 1 and is_dropped
+        is_choice = name in _SEARCHING or name in ("lower", "upper", "search", "match")
+        if self._is_after_showing(call) and name != "replace" and (is_choice or is_callback):
+            return False
         if name in _SEARCHING and is_of_text:
             harmless = _LINE_ENDS if name in _DIVIDING else _LAYOUT
-            if not (_is_only(harmless, first) if first else name.endswith("strip")):
-                raise _HidesError
-        elif path in (("re", "sub"), ("re", "split")) and first:
+            return not (_is_only(harmless, first) if first else name.endswith("strip"))
+        if name in ("setattr", "delattr") or path[-2:] == ("__dict__", "update"):
+            return True
+        if path in (("re", "sub"), ("re", "split")) and first:
             self._patterns += self._patterns_in(first)
         elif name == "sub" and isinstance(call.func, ast.Attribute):
             self._patterns += self._patterns_in(call.func.value)
-        elif name in ("setattr", "delattr") or path[-2:] == ("__dict__", "update"):
-            raise _HidesError
         elif path == ("print",):
             files = [_path(one.value) for one in call.keywords if one.arg == "file"]
-            self._calls.append(Call((*files[0], "write") if files else path, False, False))
-        elif name in _WHOLE or name in _GIVING_NO_TEXT:
-            self._calls.append(Call(path, False, False))
+            self._calls.append(((*files[0], "write") if files else path, False))
         else:
-            self._calls.append(Call(path, is_used, is_returned))
+            self._calls.append((path, is_used and name not in _WHOLE | _GIVING_NO_TEXT))
+        return False
 
 
 @functools.lru_cache(maxsize=1)
@@ -341,17 +335,15 @@ def _only_writes(code: CodeType) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def read(
-    code: CodeType, filename: str, is_given: bool, kept: frozenset[str], shown_at: int | None
+    code: CodeType, file: str, is_given: bool, is_used: bool, kept: Names, shown_at: int | None
 ) -> Flow | None:
     """None if the function may hide something by itself. It has the text in `kept`, and in its
-    arguments if `is_given`. By the line `shown_at` it has given the text to the console. Code
-    objects of different files can be equal."""
-    if not (definitions := _definitions(code, filename)):
-        is_tee = _only_writes(code)
-        return Flow((Call(("", "write"), False, False),), (), kept) if is_tee else None
-    try:
-        flows = [_Reader(one, is_given, kept, shown_at).read(code) for one in definitions]
-    except _HidesError:
+    arguments if `is_given`. With `is_used`, its caller goes on with its result. By the line
+    `shown_at` the console has had the text. Code objects of different files can be equal."""
+    if not (functions := _definitions(code, file)):
+        return Flow([(("", "write"), False)], [], kept) if _only_writes(code) else None
+    flows = [_Reader(code, one, kept, shown_at).read(is_given, is_used) for one in functions]
+    if None in flows:
         return None
-    calls, patterns, left = zip(*flows, strict=True)
-    return Flow(sum(calls, ()), sum(patterns, ()), kept.union(*left))
+    calls, patterns, left = zip(*filter(None, flows), strict=True)
+    return Flow([*chain(*calls)], [*chain(*patterns)], kept.union(*left))
