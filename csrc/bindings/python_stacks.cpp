@@ -39,7 +39,7 @@ using core::address_of;
 using core::peek;
 using core::PythonText;
 
-constexpr std::size_t kMostFrames = core::PythonFrames::kMost;
+constexpr std::size_t kDeepest = 1000;  // as by default in Python
 constexpr std::size_t kLongestLineTable = std::size_t{1} << 20;
 constexpr std::size_t kMostHashedFrames = 24;
 constexpr std::size_t kMostTracebackFrames = 32;
@@ -216,13 +216,12 @@ Address list_frames(const core::PythonThread& known, core::PythonFrames& frames)
 #endif
   FrameReader reader(thread);
   // Deep in a recursion, the mark may lie far out.
-  for (std::size_t depth = 0; at != 0 && (depth < kMostFrames || (native == 0 && depth < 10'000));
+  for (std::size_t depth = 0; at != 0 && (depth < kDeepest || (native == 0 && depth < 10'000));
        ++depth) {
     const std::optional<Frame> frame = reader.read(at);
     if (!frame) break;
     if (frame->code == 0 && native == 0) native = at;
-    if (depth < kMostFrames && frame->code != 0)
-      frames.frames[frames.count++] = {frame->code, frame->offset, at + kFrameSize};
+    if (frame->code != 0) frames.add({frame->code, frame->offset, at + kFrameSize});
     at = frame->previous;
   }
   return native;
@@ -267,7 +266,7 @@ PythonText message_of(const PyBaseExceptionObject& error, const PyTypeObject& ty
 const PyObject* exception_being_handled(const PyThreadState& thread) {
   _PyErr_StackItem item{};
   const _PyErr_StackItem* at = thread.exc_info;
-  for (std::size_t depth = 0; depth < kMostFrames && peek(address_of(at), item); ++depth) {
+  for (std::size_t depth = 0; depth < kDeepest && peek(address_of(at), item); ++depth) {
     if (item.exc_value != nullptr && item.exc_value != Py_None) return item.exc_value;
     at = item.previous_item;
   }

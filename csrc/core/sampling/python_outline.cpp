@@ -75,7 +75,7 @@ void PythonOutline::append_json(Buffer& out, const PythonStacks& python, bool wa
 }
 
 std::optional<Position> PythonOutline::position(const PythonStacks& python, bool waits_for_gpu) {
-  if (frames_.count == PythonFrames::kMost) return {};  // the outermost are missing
+  if (frames_.count == PythonFrames::kMost) return {};  // some are missing
   const auto outermost = std::make_reverse_iterator(frames_.end());
   // Of an optimizer's frames only the innermost count, since its closure may be the whole step.
   const PythonFrame* caller = frames_.begin();

@@ -2,6 +2,7 @@
 // with peek(), so none of this needs the GIL and all is safe in a signal handler.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -32,10 +33,19 @@ struct PythonFrame {
   Address variables = 0;    // its arguments come first
 };
 
-// Innermost first.
+// Innermost first. A deep stack loses its middle, since under an import or a compiler the user's
+// own frames are the outermost.
 struct PythonFrames {
-  static constexpr std::size_t kMost = 100;
+  static constexpr std::size_t kInnermost = 100;
+  static constexpr std::size_t kMost = kInnermost + 28;
 
+  void add(PythonFrame frame) {
+    if (count == kMost) {
+      std::copy(frames.begin() + kInnermost + 1, frames.end(), frames.begin() + kInnermost);
+      --count;
+    }
+    frames[count++] = frame;
+  }
   const PythonFrame* begin() const { return frames.data(); }
   const PythonFrame* end() const { return frames.data() + count; }
 

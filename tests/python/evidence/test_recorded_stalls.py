@@ -37,6 +37,20 @@ hybridlog.set_context(step=13)
     assert len((tmp_path / "rank0.log").read_text().splitlines()) == 1
 
 
+def test_a_deep_stack_keeps_both_its_ends(watched, tmp_path):
+    code = """
+def dive(depth):
+    dive(depth - 1) if depth else (hybridlog.setup(log_dir=".", stall_seconds=0.3), time.sleep(60))
+def main():
+    kill_after_stalls(1)
+    dive(300)
+main()
+"""
+    until_stalled(watched, code)
+    functions = [name for _, _, name in main_thread(events(tmp_path, "stall")[0])["python"]]
+    assert (len(functions), functions[-3:]) == (128, ["dive", "main", "<module>"])
+
+
 def test_without_signals_a_thread_that_computes_has_its_python_stack_alone(watched, tmp_path):
     code = "kill_after_stalls(1)\nhybridlog.setup(log_dir='.', stall_seconds=0.3)\nstuck.spin()"
     until_stalled(watched, code, env={"HYBRIDLOG_SIGNALS": 0})
