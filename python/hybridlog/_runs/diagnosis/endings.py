@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hybridlog._error_patterns import Cause, Symptom, Work, has_unfinished_work, work_in
 from hybridlog._runs.model.events import Event, Exit, Raised, Signal, Stall
@@ -28,6 +28,11 @@ _Signatures = Collection[tuple[str, Frame | None]]
 
 # Programs catch these as a matter of course, so to be handling one means nothing.
 _ROUTINE = ("StopIteration", "StopAsyncIteration", "GeneratorExit", "Empty", "Full", "SystemExit")
+
+
+class Traceback(NamedTuple):
+    rank: int
+    text: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +132,11 @@ class Ending:
         return signal.sender if signal and self.stop != CTRL_C else None
 
     @property
-    def traceback(self) -> str | None:
-        return self.event.traceback if isinstance(self.event, Raised) else None
+    def traceback(self) -> Traceback | None:
+        return self.traceback_of(self.event) if isinstance(self.event, Raised) else None
+
+    def traceback_of(self, event: Raised | None) -> Traceback | None:
+        return Traceback(self.rank, event.traceback) if event and event.traceback else None
 
 
 def ending_of(process: Process, *, is_gone: bool = False, routine: _Signatures = ()) -> Ending:

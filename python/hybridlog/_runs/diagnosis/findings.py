@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from hybridlog._error_patterns import Cause
-from hybridlog._runs.diagnosis.endings import Ending, Kind
+from hybridlog._runs.diagnosis.endings import Ending, Kind, Traceback
 from hybridlog._runs.diagnosis.mismatches import Party
 from hybridlog._runs.model.events import Raised
 from hybridlog._runs.stacks.errors import Error
@@ -42,7 +42,7 @@ class Finding:
     time: datetime
     subjects: Sequence[Ending]  # those that have the problem
     cause: Cause | None = None
-    traceback: str | None = None
+    traceback: Traceback | None = None
     error: Error | None = None  # the one that began it
     thread_error: Raised | None = None  # of the rank's thread, if that is where `error` was
     worker: Ending | None = None  # the rank's worker, if that is where it happened

@@ -68,7 +68,7 @@ def _of_first_raiser(raisers: list[Ending]) -> Finding | None:
     error, printed = raiser.errors[0], _event_with(raiser, raiser.errors[0])
     found = Finding("hidden_error", "exception", _error_time(raiser), [raiser], error=error)
     found.stacks, found.cause = [Thread(error.frames)], cause_of(raiser.errors)
-    found.traceback = printed.traceback if printed else None
+    found.traceback = raiser.traceback_of(printed)
     return found
 
 
@@ -96,7 +96,8 @@ def _absent(situation: Situation) -> Finding | None:
         return found
     main, died = found.subjects[0].thread, found.subjects[0].process.thread_error
     if died and found.time - died.time < _STARVES_WITHIN and (not main or waits_for_thread(main)):
-        found.thread_error, found.error, found.traceback = died, died.chain[0], died.traceback
+        found.thread_error, found.error = died, died.chain[0]
+        found.traceback = found.subjects[0].traceback_of(died)
         found.stacks = [main]
     move_to_stuck_worker(situation, found)
     return found

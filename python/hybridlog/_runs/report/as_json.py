@@ -27,7 +27,7 @@ def as_json(report: Report) -> dict[str, object]:
             "message": report.headline,
             "suspects": finding.suspects,
             "time": finding.time.isoformat(timespec="microseconds"),
-            "traceback": report.traceback,
+            "traceback": report.traceback.text if report.traceback else None,
             "where": where,
             "cause": finding.cause,
         }

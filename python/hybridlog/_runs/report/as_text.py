@@ -43,10 +43,11 @@ def as_text(report: Report, paint: Callable[[str, str], str]) -> Iterator[str]:
     if more := groups[_MOST_STACKS:]:
         yield from ("", f"--json and --html have {counted(len(more), 'more stack')}.")
     if report.traceback:
-        lines = report.traceback.splitlines()
+        lines = report.traceback.text.splitlines()
         if len(lines) > _MOST_TRACEBACK_LINES:
             lines[1 : 2 - _MOST_TRACEBACK_LINES] = ["  ..."]
-        yield from ("", "    " + indented("\n".join(lines)))
+        heading = paint(f"The traceback of rank {report.traceback.rank}:", "bold")
+        yield from ("", heading, "    " + indented("\n".join(lines)))
     if history := report.history:
         yield from ("", paint(f"The last lines in the history of rank {history[0][2]}:", "bold"))
         for _, moment, _, text, _, _ in history:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hybridlog._runs.diagnosis import Diagnosis
-from hybridlog._runs.diagnosis.endings import End, Ending
+from hybridlog._runs.diagnosis.endings import End, Ending, Traceback
 from hybridlog._runs.diagnosis.findings import Finding
 from hybridlog._runs.diagnosis.states import State
 from hybridlog._runs.model.attempts import Attempt
@@ -103,14 +103,15 @@ def _rank(state: State, finding: Finding | None, is_stall: bool) -> Rank:
     return Rank(ending, end, symptom, words, words + error_text(error))
 
 
-def _traceback(finding: Finding) -> str | None:
+def _traceback(finding: Finding) -> Traceback | None:
     """An error that a rank was still handling has only its frames."""
     error = finding.error
     if finding.traceback or finding.problem != "hidden_error" or error is None:
         return finding.traceback
     lines = ["Traceback (most recent call last):"]
     lines += [f'  File "{f.file}", line {f.line}, in {f.function}' for f in reversed(error.frames)]
-    return "\n".join([*lines, f"{error.type}: {error.text}".removesuffix(": ")])
+    lines.append(f"{error.type}: {error.text}".removesuffix(": "))
+    return Traceback(finding.subjects[0].rank, "\n".join(lines))
 
 
 def _summary(attempt: Attempt) -> str:

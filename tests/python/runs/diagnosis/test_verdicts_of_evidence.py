@@ -295,6 +295,7 @@ def test_ranks_that_print_their_errors_and_exit_later_are_told_apart(tmp_path):
     failure = report_json(tmp_path)["first_failure"]
     assert (failure["rank"], place(failure)) == (1, "data.py:50 decode")
     assert failure["traceback"].endswith("ValueError: bad batch")
+    assert "\nThe traceback of rank 1:\n    Traceback" in hybridlog("report", tmp_path).out
 
 
 # None of these libraries is on this machine, so their frames have no names.
