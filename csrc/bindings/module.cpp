@@ -9,6 +9,7 @@
 #include "bindings/evidence.h"
 #include "bindings/fields.h"
 #include "bindings/handler_hook.h"
+#include "bindings/held_objects.h"
 #include "bindings/histories.h"
 #include "bindings/logger_hook.h"
 #include "bindings/patches.h"
@@ -299,6 +300,7 @@ void fill(py::module_ module) {
     for (const std::string_view name : core::kRecordAttributes)
       attributes.add(Names::intern(name.data()));
     state->record_attributes = py::frozenset(attributes);
+    give_up_held_objects_at_exit();
     Py_AtExit(after_finalization);
   }
   module.attr("__version__") = HYBRIDLOG_RELEASE;

@@ -1,5 +1,6 @@
-// All that the bindings keep. It is never destroyed. "Locked" marks what the GIL guards, or the
-// lock of locked.h where there is none. What is neither marked nor atomic is set at import.
+// All that the bindings keep. It is never destroyed, so list each new py::object in
+// held_objects.cpp. "Locked" marks what the GIL guards, or the lock of locked.h where there is
+// none. What is neither marked nor atomic is set at import.
 #pragma once
 
 #include <atomic>
