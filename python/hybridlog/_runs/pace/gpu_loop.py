@@ -51,6 +51,7 @@ class Loop:
         ranks_at = Counter(at for own in self._syncs for at in own)
         self._shared_syncs = {at for at, n in ranks_at.items() if 2 * n >= len(grid.rows)}
         self._at_sync, self.ends_of = cache(self._find_at_sync), cache(self._find_ends_of)
+        self.ended_work = cache(self._find_ended_work)
 
     def seen(self, row: int) -> list[tuple[Activity, int]]:
         return [(self.grid.activities[one], n) for one, n in self.grid.counts[row].items()]
@@ -110,20 +111,26 @@ class Loop:
         lasting, ended = (sum(self.grid.totals[one] for one in it) for it in self._at_sync(sync))
         return (lasting + ended) * SECOND_LOOK < ended * _LONG_KERNEL
 
-    def ended_work(self, row: int) -> set[str]:
+    def _find_ended_work(self, row: int) -> set[str]:
         """What was over at the second look, and had not just moved within an inner loop."""
-        seen = {one: self.grid.activities[one] for one in self.grid.counts[row]}
+        counts = self.grid.counts[row]
+        seen = {one: self.grid.activities[one] for one in counts}
         moves = {one: (a.position, a.next_position) for one, a in seen.items() if a.next_position}
-        loops = {
-            (first, last)
-            for last, first in set(moves.values())
+        times: Counter[tuple[Position, Position]] = Counter()
+        for one, move in moves.items():
+            times[move] += counts[one]
+        loops = [
+            (first, last, n)
+            for (last, first), n in times.items()
             if first < last and not any(first <= launch <= last for launch in self._launches)
+        ]
+        # A rare move back is more likely a second look that came a whole pass late.
+        inside = {
+            move
+            for move, n in times.items()
+            if n <= 10 * sum(back for a, b, back in loops if a <= min(move) and max(move) <= b)
         }
-        return {
-            one
-            for one, move in moves.items()
-            if not any(first <= min(move) and max(move) <= last for first, last in loops)
-        }
+        return {one for one, move in moves.items() if move not in inside}
 
     def launches_between(self, start: Position, end: Position) -> float:
         """Their time, by the order of the code."""
