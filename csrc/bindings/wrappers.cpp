@@ -1,9 +1,13 @@
 #include "bindings/wrappers.h"
 
+#include <sched.h>
+
 #include <algorithm>
 
 namespace hybridlog::bindings {
 namespace {
+
+constexpr int kMostYields = 1000;
 
 Py_ssize_t word_of(PyObject* owner) {
   return PyDict_Check(owner)
@@ -30,6 +34,8 @@ void watch_wrappers(const py::list& owners) {
   const Locked locked;
   wrappers.watched = list->empty() ? nullptr : list.get();
   // Sequentially consistent: a reader that is not counted yet finds the new list.
+  // A reader takes nanoseconds, unless it is stuck in a signal handler.
+  for (int tries = 0; wrappers.readers != 0 && tries < kMostYields; ++tries) sched_yield();
   if (wrappers.readers == 0) unused.swap(wrappers.lists);
   wrappers.lists.push_back(std::move(list));
 }

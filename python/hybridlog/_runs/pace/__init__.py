@@ -11,7 +11,7 @@ from hybridlog._runs.pace.charts import HeatMap, heat_map, step_times
 from hybridlog._runs.pace.loading import Loaded, load, past_start_up
 from hybridlog._runs.pace.losses import Loss, losses_of, waiting_in
 from hybridlog._runs.pace.pauses import Pause, pauses_of
-from hybridlog._runs.pace.steps import seconds_per_step
+from hybridlog._runs.pace.steps import in_groups, seconds_per_step
 from hybridlog._runs.pace.teams import most_uneven, teams_in
 from hybridlog._runs.stacks.frames import Address
 from hybridlog._runs.stacks.places import outside_platform
@@ -19,6 +19,7 @@ from hybridlog._runs.text.humanize import named
 from hybridlog._runs.text.notes import Notes
 
 _SHORTEST = round(4 / PERIOD)
+_STEPS_AHEAD = 50  # of its GPU, that a host may run. Its single steps then say nothing
 
 
 class Pace(NamedTuple):
@@ -69,8 +70,9 @@ def pace_of(attempt: Attempt, notes: Notes) -> Pace | None:
     late = {rank for one in losses for rank in one.cause.ranks}
     grids = list(map(job.grid.of_ranks, chosen))
     waiting = sum(waiting_in(grid, late) * len(grid.rows) for grid in grids)
+    timed = in_groups(stretches, _STEPS_AHEAD if job.grid.has_gpus else 1)
     return Pace(
-        seconds_per_step=seconds_per_step(stretches) if stretches else None,
+        seconds_per_step=seconds_per_step(timed) if stretches else None,
         waiting=waiting / max(sum(map(len, chosen)), 1),
         slowdown=max((slowdown for slowdown, _ in found), default=1.0),
         losses=losses,

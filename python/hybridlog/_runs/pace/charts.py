@@ -8,7 +8,7 @@ from hybridlog._runs.pace.activities import Doing
 from hybridlog._runs.pace.grid import Grid, bits_of, mask_of
 from hybridlog._runs.pace.loading import Loaded
 from hybridlog._runs.pace.losses import awaited_rows
-from hybridlog._runs.pace.steps import Stretch, mean_seconds_per_step
+from hybridlog._runs.pace.steps import Stretch, in_groups
 
 _MOST_COLUMNS, _MOST_POINTS = 120, 600
 
@@ -20,9 +20,8 @@ class HeatMap(NamedTuple):
 
 
 def step_times(stretches: Sequence[Stretch]) -> list[tuple[float, float]]:
-    size = len(stretches) // _MOST_POINTS + 1
-    groups = (stretches[at : at + size] for at in range(0, len(stretches), size))
-    return [(group[-1].ended, mean_seconds_per_step(group)) for group in groups]
+    groups = in_groups(stretches, len(stretches) // _MOST_POINTS + 1)
+    return [(one.ended, one.seconds_per_step) for one in groups]
 
 
 def heat_map(job: Loaded, teams: list[Grid], late: set[int]) -> HeatMap:

@@ -18,6 +18,8 @@ NO_WAIT = 0.025  # of the time
 _LIKELY_STEP = 5  # seconds
 _LONG_KERNEL = 0.02 / PERIOD
 
+Times = dict[Position, float]
+
 
 class Waits(NamedTuple):
     """A rank's, at one sync."""
@@ -43,7 +45,7 @@ class Loop:
         mean = mean_seconds_per_step(stretches) / PERIOD if stretches else 0
         self.step = max(self.usual_step, mean)
         seen = [(grid.activities[one], n) for one, n in grid.totals.items()]
-        self._launches = by_position(pair for pair in seen if pair[0].launches)
+        self.launches = by_position(pair for pair in seen if pair[0].launches)
         # Inside the model, a host more likely waits for room in the queue.
         waits = (one for one, _ in seen if one.doing == Doing.GPU_WAIT and not one.is_in_model)
         self._waited_at = {one.position for one in waits}
@@ -56,7 +58,7 @@ class Loop:
     def seen(self, row: int) -> list[tuple[Activity, int]]:
         return [(self.grid.activities[one], n) for one, n in self.grid.counts[row].items()]
 
-    def times_at_syncs(self, row: int) -> dict[Position, float]:
+    def times_at_syncs(self, row: int) -> Times:
         """Also at the rare ones, which may be no more than slow calls of the driver."""
         return by_position(pair for pair in self.seen(row) if pair[0].position in self._waited_at)
 
@@ -122,7 +124,7 @@ class Loop:
         loops = [
             (first, last, n)
             for (last, first), n in times.items()
-            if first < last and not any(first <= launch <= last for launch in self._launches)
+            if first < last and not any(first <= launch <= last for launch in self.launches)
         ]
         # A rare move back is more likely a second look that came a whole pass late.
         inside = {
@@ -132,19 +134,21 @@ class Loop:
         }
         return {one for one, move in moves.items() if move not in inside}
 
-    def launches_between(self, start: Position, end: Position) -> float:
-        """Their time, by the order of the code."""
-        return sum(n for launch, n in self._launches.items() if _is_between(start, launch, end))
 
-    def launched_before(self, start: Position, at: Position, end: Position) -> float:
-        """Of the launches from `start` to `end`, the share that comes before `at`."""
-        before, after = self.launches_between(start, at), self.launches_between(at, end)
-        tied = self._launches.get(at, 0)
-        return (before + tied / 2) / (before + tied + after) if tied or after else 1
+def launches_between(launches: Times, start: Position, end: Position) -> float:
+    """Their time, by the order of the code."""
+    return sum(n for launch, n in launches.items() if _is_between(start, launch, end))
 
 
-def by_position(seen: Iterable[tuple[Activity, float]]) -> dict[Position, float]:
-    sums: dict[Position, float] = {}
+def launched_before(launches: Times, start: Position, at: Position, end: Position) -> float:
+    """Of the launches from `start` to `end`, the share that comes before `at`."""
+    before, after = launches_between(launches, start, at), launches_between(launches, at, end)
+    tied = launches.get(at, 0)
+    return (before + tied / 2) / (before + tied + after) if tied or after else 1
+
+
+def by_position(seen: Iterable[tuple[Activity, float]]) -> Times:
+    sums: Times = {}
     for activity, count in seen:
         if activity.position:
             sums[activity.position] = sums.get(activity.position, 0) + count

@@ -5,13 +5,25 @@ after a sync costs all its time, and work just before one costs nothing. Times a
 a *pass* is one run of the model.
 """
 
-from collections.abc import Collection
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import cached_property
 from itertools import pairwise
 from math import sqrt
 from statistics import mean
 
-from hybridlog._runs.pace.activities import Doing, Position
-from hybridlog._runs.pace.gpu_loop import NO_WAIT, SECOND_LOOK, Loop, Waits, by_position
+from hybridlog._runs.pace.activities import Activities, Doing, Position
+from hybridlog._runs.pace.gpu_loop import (
+    NO_WAIT,
+    SECOND_LOOK,
+    Loop,
+    Times,
+    Waits,
+    by_position,
+    launched_before,
+    launches_between,
+)
 from hybridlog._runs.stacks.collectives import BACKWARD, GPU
 
 _ALWAYS_SEEN, _SEEN_APART = 2, 4
@@ -21,41 +33,56 @@ _FEWEST_AT_SYNC, _ENOUGH_ENDS = 3, 15  # samples
 
 def exposure(loop: Loop, row: int, activities: Collection[str]) -> float:
     """The share of that work of a rank's for which its GPU had nothing to do."""
-    work = _Work(loop, row, activities)
-    if not (loop.grid.has_gpus and work.time):
+    if not (loop.grid.has_gpus and any(loop.grid.counts[row][one] for one in activities)):
         return 1
-    commonest = loop.grid.activities[max(activities, key=work.counts.__getitem__)]
-    at, every = commonest.position, loop.syncs(row)
-    if commonest.keeps_gpu_busy:
+    work = _Work(loop, row, activities)
+    at, every = work.commonest.position, loop.syncs(row)
+    if work.commonest.keeps_gpu_busy:
         return 1
     if at in every:
         return 0  # these are the ends of waits
     syncs = sorted(every, key=lambda sync: (sync < at, sync)) if at else []
     waits = loop.waits(row, syncs[0] if syncs else None)
-    in_each_pass = work.beyond_backlog(at)
-    if in_each_pass is None and work.leaves_no_wait(waits, commonest.launches, bool(syncs)):
-        return 1
-    after_sync = work.after_sync(syncs[-1], at, syncs[0], waits) if syncs else 0
-    return max(in_each_pass or 0, after_sync, work.outlasting(waits.each))
+    in_each_pass = work.beyond_backlog()
+    if in_each_pass is None:
+        in_each_pass = work.with_no_wait(waits, bool(syncs))
+    after_sync = work.after_sync(syncs[-1], syncs[0], waits) if syncs else 0
+    return max(in_each_pass, after_sync, work.outlasting(waits.each))
 
 
 class _Work:
-    """One rank's, at one place. Each public method is a way in which it can leave the GPU idle."""
+    """One rank's, at one place. Each public method gives the share that is exposed in one way."""
 
     def __init__(self, loop: Loop, row: int, activities: Collection[str]) -> None:
-        self._loop, self._grid, self._row, self._activities = loop, loop.grid, row, activities
+        self._loop, self._grid, self._row, self._activities = loop, loop.grid, row, set(activities)
         self.counts = loop.grid.counts[row]
         self.time = sum(self.counts[one] for one in activities)
+        self.commonest = loop.grid.activities[max(activities, key=self.counts.__getitem__)]
 
-    def leaves_no_wait(self, waits: Waits, launches: bool, has_syncs: bool) -> bool:
+    def with_no_wait(self, waits: Waits, has_syncs: bool) -> float:
         """A host that hardly waits holds the GPUs up. Its last kernels still take a while."""
+        seen, launches = self._loop.seen(self._row), self.commonest.launches
+        forward = sum(n for one, n in seen if one.launches and not one.call)
+        # It sleeps there while another thread launches, about twice as much as it did.
+        backward = sum(n for one, n in seen if one.call == BACKWARD)
         time = waits.time
         if not has_syncs and 3 * time < waits.usual_time:
-            # It sleeps in `backward` while another thread launches, about twice as much as it did.
-            seen = self._loop.seen(self._row)
-            backward = sum(n for one, n in seen if one.call == BACKWARD)
-            time -= min(backward, 2 * sum(n for one, n in seen if one.launches and not one.call))
-        return (launches or time < NO_WAIT * self._grid.length) and 8 * time < waits.usual_time
+            time -= min(backward, 2 * forward)
+        if not (launches or time < NO_WAIT * self._grid.length) or 8 * time >= waits.usual_time:
+            return 0
+        if launches or backward <= 2.5 * forward:
+            return 1
+        # The queues are full by then, so the others wait there for as long as it is late.
+        in_backward = [
+            one for one in self._grid.totals if self._grid.activities[one].call == BACKWARD
+        ]
+        return min(max(-self._beyond_others(in_backward), 0) / self.time, 1)
+
+    def _beyond_others(self, activities: Collection[str]) -> float:
+        """The rank's time in them, less the mean of the others'."""
+        own = sum(self.counts[one] for one in activities)
+        others = sum(self._grid.totals[one] for one in activities) - own
+        return own - others / max(len(self._grid.rows) - 1, 1)
 
     def outlasting(self, wait: float) -> float:
         """The share that lasts longer than a queue can."""
@@ -65,36 +92,67 @@ class _Work:
         runs = self._grid.runs(self._row, self._activities, longest)
         return sum(len(run[0]) for run in runs) / self.time
 
-    def beyond_backlog(self, at: Position) -> float | None:
+    def beyond_backlog(self) -> float | None:
         """For work at the head of each pass, with a sync only now and then. None for other work.
 
         A host's wait at the sync is no less than what its GPU has left of a pass. In each pass,
         the GPU is idle for as long as the work takes beyond that.
         """
-        grid, loop, times = self._grid, self._loop, self._loop.times_at_syncs(self._row)
-        sync = max(times, key=times.__getitem__, default=at)
-        if times.get(sync, 0) < _FEWEST_AT_SYNC or loop.is_brief(sync):
+        loop, at = self._loop, self.commonest.position
+        times = loop.times_at_syncs(self._row)
+        certain = [sync for sync in times if not loop.is_brief(sync)]
+        numbers = {one: self._syncs_after(one) for one in certain if times[one] >= _FEWEST_AT_SYNC}
+        if not any(numbers.values()):
             return None
-        if loop.launched_before(sync, at, sync) > 0.1 or not (ends := loop.ends_of(sync)):
+        sync = max(numbers, key=numbers.__getitem__)
+        ends = self._in_its_loop(loop.ended_work(self._row).__contains__)
+        passes = _number(self._fewest_passes, max(ends.values(), default=0))
+        launches = self._in_its_loop(lambda one: self._grid.activities[one].launches)
+        if passes < 1.5 * numbers[sync] or launched_before(launches, sync, at, sync) > 0.1:
             return None
-        # An evaluation, say, has many syncs that do not follow the work.
-        own, work = grid.rows[self._row], set(self._activities)
-        share = mean(not work.isdisjoint(own[a:b]) for a, b in pairwise([0, *ends]))
-        syncs = share * _number(len(ends), loop.waits(self._row, sync).ends_seen)
-        runs = grid.runs(self._row, work)
-        passes = _number(max(grid.length / loop.step, len(runs)), self._most_ends())
-        if not 0 < 1.5 * syncs <= passes:
-            return None
-        idle = max(self.time - passes * sum(times.values()) / syncs, 0)
+        idle = max(self.time - passes * self._first_waits(times, certain) / numbers[sync], 0)
         # What it does beyond the others is the first to be exposed.
-        others = (sum(grid.totals[one] for one in work) - self.time) / max(len(grid.rows) - 1, 1)
-        return min(idle / max(self.time - others, 1), 1)
+        return min(idle / max(self._beyond_others(self._activities), 1), 1)
 
-    def after_sync(self, last: Position, at: Position, coming: Position, waits: Waits) -> float:
+    @cached_property
+    def _fewest_passes(self) -> float:
+        runs = self._grid.runs(self._row, self._activities)
+        return max(self._grid.length / self._loop.step, len(runs))
+
+    def _in_its_loop(self, is_wanted: Callable[[str], bool]) -> Times:
+        """The samples between one time of the work and the next, and not an evaluation's, say."""
+        grid, at = self._grid, self.commonest.position
+        here = [one for one in self._activities if grid.activities[one].position == at]
+        starts = pairwise(run.start() for run in grid.runs(self._row, here))
+        longest = 2 + 3 * grid.length / self._fewest_passes
+        near = Counter("".join(grid.rows[self._row][a:b] for a, b in starts if b - a < longest))
+        return by_position((grid.activities[one], n) for one, n in near.items() if is_wanted(one))
+
+    def _syncs_after(self, sync: Position) -> float:
+        """How often it follows the work. In an evaluation, say, it mostly does not."""
+        if not (ends := self._loop.ends_of(sync)):
+            return 0
+        own, work = self._grid.rows[self._row], self._activities
+        share = mean(not work.isdisjoint(own[a:b]) for a, b in pairwise([0, *ends]))
+        return share * _number(len(ends), self._loop.waits(self._row, sync).ends_seen)
+
+    def _first_waits(self, syncs: Collection[Position], certain: Collection[Position]) -> int:
+        """The time in waits after the work, up to the first that is certain to empty the queue."""
+        seen = {ord(one): self._grid.activities[one].position for one in self.counts}
+        table = {
+            code: "|" if at in certain else "?" if at in syncs else " " for code, at in seen.items()
+        }
+        table |= dict.fromkeys(map(ord, self._activities), "w") | {ord(Activities.UNKNOWN): ""}
+        parts = self._grid.rows[self._row].translate(table).split("w")
+        firsts = (re.match(r"[ ?]*\|+", part) for part in parts[1:])
+        return sum(len(first[0].replace(" ", "")) for first in firsts if first)
+
+    def after_sync(self, last: Position, coming: Position, waits: Waits) -> float:
         """The share that comes after a sync, and before the model has run for long."""
-        if not self._loop.launches_between(last, coming):
+        if not launches_between(self._loop.launches, last, coming):
             return self._after_no_launch(waits)
-        before = self._launched_before(waits, self._loop.launched_before(last, at, coming))
+        in_code = launched_before(self._loop.launches, last, self.commonest.position, coming)
+        before = self._share_launched(waits, in_code)
         if 2 * before >= 1:
             return 0
         # Of several times between two syncs only the first costs anything. The queue covers part.
@@ -107,7 +165,7 @@ class _Work:
         later = sum(part.partition("l")[2].count("w") for part in parts)
         return max(1 - later / work / min(launches / waits.number, 1), 0) if launches else 0
 
-    def _launched_before(self, waits: Waits, in_code: float) -> float:
+    def _share_launched(self, waits: Waits, in_code: float) -> float:
         """The share of the launches between two syncs that come before the work."""
         # Brief waits that come in bursts, as in an evaluation, are seen like one long one.
         beyond_chance = waits.time / max(waits.runs, 1) * (1 - waits.time / self._grid.length)
@@ -151,15 +209,10 @@ class _Work:
         unseen = 2 if ends > 0.75 * self.time else 1
         # Brief work often ends unseen, and a launch gets no second look. They go with the loop.
         if 2 * (ends + launches) > self.time:
-            ends = max(ends, self._most_ends())
+            each = by_position((activities[one], self.counts[one]) for one in ended)
+            ends = max([ends, *each.values()])
         is_chance = ends - sync_ends <= _SIGMAS * sqrt(ends + sync_ends)
         return 1 if is_chance else unseen * ends / max(sync_ends, 1)
-
-    def _most_ends(self) -> float:
-        """That were seen at any one position of the rank's."""
-        ended = self._loop.ended_work(self._row)
-        ends = by_position((self._grid.activities[one], self.counts[one]) for one in ended)
-        return max(ends.values(), default=0)
 
 
 def _number(seen: float, ends: float) -> float:

@@ -44,6 +44,17 @@ def mean_seconds_per_step(stretches: Sequence[Stretch]) -> float:
     return seconds / sum(one.steps for one in stretches)
 
 
+def in_groups(stretches: Sequence[Stretch], size: int) -> list[Stretch]:
+    """Each of about `size` stretches."""
+    count = max(len(stretches) // size, 1) if stretches else 0
+    edges = [len(stretches) * at // count for at in range(count)] + [len(stretches)]
+    groups = (stretches[start:end] for start, end in pairwise(edges))
+    return [
+        Stretch(mean_seconds_per_step(group), sum(one.steps for one in group), group[-1].ended)
+        for group in groups
+    ]
+
+
 def roughly_ahead_by(gap: float) -> float:
     """From two hosts' times for about the same moment."""
     return gap if abs(gap) > _SLACK else 0

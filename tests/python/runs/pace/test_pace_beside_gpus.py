@@ -97,17 +97,36 @@ def test_so_it_is_with_no_syncs(tmp_path, delay, count):
     assert causes(pace) == [([1], *FAULTS["loader"])] * count
 
 
-def test_an_evaluations_short_waits_say_nothing_of_the_training(tmp_path):
-    job = SlowJob(layout="gpus", fault="loader", delay=0.3, syncs_every=10**6, queue=2, seconds=-1)
-    job.run()
+@pytest.mark.parametrize(
+    ("delay", "syncs_every", "count"), [(0.3, 10**6, 0), (0.3, 10, 0), (1.3, 10, 1)]
+)
+@pytest.mark.parametrize("batch", [0.01, 0.08])
+def test_an_evaluations_waits_say_nothing_of_the_training(
+    tmp_path, batch, delay, syncs_every, count
+):
+    settings = {"delay": delay, "syncs_every": syncs_every, "queue": 2, "seconds": -1}
+    job = SlowJob(layout="gpus", fault="loader", **settings).run()
     for step in range(240):
         job.take_step(step)
-        for _ in range(30 * (step % 60 == 59)):
-            job.done = max(job.done, *map(job._now, range(job.ranks))) + 0.04
+        for _ in range(round(4 / batch) * (step % 60 == 59)):
+            job.done = max(job.done, *map(job._now, range(job.ranks))) + batch
             for rank in range(job.ranks):
-                job._work(rank, "evaluate", 0.005)
+                job._work(rank, "evaluate", batch / 3)
                 job._wait(rank, "score", job.done)
-    assert causes(report_json(job.write(tmp_path))["pace"]) == []
+    assert causes(report_json(job.write(tmp_path))["pace"]) == [([1], *FAULTS["loader"])] * count
+
+
+@pytest.mark.parametrize(("queue", "count"), [(0.61, 0), (0.48, 1)])
+def test_work_after_a_full_queue_costs_only_what_the_queue_does_not_cover(tmp_path, queue, count):
+    """The work and the `fetch` after it take 0.6 of a step."""
+    pace = pace_of(tmp_path, layout="gpus", prefetcher=1, queue=queue)
+    assert causes(pace) == [([1], "code", "train.py:70 save")] * count
+    assert pace["slowdown"] == pytest.approx(1 + 0.12 * count, rel=0.05)
+
+
+def test_the_time_of_a_step_is_not_that_of_a_host_that_runs_ahead(tmp_path):
+    pace = pace_of(tmp_path, layout="gpus", syncs_every=10, step=0.2)
+    assert pace["seconds_per_step"] == pytest.approx(0.19, rel=0.1)
 
 
 def test_a_wait_for_room_in_the_gpus_queue_does_not_empty_it(tmp_path):
