@@ -33,6 +33,7 @@ _begin_writing: Callable[[], str] = str
 _excepthook: object = None
 _last_uncaught: BaseException | None = None
 _uncaught_event: WaitingEvent | None = None
+_was_interrupted = False
 _this_thread = threading.local()
 
 
@@ -94,8 +95,18 @@ def write_uncaught(error: BaseException) -> None:
 
 
 def _before_excepthook(error: BaseException) -> None:
+    global _was_interrupted
     if threading.current_thread() is threading.main_thread():
+        _was_interrupted = type(error) is KeyboardInterrupt
         write_uncaught(error)
+
+
+def _keep_status_of_interrupt() -> None:
+    """Older CPythons forget to end by SIGINT at the next eval() of a string, as in a namedtuple of
+    a module that we import. This has them remember."""
+    if _was_interrupted and not (sys.flags.inspect or hasattr(sys, "ps1")):
+        with suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
 
 
 def _on_worker_exception(error: BaseException) -> None:
@@ -243,6 +254,7 @@ def _follow_exit() -> None:
     mirror.when_masked(exception_events.withhold_texts_if_masked)
     workers.hasty_exit_listeners.append(_before_hasty_exit)
     os.register_at_fork(after_in_child=exception_events.abandon_waiting)
+    atexit.register(_keep_status_of_interrupt)
     atexit.register(exception_events.finish_all)
     # Also before the other threads are waited for, which may be for ever.
     with suppress(KeyError, RuntimeError):

@@ -60,3 +60,15 @@ hybridlog.setup(log_dir=".", stall_seconds=0.1)
     hanging = main_thread(stall) if "atexit" in start else stall["threads"][1]
     assert stall["exit_status"] == 0
     assert python_lines(tmp_path, hanging["python"])[-1].startswith("wait_for(lambda: any(")
+
+
+def test_ctrl_c_ends_by_its_signal_whatever_is_imported_to_record_it(script):
+    code = """
+        hybridlog.setup(log_dir=".")
+        class Late:
+            def __str__(self):  # as a namedtuple does in a module that is first needed now
+                return eval("'late'")
+        sys.excepthook = lambda *_: None
+        raise KeyboardInterrupt(Late())
+    """
+    script(code, status=-signal.SIGINT)
