@@ -55,5 +55,15 @@ def pytest_runtest_logstart() -> None:
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_runtest_call() -> Generator[None, None, None]:
+    _crash.follow_streams()
     yield
     _flush()
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_setup() -> Generator[None, None, None]:
+    _crash.follow_streams()
+    yield
+
+
+pytest_runtest_teardown = pytest_runtest_setup

@@ -81,3 +81,9 @@ def attach() -> None:
 def forget_last_test() -> None:
     if _held is not None:
         _held.clear()
+
+
+def follow_streams() -> None:
+    """pytest replaces sys.stderr for each phase, and a crash takes an unseen stream for a mask."""
+    if native := sys.modules.get("hybridlog._native"):
+        native.follow_patches()
