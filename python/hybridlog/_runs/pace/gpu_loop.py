@@ -4,7 +4,7 @@ Times are in instants.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -58,6 +58,11 @@ class Loop:
     def seen(self, row: int) -> list[tuple[Activity, int]]:
         return [(self.grid.activities[one], n) for one, n in self.grid.counts[row].items()]
 
+    def others_mean(self, row: int, activities: Collection[str]) -> float:
+        """The other ranks' time in them."""
+        others = sum(self.grid.totals[one] - self.grid.counts[row][one] for one in activities)
+        return others / max(len(self.grid.rows) - 1, 1)
+
     def times_at_syncs(self, row: int) -> Times:
         """Also at the rare ones, which may be no more than slow calls of the driver."""
         return by_position(pair for pair in self.seen(row) if pair[0].position in self._waited_at)
@@ -83,7 +88,7 @@ class Loop:
         runs = len(grid.runs(row, lasting + ended))
         ends = sum(counts[one] for one in ended)
         # A late host's own wait may be too short to be seen as often as it comes.
-        others_ends = (sum(grid.totals[one] for one in ended) - ends) / max(len(grid.rows) - 1, 1)
+        others_ends = self.others_mean(row, ended)
         # Runs of samples miss short waits, and a long one seldom ends before the second look.
         number = max(runs, ends / SECOND_LOOK, len(self.ends_of(sync)) if sync else 0, 1)
         return Waits(

@@ -7,8 +7,7 @@ a *pass* is one run of the model.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
-from functools import cached_property
+from collections.abc import Collection
 from itertools import pairwise
 from math import sqrt
 from statistics import mean
@@ -18,7 +17,6 @@ from hybridlog._runs.pace.gpu_loop import (
     NO_WAIT,
     SECOND_LOOK,
     Loop,
-    Times,
     Waits,
     by_position,
     launched_before,
@@ -81,8 +79,7 @@ class _Work:
     def _beyond_others(self, activities: Collection[str]) -> float:
         """The rank's time in them, less the mean of the others'."""
         own = sum(self.counts[one] for one in activities)
-        others = sum(self._grid.totals[one] for one in activities) - own
-        return own - others / max(len(self._grid.rows) - 1, 1)
+        return own - self._loop.others_mean(self._row, activities)
 
     def outlasting(self, wait: float) -> float:
         """The share that lasts longer than a queue can."""
@@ -105,28 +102,26 @@ class _Work:
         if not any(numbers.values()):
             return None
         sync = max(numbers, key=numbers.__getitem__)
-        ends = self._in_its_loop(loop.ended_work(self._row).__contains__)
-        passes = _number(self._fewest_passes, max(ends.values(), default=0))
-        launches = self._in_its_loop(lambda one: self._grid.activities[one].launches)
+        runs = self._grid.runs(self._row, self._activities)
+        fewest_passes = max(self._grid.length / loop.step, len(runs))
+        near, activities = self._in_its_loop(fewest_passes).items(), self._grid.activities
+        ended = loop.ended_work(self._row)
+        ends = by_position((activities[one], n) for one, n in near if one in ended)
+        launches = by_position((activities[one], n) for one, n in near if activities[one].launches)
+        passes = _number(fewest_passes, max(ends.values(), default=0))
         if passes < 1.5 * numbers[sync] or launched_before(launches, sync, at, sync) > 0.1:
             return None
         idle = max(self.time - passes * self._first_waits(times, certain) / numbers[sync], 0)
         # What it does beyond the others is the first to be exposed.
         return min(idle / max(self._beyond_others(self._activities), 1), 1)
 
-    @cached_property
-    def _fewest_passes(self) -> float:
-        runs = self._grid.runs(self._row, self._activities)
-        return max(self._grid.length / self._loop.step, len(runs))
-
-    def _in_its_loop(self, is_wanted: Callable[[str], bool]) -> Times:
+    def _in_its_loop(self, passes: float) -> Counter[str]:
         """The samples between one time of the work and the next, and not an evaluation's, say."""
         grid, at = self._grid, self.commonest.position
         here = [one for one in self._activities if grid.activities[one].position == at]
         starts = pairwise(run.start() for run in grid.runs(self._row, here))
-        longest = 2 + 3 * grid.length / self._fewest_passes
-        near = Counter("".join(grid.rows[self._row][a:b] for a, b in starts if b - a < longest))
-        return by_position((grid.activities[one], n) for one, n in near.items() if is_wanted(one))
+        longest = 2 + 3 * grid.length / passes
+        return Counter("".join(grid.rows[self._row][a:b] for a, b in starts if b - a < longest))
 
     def _syncs_after(self, sync: Position) -> float:
         """How often it follows the work. In an evaluation, say, it mostly does not."""
